@@ -1,0 +1,45 @@
+# Each target works from a fresh clone. ARGS goes to the command: make test ARGS='-k broker'
+# On another Python: make test PYTHON=python3.14 VENV=.venv-3.14
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: test lint demo bench chaos dist-check constraints postgres
+
+test: $(VENV)/has-dev postgres
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: $(VENV)/has-broker
+	$(BIN)/semel demo $(ARGS)
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m bench $(ARGS)
+
+chaos: $(VENV)/has-dev postgres
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Install a wheel and a git URL as a user would, and run the demo from each. ARGS is wheel or git, for one alone.
+dist-check:
+	PYTHON=$(PYTHON) tests/packaging/dist-check $(ARGS)
+
+# Pin the versions that are installed now.
+constraints:
+	$(BIN)/pip list --format=freeze --exclude semel --exclude pip --exclude setuptools > constraints.txt
+
+postgres: $(VENV)/has-dev
+	@$(BIN)/python -c 'from tests.support.postgres import programs; exit(not programs())' || .ci/install-postgres
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra that is installed.
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
+	@touch $@
