@@ -1,0 +1,1 @@
+"""Pure rules: keys, expressions, statuses and transitions. No I/O, no clock, no Faust."""

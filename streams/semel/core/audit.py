@@ -1,0 +1,59 @@
+"""The audit record: one JSON object for each decision."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import orjson
+
+from semel.core.event import Source
+from semel.core.secrets import scrub
+
+VERSION = 1
+_LONGEST_TEXT = 1000
+_EPOCH = b"1970-01-01T00:00:00.000Z"
+
+
+def timestamp(now: float) -> str:
+    return datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def printable(text: str) -> str:
+    """Text from users or their code, made fit for any record or log: no secrets, valid UTF-8, not too long."""
+    text = scrub(text).encode(errors="backslashreplace").decode()
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
+
+
+def record(
+    now: float,
+    pipeline: str | None,
+    run: str,
+    outcome: str,
+    key: tuple[str, ...] = (),
+    source: Source | None = None,
+    **details: str | int | None,
+) -> bytes:
+    """`details` are `step`, `attempt`, `reason`, `error` and `by`. Empty ones are left out."""
+    fields = {
+        "v": VERSION,
+        "at": timestamp(now),
+        "pipeline": pipeline,
+        "key": key,
+        "outcome": outcome,
+        "source": source and source._asdict(),
+        "run": run,
+    }
+    for name, value in details.items():
+        if value:
+            fields[name] = printable(value) if isinstance(value, str) else value
+    return orjson.dumps(fields)
+
+
+def template(now: float, pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None) -> bytes:
+    """A record with holes, `% (key as JSON, offset)`, so that a batch encodes what is constant only once."""
+    return _timeless(pipeline, run, outcome, topic, partition, step).replace(_EPOCH, timestamp(now).encode(), 1)
+
+
+@lru_cache(4096)
+def _timeless(pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None) -> bytes:
+    blank = record(0, pipeline, run, outcome, (), Source(topic, partition, -1), step=step).replace(b"%", b"%%")
+    return blank.replace(b'"key":[]', b'"key":%b').replace(b'"offset":-1', b'"offset":%d')

@@ -1,0 +1,68 @@
+"""One spelling for each JSON value: RFC 8785, except that an integer keeps its exact digits.
+
+The RFC rounds integers past 2^53, which would give two ids one fingerprint.
+"""
+
+import math
+from decimal import Decimal
+from hashlib import sha256
+from typing import Any
+
+import orjson
+
+from semel.core.json import MAX_DEPTH, dumps, loads
+
+_AS_IS: frozenset[type] = frozenset({str, int, bool, type(None)})
+
+
+class _Unusual(Exception):
+    """The value holds something that parsing JSON never gives."""
+
+
+def canonical(value: Any) -> bytes:
+    """The canonical form. Raises `Invalid` for what JSON cannot hold."""
+    try:
+        return orjson.dumps(_ordered(value, 1, _AS_IS))
+    except (_Unusual, TypeError):
+        # The round trip raises the right error, or leaves plain values with perhaps a long integer.
+        return orjson.dumps(_ordered(loads(dumps(value)), 1, _AS_IS - {int}))
+
+
+def fingerprint(value: Any) -> str:
+    """The SHA-256 of the canonical form, in hex."""
+    return sha256(canonical(value)).hexdigest()
+
+
+def number_text(number: float) -> str:
+    """A finite float as RFC 8785, and so ECMAScript, writes it."""
+    if number == 0:
+        return "0"
+    text = repr(number)  # the same shortest digits; only the use of an exponent differs
+    if "e" not in text:
+        return text.removesuffix(".0")
+    digits, exponent = text.split("e")
+    return f"{Decimal(text):f}" if -7 < int(exponent) < 21 else f"{digits}e{int(exponent):+}"
+
+
+def _ordered(value: Any, depth: int, as_is: frozenset[type]) -> Any:
+    """A copy with members in order and numbers spelt out. orjson already escapes text as the RFC does."""
+    kind = type(value)
+    if kind is dict and depth <= MAX_DEPTH:
+        names = sorted(value) if "".join(value).isascii() else sorted(value, key=_utf16)
+        return {
+            name: member if type(member := value[name]) in as_is else _ordered(member, depth + 1, as_is)
+            for name in names
+        }
+    if kind is list and depth <= MAX_DEPTH:
+        return [item if type(item) in as_is else _ordered(item, depth + 1, as_is) for item in value]
+    if kind in as_is:
+        return value
+    if kind is float and math.isfinite(value):
+        return orjson.Fragment(number_text(value))
+    if kind is int:
+        return orjson.Fragment(str(value))
+    raise _Unusual
+
+
+def _utf16(name: str) -> bytes:
+    return name.encode("utf-16-be", "surrogatepass")

@@ -1,0 +1,93 @@
+"""What the control topic holds: switches for every worker, and decisions and reports for a partition's owner."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import StringConstraints, TypeAdapter, ValidationError
+
+from semel.core.errors import Invalid
+from semel.core.json import dumps, loads
+
+Verb = Literal["retry", "resolve", "release", "discard", "forget"]
+Action = Verb | Literal["pause", "resume", "replay"]
+
+#: The statuses that each decision can apply to. `forget` also applies to a finished key.
+APPLIES_TO: dict[str, tuple[str, ...]] = {
+    "retry": ("failed", "in_doubt"),
+    "resolve": ("in_doubt", "failed"),
+    "release": ("held",),
+    "discard": ("failed", "in_doubt", "held", "received", "processing"),
+    "forget": ("failed", "held"),
+}
+
+#: The audit outcome for an event that a decision named and its owner left alone.
+PASSED_OVER = "passed_over"
+
+
+class Target(NamedTuple):
+    """An event that a decision is about, as the operator saw it. A finished key has no id and no revision."""
+
+    key: tuple[str, ...]
+    id: Annotated[str, StringConstraints(pattern="^([0-9a-f]{2})*$")] = ""
+    revision: str = ""
+
+
+@dataclass(frozen=True)
+class Command:
+    action: Action | Literal["report"]
+    by: str
+    at: float
+    reason: str | None = None
+    pipeline: str | None = None
+    tag: str | None = None
+    id: str = ""  # of a decision; the audit records that answer it carry it
+    partition: int | None = None
+    events: list[Target] = field(default_factory=list)
+    done: bool | None = None  # for `resolve` and `report`
+    result: Any = None
+    allow_repeat: bool = False  # for `forget`
+    discard_before: float | None = None  # for `resume`
+    offsets: dict[str, int] = field(default_factory=dict)  # for `replay`, by "topic/partition"
+    step: str | None = None  # for `report`, whose events have a claim's token as their revision
+    v: Literal[1] = 1
+
+    def encode(self) -> bytes:
+        return dumps(vars(self) | {"events": list(map(list, self.events))})
+
+    @staticmethod
+    def decode(data: bytes | None) -> "Command":
+        """Raises `Invalid` for a record that is no command. The topic never expires, so none may stop a worker."""
+        try:
+            return _reader().validate_python(loads(data or b""))
+        except ValidationError:
+            raise Invalid("it is not a command that this release knows") from None
+
+
+@cache
+def _reader() -> TypeAdapter[Command]:
+    return TypeAdapter(Command)
+
+
+def replay_offset(asked: int, position: int, first: int) -> int:
+    """Where a replay reads from. It goes forward only over offsets that the log no longer has."""
+    return max(first, min(asked, position))
+
+
+#: A pipeline and a tag. None stands for all.
+Switch = tuple[str | None, str | None]
+#: What is paused, and by which command.
+Switches = dict[Switch, Command]
+
+
+def throw(switches: Switches, command: Command) -> list[Switch]:
+    """Apply a `pause` or a `resume`, and return the pauses that it lifts: all that lie within what it names."""
+    lifted = []
+    if command.action == "pause":
+        switches[command.pipeline, command.tag] = command
+    elif command.action == "resume":
+        for pipeline, tag in list(switches):
+            if command.pipeline in (None, pipeline) and command.tag in (None, tag):
+                del switches[pipeline, tag]
+                lifted.append((pipeline, tag))
+    return lifted

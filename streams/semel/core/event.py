@@ -1,0 +1,77 @@
+"""An event, as steps and expressions see it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+class Source(NamedTuple):
+    """Where an event was read."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Owner(NamedTuple):
+    """Who runs an event. A sink that has seen a higher `epoch` under this `name` must refuse the write."""
+
+    name: str
+    epoch: int
+
+
+class Event(Protocol):
+    """One delivery. `when` and `key` run before it has a key, and `order_by` before it has a lane or results."""
+
+    @property
+    def value(self) -> Any:
+        """The parsed content. Treat it as read-only."""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """The parts of the key, as text."""
+
+    @property
+    def lane(self) -> tuple[str, ...]:
+        """The parts of `order_by` as text, or else the key."""
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """The record's headers as text. Where a name repeats, the last one wins."""
+
+    @property
+    def kafka_key(self) -> str | None:
+        """The record's Kafka key as text."""
+
+    @property
+    def source(self) -> Source: ...
+
+    @property
+    def time(self) -> float:
+        """The source record's timestamp, in seconds. It is the same in a replay."""
+
+    @property
+    def owner(self) -> Owner: ...
+
+    @property
+    def attempt(self) -> int:
+        """Which attempt at this step this is, from 1."""
+
+    @property
+    def idempotency_key(self) -> str:
+        """A UUID that is the same for every attempt at this step for this key, on any worker."""
+
+    @property
+    def results(self) -> Mapping[str, Any]:
+        """What earlier steps returned, by step name."""
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """This step's small JSON memory of the lane. Changes are committed if the step returns, skips or holds."""
+
+    async def heartbeat(self, detail: str = "") -> None:
+        """Commit a `heartbeat` audit record, which shows how far a long call came."""
+
+    async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
+        """Write a record in the Kafka transaction that marks this step done, if the step returns."""

@@ -1,0 +1,132 @@
+"""Keys and lanes: from an event to parts of text, and from those to what is stored and sent.
+
+Ledgers and receivers remember these encodings, so none of them may ever change.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import blake2b
+from typing import Any
+from uuid import UUID, uuid5
+
+from semel.core.canonical import canonical, number_text
+from semel.core.compiler import Program
+from semel.core.errors import ConfigError, Invalid
+from semel.core.event import Event
+from semel.core.expressions import Expression
+from semel.core.functions import kind_of
+
+MAX_BYTES = 4096
+
+_SEPARATOR = b"\xff"  # UTF-8 never holds this byte
+_NAMESPACE = UUID("6f1d3c0e-5b7a-4e52-9c48-2a7d8e93b1f4")
+_INTEGER_BOUND = 10**MAX_BYTES
+_new_hash = blake2b(digest_size=16).copy  # quicker than parsing the constructor's arguments each time
+
+
+def parts(expressions: Sequence[Expression], option: str) -> Callable[[Event], tuple[str, ...]]:
+    """A function that gives an event's key or lane as text, or raises `Invalid` naming `option`."""
+    if not expressions:
+        raise ConfigError(f"{option}: it is empty. Name at least one field.")
+    program = Program(keying=True)
+    values = [expression.write(program) for expression in expressions]
+    # Short ASCII text and integers need no further check. All else takes the long way.
+    share = MAX_BYTES // len(values)
+    bound = program.constant(10 ** min(share - 1, 20))
+    everything = f"{program.constant(functools.partial(_parts, expressions, option))}({', '.join(values)})"
+    for n, v in enumerate(values):
+        program.line(f"if type({v}) is str and {v}.isascii() and len({v}) <= {share} and {v}.strip():")
+        program.line(f"    part{n} = {v}")
+        program.line(f"elif type({v}) is int and abs({v}) < {bound}:")
+        program.line(f"    part{n} = f'{{{v}}}'")
+        program.line("else:")
+        program.line(f"    return {everything}")
+    return program.returning("".join(f"part{n}, " for n in range(len(values))))
+
+
+def plain_parts(columns: Sequence[Sequence[Any]]) -> list[tuple[str, ...]] | None:
+    """What `parts` gives for these values, if each column is all short ASCII text or all integers."""
+    share, texts = MAX_BYTES // len(columns), list[Iterable[str]]()
+    for column in columns:
+        types = set(map(type, column))
+        if types == {str} and max(map(len, column)) <= share and "".join(column).isascii():
+            if not all(map(str.strip, column)):
+                return None
+            texts.append(column)
+        elif types == {int} and max(-min(column), max(column)) < 10 ** min(share - 1, 20):
+            texts.append(map(repr, column))
+        else:
+            return None
+    return list(zip(*texts, strict=True))
+
+
+def digest(parts: tuple[str, ...]) -> bytes:
+    """The 16 bytes that stand for a key or lane: BLAKE2b-128 of its parts in UTF-8, joined by 0xFF."""
+    return digests([parts])[0]
+
+
+def digests(keys: Sequence[tuple[str, ...]], prefix: bytes = b"") -> list[bytes]:
+    """The `digest` of each, behind `prefix`."""
+    found = []
+    for key in keys:
+        state = _new_hash()
+        state.update(key[0].encode() if len(key) == 1 else _SEPARATOR.join(map(str.encode, key)))
+        found.append(prefix + state.digest())
+    return found
+
+
+def partition_of(digest: bytes, partitions: int) -> int:
+    """The partition that holds a lane: its digest as a big-endian number, modulo the count."""
+    return int.from_bytes(digest) % partitions
+
+
+def idempotency_key(app: str, pipeline: str, step: str, key_version: int, parts: Sequence[str]) -> str:
+    """The UUID of one step's effect for one key. It is of version 5, which receivers' validators know."""
+    return str(uuid5(_NAMESPACE, canonical([app, pipeline, step, key_version, list(parts)]).decode()))
+
+
+def _parts(expressions: Sequence[Expression], option: str, *values: Any) -> tuple[str, ...]:
+    texts = []
+    size = 0
+    for expression, value in zip(expressions, values, strict=True):
+        several = expression.is_function and isinstance(value, tuple | list)
+        try:
+            for part in (value or [None]) if several else [value]:
+                texts.append(_text(part))
+                size += len(texts[-1].encode())
+            if size > MAX_BYTES:
+                raise _too_long()
+        except UnicodeEncodeError:
+            cause = "holds half of a surrogate pair, so it is not Unicode."
+            raise Invalid(f'{option}: "{expression.text}" {cause}') from None
+        except Invalid as error:
+            raise Invalid(f'{option}: "{expression.text}" {error}') from None
+    return tuple(texts)
+
+
+def _text(part: Any) -> str:
+    if isinstance(part, str):
+        if not part.strip():
+            raise Invalid("is blank. Every event needs a value for it.")
+        return str.__str__(part)  # an enum's own `str` is its name
+    if part is None:
+        raise Invalid("is missing or null. Every event needs a value for it.")
+    if isinstance(part, bool):
+        return "true" if part else "false"
+    if isinstance(part, int):
+        if abs(part) >= _INTEGER_BOUND:
+            raise _too_long()
+        return str(int(part))
+    if isinstance(part, float):
+        if not abs(part) < 2**53:
+            raise Invalid("is a float that is not below 2^53, so two ids could be one. Send an integer or text.")
+        return number_text(float(part))
+    if isinstance(part, UUID):
+        return str(part)
+    if isinstance(part, dict | list | tuple):
+        raise Invalid(f"is {kind_of(part)}. Name a field inside it, or use fingerprint() on it.")
+    raise Invalid(f"is {kind_of(part)}. Return text, a number or a boolean.")
+
+
+def _too_long() -> Invalid:
+    return Invalid(f"goes past the limit of 4 KiB ({MAX_BYTES} bytes) for all parts. Use fingerprint() on it.")

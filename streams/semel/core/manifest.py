@@ -1,0 +1,62 @@
+"""The manifest pins everything that decides whether a key has been seen before."""
+
+from dataclasses import dataclass
+
+from semel.core.errors import ConfigError
+
+#: Covers the encodings of keys, lanes, ledger entries and lane records.
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    key: list[str]
+    order_by: list[str]
+    partitioned_by: str | None  # the source topic whose partitioning is trusted, if any
+    split: str | None
+    partitions: int
+    key_version: int
+    format: int = FORMAT
+
+
+def check_change(stored: Manifest, wanted: Manifest) -> None:
+    """Refuse a change that would make old keys look new, unless `key_version` was raised for it."""
+    if stored.format > FORMAT:
+        raise ConfigError(
+            f"its ledger has format {stored.format}, and this release reads formats up to {FORMAT}. Upgrade semel."
+        )
+    if stored.partitions != wanted.partitions:
+        raise ConfigError(
+            f"its ledger was written with {stored.partitions} partitions and now has {wanted.partitions}, so "
+            f"keys would be looked up in the wrong place. {NEW_LEDGER}"
+        )
+    if wanted.key_version < stored.key_version:
+        raise ConfigError(
+            f"key_version is {wanted.key_version}, but its ledger is at {stored.key_version}. It cannot go back: "
+            f"set it to {stored.key_version + 1} to use the older definition again."
+        )
+    if wanted.key_version > stored.key_version:
+        return
+    for option, old, new in [
+        ("key", stored.key, wanted.key),
+        ("order_by", stored.order_by, wanted.order_by),
+        ("split", stored.split, wanted.split),
+        ("the topic with partitioned = true", stored.partitioned_by, wanted.partitioned_by),
+    ]:
+        if old != new:
+            raise ConfigError(
+                f"{option} changed from {_shown(old)} to {_shown(new)}, so events that have run would look new. "
+                f"Put it back, or set key_version = {stored.key_version + 1} to start with no keys; records "
+                "that were read before are then never run again. So that later copies of them do not run either, "
+                "follow that with `semel adopt` from the app's own group."
+            )
+
+
+NEW_LEDGER = (
+    "Give the pipeline a new name, and before it runs, carry its history over with `semel adopt NEW --group GROUP`. "
+    "GROUP is the old pipeline's consumer group, which is usually the app's name."
+)
+
+
+def _shown(value: list[str] | str | None) -> str:
+    return (", ".join(value) if isinstance(value, list) else value) or "none"

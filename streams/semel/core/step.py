@@ -1,0 +1,88 @@
+"""The contract between the engine and a step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from semel.core.event import Event, Owner
+from semel.core.expressions import Expression
+
+Kind = Literal["idempotent", "keyed", "unsafe"]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step is told when a worker opens it. Times are in seconds."""
+
+    app: str
+    pipeline: str
+    step: str
+    concurrency: int
+    timeout: float
+    remember: float | None  # None is forever
+
+
+class Step(ABC):
+    """One effect. A constructor checks options and does no I/O; its arguments are the step's TOML options."""
+
+    #: What may be done when a call's outcome is unknown.
+    kind: Kind
+    #: For a keyed step, how many seconds the receiver remembers an idempotency key.
+    window: float | None = None
+    #: For a step in which the last write wins, the expressions that name what it overwrites.
+    overwrites: Sequence[Expression] | None = None
+    #: Whether it compares a lane's events, and so means nothing without `order_by`.
+    needs_lane: bool = False
+    #: The topics that it publishes to. A worker checks at its start that they exist.
+    topics: Sequence[str] = ()
+
+    async def open(self, context: Context) -> None:  # noqa: B027
+        """Connect and check the target. Raise `ConfigError` if it is wrong, `SemelError` if out of reach."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release what `open` took. The step may be opened again later, on another event loop."""
+
+    @abstractmethod
+    async def run(self, event: Event) -> Any:
+        """Make the effect durable and return a JSON result or None. The call is cancelled at its timeout."""
+
+    def preview(self, event: Event) -> str:
+        """Say in one line, with no I/O and no secrets, what `run` would do."""
+        return "would be called"
+
+
+class BatchStep(Step):
+    """An idempotent step that takes many events at once and has no result."""
+
+    kind: Kind = "idempotent"
+
+    @abstractmethod
+    async def run_batch(self, events: Sequence[Event]) -> None:
+        """Apply all of the events, or raise having applied none.
+
+        They have one `owner`, and the events of one lane are in order. On any error but `Unavailable` the
+        engine splits the batch until the event at fault is alone.
+        """
+
+    async def run(self, event: Event) -> None:
+        await self.run_batch([event])
+
+
+class BulkStep(BatchStep):
+    """A batch step in two halves, so that events need not be kept until it is called.
+
+    The engine may call the halves itself, and pass `run_batch` by.
+    """
+
+    @abstractmethod
+    def prepare(self, events: Sequence[Event]) -> Any:
+        """What `write` needs of these events, with no I/O. It may see an event again, as another object."""
+
+    @abstractmethod
+    async def write(self, owner: Owner, prepared: Sequence[Any]) -> None:
+        """Apply several results of `prepare` in their order, as `run_batch` would apply their events."""
+
+    async def run_batch(self, events: Sequence[Event]) -> None:
+        if events:
+            await self.write(events[0].owner, [self.prepare(events)])
