@@ -1,0 +1,1 @@
+"""What a partition remembers: the stored formats, RocksDB and expiry."""

@@ -1,0 +1,38 @@
+"""Stamp keys with their last sighting, and forget them once `remember` has passed."""
+
+import math
+from collections.abc import Iterator
+
+from semel.ledger.formats import LANE, SEEN, STAMP_SIZE, STATE, past, stamp
+from semel.ledger.ledger import Ledger
+
+_SLICE = 2048
+_STEP_FOREVER = 4 * 86400  # keys are stamped all the same, so that `remember` can be lowered later
+
+
+def step(remember: float | None) -> int:
+    """Sightings are rounded up to this many seconds, so that most duplicates write nothing."""
+    return _STEP_FOREVER if remember is None else max(1, int(remember / 8))
+
+
+def sighting(time: float, step: int) -> int:
+    return math.ceil(time / step) * step
+
+
+def sweep(ledger: Ledger, before: int, now: float) -> Iterator[int]:
+    """Stage a tombstone for each key stamped earlier than `before`. Yields each slice's count, for pacing."""
+    progress, limit, oldest = ledger.progress, stamp(before), stamp(max(int(now), before))
+    start, stop = SEEN, past(STATE)
+    while pairs := ledger.store.scan(start, stop, _SLICE):
+        start = pairs[-1][0] + b"\0"
+        early = [pair for pair in pairs if pair[1] < oldest]  # soon hardly more than what is due
+        oldest = min((value for _, value in early if value >= limit), default=oldest)
+        due = ledger.unchanged([key for key, value in early if value < limit])
+        if due and due[-1] >= STATE:  # a lane that still has open events needs its state, however old
+            due = [key for key in due if key < STATE or ledger.get(LANE + key[1:17]) is None]
+        if due:
+            ledger.seen.update(dict.fromkeys(due))
+            newest = max(value for _, value in early if value < limit)
+            progress.horizon = max(progress.horizon, int.from_bytes(newest[:STAMP_SIZE]))
+        yield len(due)
+    progress.oldest = int.from_bytes(oldest[:STAMP_SIZE])

@@ -1,0 +1,201 @@
+"""What the ledger stores, byte for byte. The first byte of a ledger key says what its value is.
+
+The `seen` changelog is large and its values are tiny; the `open` changelog is small, so that commands can read
+it whole. Changing anything here means a new `manifest.FORMAT` and a migration.
+"""
+
+from base64 import b64decode, b64encode
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import orjson
+
+from semel.core.event import Headers, Source
+from semel.core.json import dumps, loads
+from semel.core.keys import digest
+from semel.core.transitions import STUCK, Status
+
+# In the `seen` changelog. Values start with a stamp: when the key was last sighted.
+SEEN = b"s"  # + key digest: stamp + the fingerprint of `compare`, or OPEN + the ledger key of its entry
+STATE = b"t"  # + lane digest + digest of what it is for: stamp + a step's JSON, or the id that took a `once_per`
+# A command's receipt is STATE + the digest of its id: stamp + {}
+BIRTH = b"b"  # written once, with the first manifest, so that a lost start of the changelog shows
+
+# In the `open` changelog.
+ENTRY = b"e"  # + lane digest + number in the lane: an Entry
+ASIDE = b"a"  # + key digest: an Entry that is stuck and no longer holds up its lane
+LANE = b"l"  # + lane digest: a LaneMark
+MANIFEST = b"m"
+PROGRESS = b"p"
+
+OWNER = b"o"  # in both: the run that took the partition over
+
+STAMP_SIZE = 4
+#: The stamp of a key that is still open. It is later than any real one, so it never expires.
+OPEN = b"\xff\xff\xff\xff"
+#: `LaneMark.waits` of a lane whose first event is stuck.
+BLOCKED = "!"
+#: The start of `LaneMark.waits` where the first event waits for a time.
+UNTIL = "@"
+
+
+def stamp(second: int) -> bytes:
+    """Stamps compare as bytes in the order of their times."""
+    return min(second, 0xFFFFFFFE).to_bytes(STAMP_SIZE)
+
+
+def past(kind: bytes) -> bytes:
+    """Where the ledger keys that start with this byte end."""
+    return bytes([kind[0] + 1])
+
+
+def entry_key(lane_digest: bytes, number: int) -> bytes:
+    return ENTRY + lane_digest + number.to_bytes(8)
+
+
+def state_key(lane: tuple[str, ...], *name: str) -> bytes:
+    return STATE + digest(lane) + digest(name)
+
+
+class Record(NamedTuple):
+    """A Kafka record. `timestamp` is in milliseconds."""
+
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+def metadata_size(record: Record) -> int:
+    """About how many bytes its key and headers take."""
+    return len(record.key or b"") + sum(16 + len(name) + len(value or b"") for name, value in record.headers)
+
+
+class Claim(NamedTuple):
+    """A call may have been made under this claim, and none starts after its deadline."""
+
+    token: str
+    deadline: float
+
+
+@dataclass
+class Entry:
+    """An unfinished event: its bytes, and how far it has come."""
+
+    id: bytes
+    key: tuple[str, ...]
+    lane: tuple[str, ...]
+    source: Source
+    record: Record
+    fingerprint: bytes
+    sighted: int  # the latest timestamp among its copies, in milliseconds
+    received: float
+    key_version: int = 1
+    status: Status = "received"
+    since: float = 0
+    revision: str = ""
+    step: str | None = None  # the step that `attempts` and `error` are about
+    attempts: int = 0
+    error: str | None = None
+    not_before: float = 0
+    verifications: int = 0  # how often `verify` may still be asked
+    done: dict[str, Any] = field(default_factory=dict)
+    claims: dict[str, Claim] = field(default_factory=dict)
+
+    @property
+    def stuck(self) -> bool:
+        return self.status in STUCK and not self.verifications
+
+    def encode(self) -> bytes:
+        """One line of JSON, then the event's own bytes."""
+        record = self.record
+        headers = [[name, _text(value)] for name, value in record.headers]
+        fields = vars(self) | {
+            "id": self.id.hex(),
+            "fingerprint": self.fingerprint.hex(),
+            "source": list(self.source),
+            "record": [record.timestamp, _text(record.key), headers],
+            "claims": {step: list(claim) for step, claim in self.claims.items()},
+        }
+        return _json(fields) + b"\n" + (record.value or b"")
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        line, _, value = data.partition(b"\n")
+        fields = loads(line)
+        source = Source(*fields["source"])
+        timestamp, key, headers = fields["record"]
+        headers = [(name, _bytes(value)) for name, value in headers]
+        fields |= {
+            "id": bytes.fromhex(fields["id"]),
+            "fingerprint": bytes.fromhex(fields["fingerprint"]),
+            "key": tuple(fields["key"]),
+            "lane": tuple(fields["lane"]),
+            "source": source,
+            "record": Record(source.offset, timestamp, _bytes(key), value, headers),
+            "claims": {step: Claim(*claim) for step, claim in fields["claims"].items()},
+        }
+        return cls(**fields)
+
+
+class LaneMark(NamedTuple):
+    """Where a lane's entries are: numbers `first` up to `end`, with gaps where some have left."""
+
+    lane: tuple[str, ...]
+    first: int
+    end: int
+    waits: str | None  # what its first event waits for: BLOCKED, a paused step's name, or UNTIL and a time
+    aside: str | None  # the id, in hex, of a stuck event that no later one has overtaken
+
+    def encode(self) -> bytes:
+        return _json(list(self))
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        lane, *rest = loads(data)
+        return cls(tuple(lane), *rest)
+
+
+@dataclass
+class Progress:
+    """A partition's positions and marks. Offsets are by `"topic/partition"`."""
+
+    group: str = ""  # the consumer group that mirrors the positions
+    topics: dict[str, str] = field(default_factory=dict)  # topic ids, which show a topic made anew
+    positions: dict[str, int] = field(default_factory=dict)  # the next offset to read
+    furthest: dict[str, int] = field(default_factory=dict)  # the highest position there has been
+    barrier: dict[str, int] = field(default_factory=dict)  # before the start, or this key_version; never run
+    judged: dict[str, int] = field(default_factory=dict)  # past the last source record that came to this ledger
+    items: dict[str, int] = field(default_factory=dict)  # with `split`, the last item of that record that came
+    judged_earlier: dict[str, int] = field(default_factory=dict)  # `judged`, when key_version was last raised
+    born: int = 0  # the end of the control topic when this ledger began
+    commands: int = 0  # the next offset to read in the control topic
+    purges: dict[str, float] = field(default_factory=dict)  # by a `resume`'s offset, when its backlog had been read
+    lanes: int = 0  # how many LaneMarks there are
+    oldest: int = 0  # no stamp is earlier, but for the state of a lane that was open
+    horizon: int = 0  # the latest stamp that has expired
+    adopting: list[str] = field(default_factory=list)  # the adoptions that have not finished, by their options
+
+    def encode(self) -> bytes:
+        return dumps(vars(self))
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        return cls(**loads(data))
+
+
+def _json(value: Any) -> bytes:
+    """All that is stored has been checked already, so `dumps` is needed only for a result's long integers."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        return dumps(value)
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else b64encode(data).decode()
+
+
+def _bytes(text: str | None) -> bytes | None:
+    return None if text is None else b64decode(text)
