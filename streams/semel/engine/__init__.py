@@ -1,0 +1,1 @@
+"""Runs pipelines on any `Log`: takeover, routing, lanes, calls and commits."""

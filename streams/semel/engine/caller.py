@@ -1,0 +1,163 @@
+"""Call one step for the jobs that are queued for it, and act on how each call ends."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Coroutine
+from typing import Any
+
+from semel.core import transitions
+from semel.core.audit import printable
+from semel.core.errors import Invalid
+from semel.core.signals import Signal, Unavailable
+from semel.core.transitions import Next
+from semel.engine.call import Call, describe
+from semel.engine.gate import Gate
+from semel.engine.job import Job
+from semel.engine.lanes import Lanes
+from semel.engine.permit import Purge
+from semel.engine.scope import Scope
+
+logger = logging.getLogger("semel")
+
+
+class Caller:
+    """For an idempotent step, called with one event at a time."""
+
+    def __init__(self, scope: Scope, lanes: Lanes, gate: Gate, index: int) -> None:
+        self._scope = scope
+        self._lanes = lanes
+        self._gate = gate
+        self._index = index
+        self._stage = gate.stage
+        self._most = 1
+
+    async def run(self) -> None:
+        lanes, index = self._lanes, self._index
+        while True:
+            while not self._has_work:
+                lanes.queued[index].clear()
+                await lanes.queued[index].wait()
+            await self._gate.enter()
+            if (work := self._take()) is None:
+                self._gate.leave()
+                await asyncio.sleep(0)
+                continue
+            call = self._scope.start(work)
+            call.add_done_callback(lambda _: self._gate.leave())
+            if self._stage.batched:
+                await asyncio.wait([call])  # what arrives meanwhile makes the next batch
+
+    @property
+    def _has_work(self) -> bool:
+        return bool(self._lanes.queues[self._index])
+
+    def _take(self) -> Coroutine[Any, Any, None] | None:
+        jobs = self._lanes.take(self._index, self._most)
+        if purge := self._gate.purge(self._scope.ledger.progress.born):
+            jobs = [job for job in jobs if not self._discards(purge, job)]
+        return self._call(jobs, self._gate.charge(len(jobs))) if jobs else None
+
+    def _discards(self, purge: Purge, job: Job) -> bool:
+        entry, command = job.entry, purge.command
+        if job.record.timestamp >= (command.discard_before or 0) * 1000:
+            return False
+        caught_up = self._scope.ledger.progress.purges.get(str(purge.offset))
+        if caught_up is not None and (entry is None or entry.received > caught_up):
+            return False  # it was not in that backlog
+        if entry and (self._stage.name in entry.claims or entry.received < command.at < entry.since):
+            return False  # a call has to be settled, or a person has let it go on since
+        why = command.reason or "it had gone stale while its step was paused"
+        self._scope.outbox.note("discard", job.key, job.source, step=self._stage.name, by=command.by, reason=why)
+        self._lanes.end(job)
+        return True
+
+    @property
+    def _may_call(self) -> bool:
+        """Asked at the last moment: the process may have been frozen since it passed the gate."""
+        return self._gate.permitted and not self._scope.draining
+
+    async def _call(self, jobs: list[Job], started: float) -> None:
+        if not self._may_call:
+            self._lanes.put_back(jobs, first=True)
+            return
+        [job] = jobs
+        call = Call(self._scope, self._stage, job)
+        await call.make(self._stage.step.run(job), self._stage.timeout)
+        self._settle(job, call, started, unsure=False)
+
+    def _settle(self, job: Job, call: Call, started: float, *, unsure: bool) -> None:
+        if not isinstance(call.error, Unavailable):
+            self._gate.answered(started)
+        if call.error is None:
+            self._done(job, call)
+        else:
+            self._raised(job, call.error, call, unsure=unsure)
+
+    def _done(self, job: Job, call: Call, reason: str = "") -> None:
+        lanes, stage = self._lanes, self._stage
+        if stage.step.kind != "idempotent" or stage is not self._scope.pipeline.stages[-1]:
+            note = self._scope.outbox.note
+            note("step_done", job.key, job.source, step=stage.name, attempt=job.attempt, reason=reason)
+        try:
+            result = call.keep(self._scope)
+        except Invalid as error:
+            lanes.entry(job).done[stage.name] = None  # the effect stands, so a retry goes on after this step
+            lanes.stick(job, "failed", str(error))
+            return
+        if result is not None:
+            lanes.entry(job).done[stage.name] = result
+        lanes.passed([job])
+
+    def _raised(self, job: Job, error: BaseException, call: Call | None, *, unsure: bool) -> None:
+        scope, lanes, stage = self._scope, self._lanes, self._stage
+        cause, number = describe(error), job.attempt
+        if number == 1 and not isinstance(error, Signal | Invalid | TimeoutError):
+            logger.debug('Step "%s" of "%s" raised:', stage.name, scope.pipeline.name, exc_info=error)
+        match transitions.after(error, stage.step.kind, last_attempt=number >= stage.attempts, unsure=unsure):
+            case Next.PAUSE:
+                self._pause([job], error)
+            case Next.AGAIN:
+                self._again(job, cause, max(_asked_wait(error), transitions.back_off(number, random.random())))
+            case Next.SKIP | Next.HOLD as verdict:
+                self._judged(job, call, cause, held=verdict is Next.HOLD)
+            case Next.FAIL:
+                lanes.stick(job, "failed", cause)
+            case Next.DOUBT:
+                self._doubt(job, cause)
+
+    def _judged(self, job: Job, call: Call | None, reason: str, *, held: bool) -> None:
+        try:
+            if call is not None:
+                call.keep_state(self._scope)
+        except Invalid as error:
+            self._lanes.stick(job, "failed", str(error))
+            return
+        if held:
+            self._lanes.stick(job, "held", reason)
+        else:
+            self._scope.outbox.note("skipped", job.key, job.source, step=self._stage.name, reason=reason)
+            self._lanes.end(job)
+
+    def _again(self, job: Job, cause: str, wait: float) -> None:
+        scope, name, number = self._scope, self._stage.name, job.attempt
+        scope.outbox.note("retrying", job.key, job.source, step=name, attempt=number, error=cause)
+        entry = self._lanes.entry(job)
+        entry.status, entry.step, entry.attempts = "processing", name, number
+        entry.error, entry.not_before = printable(cause), scope.now() + wait
+        self._lanes.put_back([job], first=False)
+
+    def _pause(self, jobs: list[Job], error: BaseException) -> None:
+        cause, job = describe(error), jobs[0]
+        if self._gate.unavailable(cause, _asked_wait(error)):
+            why = {"reason": "the step is unavailable", "error": cause}
+            self._scope.outbox.note("retrying", job.key, job.source, None, step=self._stage.name, **why)
+        self._lanes.put_back(jobs, first=False)  # the next probe takes another event, in case it is this one
+
+    def _doubt(self, job: Job, cause: str) -> None:
+        raise AssertionError("an idempotent step is never in doubt")
+
+
+def _asked_wait(error: BaseException) -> float:
+    after = getattr(error, "after", None)
+    return min(after, 86400) if isinstance(after, int | float) and after > 0 else 0

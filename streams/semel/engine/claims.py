@@ -1,0 +1,125 @@
+"""Call a keyed or unsafe step, each time under a claim that Kafka has committed.
+
+A claim stays in the event's entry for as long as its call may have had an effect that is not recorded. Whoever
+finds one there, on any worker, knows that much: a keyed step is called again with the same key while the
+receiver still remembers it, and anything else is in doubt.
+"""
+
+import uuid
+
+from semel.core import transitions
+from semel.engine.call import Call, describe
+from semel.engine.caller import Caller
+from semel.engine.functions import Function
+from semel.engine.gate import Gate
+from semel.engine.job import Job
+from semel.engine.knowledge import Knowledge, Known
+from semel.engine.lanes import Lanes
+from semel.engine.scope import Scope
+from semel.ledger.formats import Claim
+
+#: How much longer than its call's timeout an unsafe claim lasts. It has to be committed in this time.
+SLACK = 5.0
+#: How long a new owner waits for the former one to report on its claims, before they are in doubt.
+GRACE = 5.0
+
+
+class ClaimCaller(Caller):
+    def __init__(self, scope: Scope, lanes: Lanes, gate: Gate, index: int, knowledge: Knowledge) -> None:
+        super().__init__(scope, lanes, gate, index)
+        self._knowledge = knowledge
+        stage, window = self._stage, self._stage.step.window
+        self._keyed = window is not None
+        self._life = stage.timeout + SLACK if window is None else window
+        self._needed = stage.timeout if window is None else min(stage.timeout, window / 2)
+        self._grace_ends = scope.now() + GRACE
+
+    async def _call(self, jobs: list[Job], started: float) -> None:
+        [job] = jobs
+        entry = self._lanes.entry(job)
+        earlier = entry.claims.get(self._stage.name)
+        if earlier is None:
+            await self._first(job, started)
+        elif entry.verifications:
+            await self._verify(job)
+        elif not self._keyed and self._scope.now() < self._grace_ends:
+            entry.not_before = self._grace_ends
+            self._lanes.put_back(jobs, first=False)
+        elif not self._keyed:
+            self._doubt(job, entry.error or "its worker stopped between the claim and the record of the outcome")
+        elif not self._in_time(earlier):
+            self._doubt(job, "the outcome of an earlier attempt is unknown, and the receiver's window has run out")
+        elif self._may_call:
+            await self._make(job, earlier, started, unsure=True)
+        else:
+            self._lanes.put_back(jobs, first=True)
+
+    async def _first(self, job: Job, started: float) -> None:
+        scope, name = self._scope, self._stage.name
+        claim = Claim(uuid.uuid4().hex, scope.now() + self._life)
+        entry = self._lanes.entry(job)
+        entry.status, entry.claims[name] = "processing", claim
+        self._knowledge[claim.token] = Known(job.id, name, None)
+        await scope.outbox.committed()
+        if self._may_call and self._in_time(claim):
+            await self._make(job, claim, started, unsure=False)
+        else:
+            del self._lanes.entry(job).claims[name]
+            self._lanes.put_back([job], first=True)
+            await self._recorded(claim)
+
+    async def _make(self, job: Job, claim: Claim, started: float, *, unsure: bool) -> None:
+        stage = self._stage
+        self._knowledge.pop(claim.token, None)
+        call = Call(self._scope, stage, job)
+        await call.make(stage.step.run(job), min(stage.timeout, claim.deadline - self._scope.now()))
+        if call.error is None or (transitions.nothing_happened(call.error) and not unsure):
+            self._knowledge[claim.token] = Known(job.id, stage.name, None if call.error else call)
+            del self._lanes.entry(job).claims[stage.name]
+        self._settle(job, call, started, unsure=unsure)
+        await self._recorded(claim)
+
+    async def _recorded(self, claim: Claim) -> None:
+        # The step's slot is held until now, so a crash leaves at most `concurrency` calls in doubt.
+        await self._scope.outbox.committed()
+        self._knowledge.pop(claim.token, None)
+
+    def _in_time(self, claim: Claim) -> bool:
+        return self._scope.now() + self._needed <= claim.deadline
+
+    def _doubt(self, job: Job, cause: str) -> None:
+        lanes, stage = self._lanes, self._stage
+        entry = lanes.entry(job)
+        # Until then the call may still be on its way, so "nothing happened" would prove nothing.
+        entry.not_before = self._scope.now() + stage.timeout if self._keyed else entry.claims[stage.name].deadline
+        if stage.verify is None:
+            lanes.stick(job, "in_doubt", cause)
+        else:
+            lanes.mark(job, "in_doubt", cause).verifications = stage.attempts
+            lanes.put_back([job], first=False)
+
+    async def _verify(self, job: Job) -> None:
+        scope, lanes, stage = self._scope, self._lanes, self._stage
+        call = Call(scope, stage, job)
+        if isinstance(stage.step, Function) and stage.step.still_running(job):
+            call.error = TimeoutError("the call's thread is still running")
+        elif stage.verify is not None:
+            await call.make(stage.verify.run(job), stage.timeout)
+        entry = lanes.entry(job)
+        entry.verifications -= 1
+        if call.error is not None and entry.verifications:
+            entry.not_before = scope.now() + transitions.back_off(stage.attempts - entry.verifications, 0)
+            lanes.put_back([job], first=False)
+        elif call.result is None:
+            answer = f"raised {describe(call.error)}" if call.error else "cannot tell"
+            lanes.stick(job, "in_doubt", f"{entry.error}; verify {answer}")
+        else:
+            del entry.claims[stage.name]
+            entry.status, entry.verifications = "processing", 0
+            if call.result is not False:
+                call.result = None if call.result is True else call.result
+                self._done(job, call, "verify found it done")
+            elif job.attempt < stage.attempts:
+                self._again(job, "verify found it not done", 0)
+            else:
+                lanes.stick(job, "failed", "verify found it not done, and no attempt is left")

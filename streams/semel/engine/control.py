@@ -1,0 +1,60 @@
+"""Follow the control topic, for the switches and for news of commands."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+
+from semel.core.commands import Command, Switches, throw
+from semel.core.errors import Invalid
+from semel.engine.log import EARLIEST, Cursor, Log, Place
+from semel.engine.permit import Permit, Purge
+from semel.ledger.formats import Record
+
+logger = logging.getLogger("semel")
+
+
+class Control:
+    def __init__(self, log: Log, topic: str, permit: Permit) -> None:
+        self._log = log
+        self._permit = permit
+        self._cursor: Cursor | None = None
+        self._reading = asyncio.Lock()
+        self._news = asyncio.Event()
+        self.place = Place(topic, 0)
+        self.switches: Switches = {}
+        #: The offset that it has been read up to.
+        self.end = 0
+
+    async def catch_up(self) -> None:
+        async with self._reading:
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        if self._cursor is None:
+            self._cursor = self._log.cursor(self.place, (await self._log.offsets([self.place], EARLIEST))[self.place])
+        cursor = self._cursor
+        while True:
+            asked = asyncio.get_running_loop().time()
+            for offset, command in commands(await cursor.read(wait=False)):
+                for switch in throw(self.switches, command):
+                    if command.discard_before is not None:
+                        self._permit.purges.append(Purge(switch, offset, command))
+            if cursor.position >= cursor.end:
+                break
+        self._permit.switches_read(frozenset(self.switches), asked)
+        if cursor.position != self.end:
+            self.end = cursor.position
+            self._news.set()
+            self._news = asyncio.Event()
+
+    async def past(self, offset: int) -> None:
+        while self.end <= offset:
+            await self._news.wait()
+
+
+def commands(records: Sequence[Record]) -> Iterator[tuple[int, Command]]:
+    for record in records:
+        try:
+            yield record.offset, Command.decode(record.value)
+        except Invalid as error:
+            logger.warning("Offset %d of the control topic is passed over: %s", record.offset, error)

@@ -1,0 +1,43 @@
+"""What one pipeline's partitions share on a worker."""
+
+import asyncio
+from collections import Counter
+
+from semel.engine.committing import Written
+from semel.engine.control import Control
+from semel.engine.gate import Gate
+from semel.engine.permit import Permit
+from semel.engine.pipeline import Pipeline
+from semel.engine.screen import Screen
+from semel.engine.stage import Stage
+
+
+class Crew:
+    def __init__(self, pipeline: Pipeline, max_event_size: int, permit: Permit, control: Control) -> None:
+        self._pipeline = pipeline
+        self._tick = asyncio.Event()
+        self._clock = 0.0
+        self.permit = permit
+        self.control = control
+        self.screen = Screen(pipeline, max_event_size)
+        self.gates = [Gate(pipeline.name, stage, permit) for stage in pipeline.stages]
+        #: The committed audit records, by outcome.
+        self.outcomes: Counter[str] = Counter()
+        #: How many partitions have something to commit, and wait for more.
+        self.gathering = 0
+        self.written = Written()
+        #: Partitions sweep one at a time, so that expiry takes a small share of the worker.
+        self.sweeping = asyncio.Lock()
+
+    def paused(self, stage: Stage) -> bool:
+        return self.permit.paused(self._pipeline.name, stage)
+
+    def move_clock(self, instant: float) -> None:
+        """Every source record up to this instant has reached its ledger, so keys may expire by it."""
+        self._clock = instant
+        self._tick.set()
+        self._tick = asyncio.Event()
+
+    async def clock_moved(self) -> float:
+        await self._tick.wait()
+        return self._clock

@@ -1,0 +1,103 @@
+"""What the engine needs of Kafka. `semel.kafka` provides it for real, and `semel.testing` in memory.
+
+Every call ends within a bounded time, with its answer or a `LogError`. Reads see committed records only.
+"""
+
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from semel.core.errors import SemelError
+from semel.core.event import Headers
+from semel.core.settings import MIB
+from semel.ledger.formats import Record
+
+#: A record to write: key, value and headers.
+Outgoing = tuple[bytes | None, bytes | None, Headers]
+
+#: In place of a time, for `Log.offsets`.
+EARLIEST, LATEST = -2, -1
+
+
+class Place(NamedTuple):
+    """One partition of one topic."""
+
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}/{self.partition}"
+
+
+class Topic(NamedTuple):
+    id: str  # differs when a topic is deleted and made anew
+    partitions: int
+
+
+class GroupOffset(NamedTuple):
+    offset: int
+    ours: bool  # committed by a `Writer`, and not by another tool
+
+
+class LogError(SemelError):
+    """Kafka did not answer, or refused. Whether a write took place is unknown."""
+
+
+class OutOfRange(LogError):
+    """The log does not reach, or no longer holds, the offset that was asked for."""
+
+
+class Cursor(Protocol):
+    position: int  # the next offset to read; it passes transaction markers and aborted records
+    end: int  # the end of the committed records, as of the last read
+
+    async def read(self, *, wait: bool = True) -> list[Record]:
+        """The next records, possibly none. With `wait`, it returns only once the position has moved."""
+
+    async def pieces(self) -> Iterator[tuple[list[Record], int]]:
+        """As `read`, but decoded on demand, a few records at a time, each with the position after them."""
+
+
+class Writer(Protocol):
+    async def commit(
+        self, records: Mapping[Place, Iterable[Outgoing]], group: str, offsets: Mapping[Place, int]
+    ) -> dict[Place, int]:
+        """One transaction. Returns the offset after the last record, for each place that got any.
+
+        After an error the outcome is unknown, and this writer must not be used again.
+        """
+
+
+class Log(Protocol):
+    async def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+
+    async def config(self, topic: str) -> dict[str, str]: ...
+
+    async def create(self, topic: str, partitions: int, replicas: int | None, config: Mapping[str, str]) -> None:
+        """Make sure that the topic exists. By default it gets three replicas, or one on each broker."""
+
+    async def offsets(self, places: Collection[Place], at: int) -> dict[Place, int]:
+        """The first offsets from a time in milliseconds on (else the ends), or `EARLIEST`, or `LATEST`."""
+
+    async def group_offsets(self, group: str, places: Collection[Place]) -> dict[Place, GroupOffset]:
+        """A place is left out only when the group surely has no offset for it."""
+
+    def cursor(self, place: Place, offset: int, size: int = MIB) -> Cursor:
+        """A reader that takes about `size` bytes at a time."""
+
+    async def append(self, records: Mapping[Place, Iterable[Outgoing]]) -> dict[Place, int]:
+        """Write durably, in order and at least once, outside any transaction. Returns as `commit` does."""
+
+    async def fence(self, transactional_id: str) -> Writer:
+        """End the open transaction of any earlier writer with this id, and refuse its further ones."""
+
+    async def purge(self, before: Mapping[Place, int]) -> None: ...
+
+    def partition_for(self, key: bytes, partitions: int) -> int:
+        """Where Kafka's own producer puts a record with this key."""
+
+
+async def read_until(cursor: Cursor, end: int) -> AsyncIterator[list[Record]]:
+    """The batches from a cursor's position through `end`. The last may reach past it."""
+    while cursor.position < end:
+        yield await cursor.read()

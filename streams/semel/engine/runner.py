@@ -1,0 +1,179 @@
+"""One pipeline on one worker: its partitions, and the chores that they share."""
+
+import asyncio
+import dataclasses
+from collections.abc import Collection
+
+from semel.core.errors import ConfigError, SemelError
+from semel.core.manifest import NEW_LEDGER
+from semel.engine.crew import Crew
+from semel.engine.layout import Layout
+from semel.engine.log import LATEST, LogError, Place
+from semel.engine.partition import Host, Partition
+from semel.engine.reporter import Reporter
+from semel.engine.trouble import Trouble
+from semel.ledger import expiry
+
+_CHORES = 5.0
+_DRAIN = 60.0
+
+
+class Runner:
+    def __init__(self, host: Host, layout: Layout, crew: Crew, trouble: Trouble) -> None:
+        self._host = host
+        self._trouble = trouble
+        self._reporter = Reporter(host.log, crew.control.place, trouble)
+        self._budget = 0
+        self._assigning = asyncio.Lock()
+        self._failure: asyncio.Future[None] = asyncio.Future()
+        self._purged: dict[Place, int] = {}
+        self.layout = layout
+        self.crew = crew
+        self.partitions: dict[int, Partition] = {}
+        self.owned: set[int] = set()
+
+    @property
+    def leads(self) -> bool:
+        """What one worker is enough for falls to the one that runs partition 0. Its first positions are settled."""
+        return 0 in self.owned and self.partitions[0].tenure is not None
+
+    async def assign(self, owned: Collection[int], standing_by: Collection[int], budget: int) -> None:
+        """Begin on a new assignment, after `drain`. The local copies of partitions that stay are kept open."""
+        async with self._assigning:
+            for number in self.partitions.keys() - {*owned}:
+                self.partitions[number].report(self.layout)
+            for number in self.partitions.keys() - {*owned, *standing_by}:
+                self.partitions.pop(number).close()
+            self.owned, self._budget = set(owned), budget
+            for number in sorted({*owned, *standing_by}):
+                if number not in self.partitions:
+                    self.partitions[number] = Partition(self._host, self.crew, self._trouble, self._reporter, number)
+                self._begin(number)
+
+    async def drain(self, timeout: float) -> None:
+        self.owned = set()
+        await asyncio.gather(*(partition.drain(timeout) for partition in self.partitions.values()))
+        await self._reporter.settle(timeout)
+
+    def close(self) -> None:
+        while self.partitions:
+            self.partitions.popitem()[1].close()
+
+    async def serve(self) -> None:
+        """Do the chores until a partition meets something that a person has to put right, and raise that."""
+        chores = [
+            asyncio.create_task(work) for work in (self._keep_time(), self._look_around(), self._reporter.serve())
+        ]
+        try:
+            done, _ = await asyncio.wait([self._failure, *chores], return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in chores:
+                task.cancel()
+
+    async def is_idle(self) -> bool:
+        """Whether the group has read all there is, and this worker has nothing left to run or retry."""
+        source = self.layout.pipeline.source
+        if source and source.owes_poll and 0 in self.owned:
+            return False
+        tenures = [tenure for number in self.owned if (tenure := self.partitions[number].tenure)]
+        if len(tenures) < len(self.owned) or not all(tenure.idle for tenure in tenures):
+            return False
+        if lost := [message for tenure in tenures for message in tenure.lost]:
+            raise SemelError(" ".join(lost))
+        # The group may still show where a position was before it went back.
+        positions = {place: offset for tenure in tenures for place, offset in tenure.positions.items()}
+        for places in self._hops():
+            ends = await self._host.log.offsets(places, LATEST)
+            if any(positions.get(place, end) != end for place, end in ends.items()) or not await self._reached(ends):
+                return False
+        if not await self.crew.written.shows(self._host.log):
+            return False
+        return all(tenure.idle and not tenure.scope.draining for tenure in tenures)
+
+    def _begin(self, number: int) -> None:
+        partition, layout = self.partitions[number], self.layout
+        task = partition.own(layout, self._budget) if number in self.owned else partition.stand_by(layout)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()) and not self._failure.done():
+            self._failure.set_exception(error)
+
+    def _hops(self) -> list[list[Place]]:
+        """The places that a record passes, in order."""
+        lanes = [place for number in range(self.layout.partitions) for place in self.layout.lane_places(number)]
+        return [self.layout.sources, lanes] if lanes else [self.layout.sources]
+
+    async def _reached(self, ends: dict[Place, int]) -> bool:
+        mirrored = await self._host.log.group_offsets(self.layout.group, ends)
+        return all(
+            place in mirrored and mirrored[place].ours and mirrored[place].offset >= ends[place] for place in ends
+        )
+
+    async def _keep_time(self) -> None:
+        """Move the expiry clock to each instant whose records have all been judged. An outage stops it."""
+        remember = self.layout.pipeline.remember
+        interval = min(expiry.step(remember) / 2, 60)
+        while True:
+            await asyncio.sleep(interval)
+            if not self.owned:
+                continue
+            try:
+                instant = self._host.now()
+                for places in self._hops():
+                    ends = await self._host.log.offsets(places, LATEST)
+                    while not await self._reached(ends):
+                        await asyncio.sleep(min(interval, _CHORES))
+                self.crew.move_clock(instant)
+            except LogError as error:
+                self._trouble.report(error)
+
+    async def _look_around(self) -> None:
+        while True:
+            await asyncio.sleep(_CHORES)
+            try:
+                if await self._topics_changed():
+                    await self._restart(self.owned)
+                await self._follow_group()
+            except LogError as error:
+                self._trouble.report(error)
+
+    async def _topics_changed(self) -> bool:
+        layout, pipeline = self.layout, self.layout.pipeline
+        names = [*pipeline.topics, layout.seen, layout.open, *(place.topic for place in layout.lane_places(0))]
+        found = await self._host.log.topics(names)
+        changed = {name: topic for name, topic in found.items() if topic != layout.topics[name]}
+        for name, topic in changed.items():
+            if name not in pipeline.topics and topic.id != layout.topics[name].id:
+                raise SemelError(f'The topic "{name}" was deleted and made anew under a running worker.')
+            if (pipeline.partitioned or name not in pipeline.topics) and topic.partitions != layout.partitions:
+                raise ConfigError(
+                    f'pipeline "{pipeline.name}": the topic "{name}" went from {layout.partitions} partitions to '
+                    f"{topic.partitions}, so keys would be looked up in the wrong place. {NEW_LEDGER}"
+                )
+        self.layout = dataclasses.replace(layout, topics=layout.topics | changed)
+        return bool(changed)
+
+    async def _follow_group(self) -> None:
+        """Take up an outside reset, and purge the lane topic of what has been committed."""
+        layout, log = self.layout, self._host.log
+        running = [number for number in self.owned if self.partitions[number].tenure]
+        owner = {place: n for n in running for place in layout.source_places(n) + layout.lane_places(n)}
+        mirrored = await log.group_offsets(layout.group, owner) if owner else {}
+        await self._restart({owner[place] for place, offset in mirrored.items() if not offset.ours})
+        spent = {
+            place: offset
+            for place, (offset, ours) in mirrored.items()
+            if ours and place.topic not in layout.pipeline.topics and offset > self._purged.get(place, 0)
+        }
+        if spent:
+            await log.purge(spent)
+            self._purged |= spent
+
+    async def _restart(self, numbers: Collection[int]) -> None:
+        async with self._assigning:
+            numbers = self.owned.intersection(numbers)
+            await asyncio.gather(*(self.partitions[number].drain(_DRAIN) for number in numbers))
+            for number in self.owned.intersection(numbers):
+                self._begin(number)

@@ -1,0 +1,87 @@
+"""A step in its place in a pipeline: its name, and the options that any step takes."""
+
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypedDict
+
+from semel.core import keys
+from semel.core.durations import Duration, seconds
+from semel.core.errors import ConfigError
+from semel.core.event import Event
+from semel.core.expressions import Expression, Spec
+from semel.core.options import checked
+from semel.core.settings import check_at_least, check_name
+from semel.core.step import BatchStep, Step
+from semel.engine.functions import Function, resolve
+
+Verify = Callable[[Event], Any]
+
+
+class StepOptions(TypedDict, total=False):
+    when: Spec | None
+    once_per: Spec | list[Spec] | None
+    timeout: Duration
+    attempts: int
+    concurrency: int
+    rate: str | int | float | None
+    tags: list[str] | None
+    verify: Verify | str | None
+    was: str | list[str] | None
+
+
+class Stage:
+    @checked
+    def __init__(
+        self,
+        name: str,
+        step: Step,
+        *,
+        when: Spec | None = None,
+        once_per: Spec | list[Spec] | None = None,
+        timeout: Duration = timedelta(seconds=30),
+        attempts: int = 10,
+        concurrency: int = 16,
+        rate: str | int | float | None = None,
+        tags: list[str] | None = None,
+        verify: Verify | str | None = None,
+        was: str | list[str] | None = None,
+    ) -> None:
+        check_name(name, "name")
+        check_at_least(1, attempts=attempts, concurrency=concurrency)
+        if verify is not None and step.kind == "idempotent":
+            raise ConfigError("verify: an idempotent step is never in doubt, so it would not be asked. Remove it.")
+        self.name = name
+        self.step = step
+        self.when = None if when is None else Expression(when, "when")
+        self.once_per = None
+        if once_per is not None:
+            specs = once_per if isinstance(once_per, list) else [once_per]
+            self.once_per = keys.parts([Expression(spec, "once_per") for spec in specs], "once_per")
+        #: Whether every event runs it.
+        self.unconditional = when is None and once_per is None
+        self.timeout = seconds(timeout, "timeout")
+        self.attempts = attempts
+        self.concurrency = concurrency
+        self.rate = None if rate is None else _per_second(rate)
+        self.tags = frozenset(tags or ())
+        self.verify = None if verify is None else Function(resolve(verify, "verify"), "idempotent")
+        self.former_names = [was] if isinstance(was, str) else was or []
+
+    @property
+    def first_name(self) -> str:
+        """Idempotency keys and lane state hang on this, so that they outlast a rename."""
+        return self.former_names[0] if self.former_names else self.name
+
+    @property
+    def batched(self) -> bool:
+        return isinstance(self.step, BatchStep)
+
+
+def _per_second(rate: str | float) -> float:
+    if isinstance(rate, str):
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?/ ?(\d*)(ms|[smhd])", rate)
+        rate = float(match[1]) / seconds((match[2] or "1") + match[3], "rate") if match else 0
+    if not rate > 0:
+        raise ConfigError('rate: write how many events in what time, such as "10/s", "600/m" or "100/10s".')
+    return rate

@@ -1,0 +1,113 @@
+"""All of an app's pipelines in one process. Whatever manages the group tells it which partitions are its own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack
+
+from semel.core.errors import ConfigError, within
+from semel.core.settings import MIB, Settings
+from semel.core.step import Context
+from semel.engine.control import Control
+from semel.engine.crew import Crew
+from semel.engine.layout import prepare
+from semel.engine.log import LogError
+from semel.engine.partition import Host
+from semel.engine.permit import Membership, Permit
+from semel.engine.pipeline import Pipeline
+from semel.engine.runner import Runner
+from semel.engine.trouble import Trouble
+
+_SWITCH_INTERVAL = 0.25
+#: The weight of jobs that a worker holds in memory, and the least and most for one partition.
+_BUDGET, _LEAST, _MOST = 16 * MIB, 64 << 10, 2 * MIB
+
+
+class Worker:
+    def __init__(self, host: Host, settings: Settings, pipelines: Sequence[Pipeline], is_member: Membership) -> None:
+        self._host = host
+        self._settings = settings
+        self._pipelines = pipelines
+        self._permit = Permit(is_member, settings.session_timeout)
+        self._trouble = Trouble()
+        self._exits = AsyncExitStack()
+        self.control = Control(host.log, settings.control_topic, self._permit)
+        self.runners: dict[str, Runner] = {}
+        #: Whether it has an assignment, which may be empty.
+        self.assigned = False
+
+    async def start(self, other_topics: Collection[str] = ()) -> None:
+        """Open the steps and prepare the topics. `other_topics` are those that plain agents read."""
+        settings = self._settings
+        for pipeline in self._pipelines:
+            await self._exits.enter_async_context(await open_steps(settings, pipeline))
+        layouts = await prepare(self._host.log, settings, self._pipelines, other_topics)
+        await self.control.catch_up()
+        for name, layout in layouts.items():
+            crew = Crew(layout.pipeline, settings.max_event_size, self._permit, self.control)
+            self.runners[name] = Runner(self._host, layout, crew, self._trouble)
+
+    async def serve(self) -> None:
+        """Keep the permit fresh. Run it beside each runner's `serve`."""
+        await asyncio.gather(
+            self._repeat(self.control.catch_up, _SWITCH_INTERVAL),
+            self._repeat(self._permit.confirm_membership, self._settings.session_timeout / 5),
+        )
+
+    async def assign(self, owned: Mapping[str, Collection[int]], standing_by: Mapping[str, Collection[int]]) -> None:
+        """The partitions are by pipeline."""
+        share = _BUDGET // max(1, sum(map(len, owned.values())))
+        for name, runner in self.runners.items():
+            # Only batches gain from a large budget. Other steps' jobs wait longer, and get entries, which weigh more.
+            batched = all(stage.batched for stage in runner.layout.pipeline.stages)
+            budget = min(max(share if batched else share // 3, _LEAST), _MOST)
+            await runner.assign(owned.get(name, ()), standing_by.get(name, ()), budget)
+        self.assigned = True
+
+    async def drain(self, timeout: float) -> None:
+        """Give up every partition, after the calls that are running or after `timeout` seconds."""
+        self.assigned = False
+        await asyncio.gather(*(runner.drain(timeout) for runner in self.runners.values()))
+
+    async def is_idle(self) -> bool:
+        """Whether nothing is left to read or retry."""
+        try:
+            await self.control.catch_up()
+            # Twice, because one pipeline may have published to another's topic in the meantime.
+            for runner in [*self.runners.values()] * 2:
+                if not (self.assigned and await runner.is_idle()):
+                    return False
+        except LogError as error:
+            self._trouble.report(error)
+            return False
+        return self.assigned
+
+    async def stop(self) -> None:
+        await self.drain(0)
+        for runner in self.runners.values():
+            runner.close()
+        await self._exits.aclose()
+
+    async def _repeat(self, chore: Callable[[], Awaitable[object]], interval: float) -> None:
+        while True:
+            try:
+                await chore()
+            except LogError as error:
+                self._trouble.report(error)
+            await asyncio.sleep(interval)
+
+
+async def open_steps(settings: Settings, pipeline: Pipeline) -> AsyncExitStack:
+    """Open a pipeline's steps, which check their targets. The stack closes them."""
+    if not pipeline.stages:
+        raise ConfigError(
+            f'pipeline "{pipeline.name}" has no steps, so it would mark events done for nothing. Add one.'
+        )
+    async with AsyncExitStack() as stack:
+        for stage in pipeline.stages:
+            context = Context(
+                settings.name, pipeline.name, stage.name, stage.concurrency, stage.timeout, pipeline.remember
+            )
+            stack.push_async_callback(stage.step.close)
+            with within(f'pipeline "{pipeline.name}", step "{stage.name}"'):
+                await stage.step.open(context)
+        return stack.pop_all()

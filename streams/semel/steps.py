@@ -1,0 +1,30 @@
+"""What the author of a step type needs. The built-in steps use nothing else."""
+
+from semel.core.columns import columns
+from semel.core.durations import Duration, seconds
+from semel.core.event import Owner
+from semel.core.expressions import Expression, Spec, row
+from semel.core.json import dumps
+from semel.core.options import checked
+from semel.core.secrets import secret
+from semel.core.step import BatchStep, BulkStep, Context, Kind, Step
+from semel.engine.functions import Function
+
+__all__ = [
+    "BatchStep",
+    "BulkStep",
+    "Context",
+    "Duration",
+    "Expression",
+    "Function",
+    "Kind",
+    "Owner",
+    "Spec",
+    "Step",
+    "checked",
+    "columns",
+    "dumps",
+    "row",
+    "seconds",
+    "secret",
+]

@@ -1,0 +1,9 @@
+"""Test an app on the real engine, with no broker."""
+
+from semel.testing.contract import StepContract
+from semel.testing.points import Point
+from semel.testing.report import Crash, CrashReport
+from semel.testing.simulation import Simulation
+from semel.testing.views import Call, Message, OpenEvent
+
+__all__ = ["Call", "Crash", "CrashReport", "Message", "OpenEvent", "Point", "Simulation", "StepContract"]

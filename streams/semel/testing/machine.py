@@ -1,0 +1,196 @@
+"""One life of a worker that owns every partition, from its start to its stop or its crash."""
+
+import asyncio
+import copy
+import uuid
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, cast
+
+from semel.core.errors import SemelError
+from semel.core.event import Event, Owner
+from semel.core.settings import Settings
+from semel.core.signals import Unavailable
+from semel.core.step import BatchStep, BulkStep, Step
+from semel.engine.log import Log
+from semel.engine.partition import Host
+from semel.engine.pipeline import Pipeline
+from semel.engine.stage import Stage
+from semel.engine.worker import Worker
+from semel.ledger.store import Store
+from semel.testing.calls import Calls
+from semel.testing.loop import Process, VirtualLoop
+from semel.testing.points import Name, Point, StepName, WatchedLog, WatchedStore
+
+_GLANCE = 0.25
+#: After this many seconds in which nothing happened, the clock moves in strides of a twentieth of that time.
+_LULL = 5.0
+_HOPELESS = 400 * 86400.0
+
+
+class Machine:
+    def __init__(
+        self,
+        loop: VirtualLoop,
+        log: Log,
+        open_store: Callable[[str, int], Store],
+        settings: Settings,
+        pipelines: Iterable[Pipeline],
+    ) -> None:
+        self._loop = loop
+        self._process = Process()
+        self._calls = Calls()
+        self._log = WatchedLog(log, settings, self._reach, self._check)
+        self._chores: list[asyncio.Task[None]] = []
+        self._trap: Point | None = None
+        self._active_at = self._answered_at = loop.time()
+        #: How often it has come to each point since `arm`, in the order of their first times.
+        self.reached: Counter[Point] = Counter()
+        #: What the calls that returned gave, by step and key. No worker knows this after a crash.
+        self.returned: dict[tuple[StepName, tuple[str, ...]], Any] = {}
+
+        def store(pipeline: str, number: int) -> Store:
+            return cast(Store, WatchedStore(open_store(pipeline, number), self._reach, self._check))
+
+        host = Host(cast(Log, self._log), store, loop.now, uuid.uuid4().hex[:12])
+        self._worker = Worker(host, settings, [self._watched_pipeline(each) for each in pipelines], _is_member)
+        loop.in_real_time = self._calls.wait_for_the_world
+
+    @property
+    def dead(self) -> bool:
+        return self._process.dead
+
+    @property
+    def unavailable(self) -> list[str]:
+        """The steps that wait for their receivers."""
+        runners = self._worker.runners.values()
+        return [gate.stage.name for runner in runners for gate in runner.crew.gates if not gate.available]
+
+    async def start(self) -> None:
+        """Open the steps and take the partitions over. What is waiting may begin to run."""
+
+        async def begin() -> None:
+            worker = self._worker
+            await worker.start()
+            serving = [worker.serve(), *(runner.serve() for runner in worker.runners.values())]
+            self._chores = [asyncio.create_task(work) for work in serving]
+            await worker.assign({name: range(runner.layout.partitions) for name, runner in worker.runners.items()}, {})
+
+        await self._process.spawn(begin())
+
+    def arm(self, point: Point | None) -> None:
+        """Let it run, count points from now on, and crash at this one."""
+        self._trap = point
+        self.reached.clear()
+        self._process.thaw()
+
+    def freeze(self) -> None:
+        """Nothing happens until `arm`, even while the loop runs for a test's own errands."""
+        self._process.frozen = True
+
+    async def settle(self, patience: float) -> bool:
+        """Run until idle, which gives True; or until dead, or `patience` seconds with a step unavailable."""
+        loop = self._loop
+        self._active_at = self._answered_at = loop.time()
+        while await self.run_for(_GLANCE):
+            if self._calls:
+                continue
+            sweeping = any(runner.crew.sweeping.locked() for runner in self._worker.runners.values())
+            if not sweeping and await self._worker.is_idle():
+                return True
+            if loop.time() - self._answered_at > patience and self.unavailable:
+                break
+            if (lull := loop.time() - self._active_at) > _HOPELESS:
+                raise SemelError("the app is not idle, yet nothing has happened for over a year of its time.")
+            if lull > _LULL:
+                loop.skip(lull / 20)
+        return False
+
+    async def run_for(self, seconds: float) -> bool:
+        """Returns whether it is still alive, and raises what would stop a real worker."""
+        ended, _ = await asyncio.wait(self._chores, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if ended and not self.dead:
+            ended.pop().result()
+        return not self.dead
+
+    async def stop(self) -> None:
+        """As on SIGTERM: running calls end and are committed."""
+        self.arm(None)
+        await self._process.spawn(self._worker.drain(25))
+        await self.kill()
+
+    async def kill(self) -> None:
+        """As on SIGKILL, but that the steps are closed in the end, to free their connections."""
+        while not self.dead or self._process.tasks:
+            self._process.kill()
+            await asyncio.sleep(0)
+        await self._calls.land()
+        await self._worker.stop()
+
+    def _check(self) -> None:
+        if self.dead:
+            raise asyncio.CancelledError
+
+    def _reach(self, name: Name, steps: Iterable[StepName]) -> None:
+        self._check()
+        self._active_at = self._loop.time()
+        for point in (*(Point(name, *step) for step in steps), Point(name)):
+            self.reached[point] += 1
+            if point._replace(nth=self.reached[point]) == self._trap:
+                self._process.kill()
+        self._check()
+
+    def _watched_pipeline(self, pipeline: Pipeline) -> Pipeline:
+        watched = copy.copy(pipeline)
+        watched.stages = [self._watched_stage(pipeline.name, stage) for stage in pipeline.stages]
+        return watched
+
+    def _watched_stage(self, pipeline: str, stage: Stage) -> Stage:
+        step, name, make = stage.step, (stage.name, pipeline), self._calls.make
+
+        async def noting(call: Callable[[], Awaitable[Any]], events: Sequence[Event]) -> Any:
+            result = await call()
+            self.returned |= {(name, event.key): result for event in events}
+            return result
+
+        async def watch(call: Callable[[], Awaitable[Any]], owner: Owner, events: Sequence[Event] = ()) -> Any:
+            self._reach("before_call", [name])
+            answered = True
+            try:
+                result = await make(noting(call, events), stage.timeout)
+            except Unavailable:
+                answered = False
+                raise
+            finally:
+                if answered:
+                    self._answered_at = self._loop.time()
+                    self._log.call_ended(name, int(owner.name.split("/")[2]))
+            self._reach("after_effect", [name])
+            return result
+
+        watched = copy.copy(stage)
+        watched.step = _standing_for(
+            step,
+            open=lambda context: make(step.open(context)),
+            close=lambda: make(step.close()),
+            run=lambda event: watch(lambda: step.run(event), event.owner, [event]),
+            run_batch=lambda events: watch(lambda: cast(BatchStep, step).run_batch(events), events[0].owner),
+        )
+        if isinstance(step, BulkStep):
+            vars(watched.step).update(
+                prepare=step.prepare, write=lambda owner, parts: watch(lambda: step.write(owner, parts), owner)
+            )
+        if (verify := stage.verify) is not None:
+            watched.verify = _standing_for(verify, run=lambda event: make(verify.run(event), stage.timeout))
+        return watched
+
+
+def _standing_for(step: Step, **methods: Callable[..., Awaitable[Any]]) -> Any:
+    """A copy with other methods. It keeps the class, by which the engine knows batch steps and functions."""
+    stand_in = copy.copy(step)
+    vars(stand_in).update(methods)
+    return stand_in
+
+
+async def _is_member() -> bool:
+    return True

@@ -1,0 +1,313 @@
+"""A user's app on the real engine, with Kafka, the disk and the clock in memory."""
+
+import copy
+import dataclasses
+import inspect
+import time
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+from semel.core import keys
+from semel.core.commands import Switch, Verb
+from semel.core.durations import Duration, seconds
+from semel.core.errors import ConfigError, SemelError
+from semel.core.event import Event
+from semel.core.expressions import Expression
+from semel.core.json import loads
+from semel.core.settings import check_at_least
+from semel.engine.functions import Function
+from semel.engine.layout import group_of
+from semel.engine.pipeline import Pipeline, moment
+from semel.engine.stage import Stage
+from semel.ledger.formats import SEEN
+from semel.operations import replay, switches
+from semel.testing import views
+from semel.testing.decisions import decide
+from semel.testing.points import STEPLESS, Name, Point
+from semel.testing.report import CrashReport, Observed
+from semel.testing.sweep import Sweep
+from semel.testing.views import Call, Message, OpenEvent
+from semel.testing.world import PATIENCE, World
+
+if TYPE_CHECKING:
+    from semel.kafka.app import App
+
+#: A key's one part, or all of its parts.
+Key = str | int | tuple[str | int, ...] | list[str | int]
+
+#: `advance` lives through this many seconds, in which every chore comes round, and leaps over the rest.
+_LIVED = 61.0
+
+
+class Simulation:
+    """One worker that runs an app's pipelines. Use it in a `with`. `pipeline=` is needed only where it is unclear.
+
+    `topics` are ones that the app's own functions publish to.
+    """
+
+    def __init__(self, app: "App | str | Path", *, topics: Collection[str] = ()) -> None:
+        if isinstance(app, str | Path):
+            from semel.config import load  # Faust takes a second to import
+
+            app = load(app)
+        if not app.pipelines:
+            raise ConfigError("the app has no pipelines, and plain Faust agents are not simulated. Add one.")
+        self._settings = dataclasses.replace(app.settings, partitions=app.settings.partitions or 1, create_topics=True)
+        self._pipelines = {name: _copied(pipeline) for name, pipeline in app.pipelines.items()}
+        self._topics = [topics] if isinstance(topics, str) else list(topics)
+        self._epoch = time.time()
+        self._world = self._new_world()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the steps. What was committed can still be read."""
+        self._world.close()
+
+    # Arranging
+
+    def replace(
+        self,
+        step: str,
+        function: Callable[[Event], Any] | None = None,
+        *,
+        returns: Any = None,
+        verify: Callable[[Event], Any] | None = None,
+        pipeline: str | None = None,
+    ) -> list[Call]:
+        """Call `function` in a step's place, or else just return `returns`. The list gains each call.
+
+        The step keeps its kind and options, and is not opened. A worker that is running is stopped first.
+        """
+        _, stage = self._stage(step, pipeline)
+        if verify is not None and stage.step.kind == "idempotent":
+            raise ConfigError("verify: an idempotent step is never in doubt, so it would not be asked. Remove it.")
+        self.stop()
+        calls: list[Call] = []
+
+        def plain(event: Event) -> Any:
+            calls.append(Call.of(event))
+            return returns if function is None else function(event)
+
+        async def asynchronous(event: Event) -> Any:
+            return plain(event) if function is None else await plain(event)
+
+        on_loop = function is None or inspect.iscoroutinefunction(function)
+        former = stage.step
+        stage.step = Function(asynchronous if on_loop else plain, former.kind, former.window)
+        stage.step.topics = former.topics
+        if verify is not None:
+            stage.verify = Function(verify, "idempotent")
+        return calls
+
+    def send(
+        self,
+        *events: Any,
+        times: int = 1,
+        key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        pipeline: str | None = None,
+    ) -> None:
+        """Publish each event `times` times: as JSON, but bytes as they are. Nothing runs until `run`."""
+        check_at_least(1, times=times)
+        world, topic = self._world, self._pipeline(pipeline).topics[0]
+        for event in events:
+            world.wait(world.send(topic, event, key, headers or {}, times))
+
+    # Running
+
+    def run(self, *, patience: Duration = PATIENCE) -> None:
+        """Start a worker if none runs, and go on until it is idle or a step has been unavailable for `patience`."""
+        self._world.wait(self._world.run(seconds(patience, "patience")))
+
+    def advance(self, duration: Duration) -> None:
+        """Move the clock on. A worker that is running finishes its work first, and then does its chores."""
+        world, length = self._world, seconds(duration, "duration")
+        if world.machine is None:
+            world.loop.skip(length)
+            return
+        target = world.loop.time() + length
+        world.wait(world.run(patience=min(length, PATIENCE)))
+        world.loop.skip(max(0, target - world.loop.time() - _LIVED))
+        world.wait(world.run(patience=0, first=max(0, target - world.loop.time())))
+
+    def crash(
+        self,
+        at: Name | None = None,
+        step: str | None = None,
+        *,
+        nth: int = 1,
+        keep_disk: bool = True,
+        pipeline: str | None = None,
+    ) -> None:
+        """Run up to a point and kill the worker there, or kill it now. The next `run` starts another."""
+        world = self._world
+        if at is not None:
+            point = self._point(at, step, pipeline, nth)
+            world.wait(world.prepare())
+            if not world.wait(world.run(trap=point)).dead:
+                raise SemelError(f"the worker never came to {point}. Send an event that gets there, and do not run it.")
+        world.wait(world.kill(keep_disk=keep_disk))
+
+    def stop(self) -> None:
+        """Stop the worker, as a deploy does. The next `run` starts another."""
+        self._world.wait(self._world.stop())
+
+    def rewind(self, to: str | datetime = "earliest", *, pipeline: str | None = None) -> None:
+        """Reset the consumer group, so that the next `run` reads the topic again."""
+        world, chosen, at = self._world, self._pipeline(pipeline), moment(to, "to")
+        world.wait(world.prepare())
+        self.stop()
+        places = [place for topic in chosen.topics for place in world.log.records(topic)]
+        group = group_of(self._settings, chosen, list(self._pipelines.values()), ())
+        world.log.set_offsets(group, world.wait(world.log.offsets(places, at)))
+
+    def crash_everywhere(
+        self,
+        *events: Any,
+        observe: Callable[[], Observed],
+        reset: Callable[[], object],
+        pipeline: str | None = None,
+    ) -> CrashReport:
+        """Run the events once for every point, crashing there, and compare each outcome with no crash at all.
+
+        `observe` returns what the receivers hold, and `reset` empties them. Each run has an empty Kafka of its own.
+        """
+        self.stop()
+        return Sweep(self._new_world, self._pipeline(pipeline).topics[0], events, observe, reset).run()
+
+    # An operator's decisions. The next `run` carries them out.
+
+    def retry(self, key: Key, *, pipeline: str | None = None) -> None:
+        self._decide("retry", key, pipeline)
+
+    def resolve(self, key: Key, *, done: bool, result: Any = None, pipeline: str | None = None) -> None:
+        self._decide("resolve", key, pipeline, done=done, result=result)
+
+    def release(self, key: Key, *, pipeline: str | None = None) -> None:
+        self._decide("release", key, pipeline)
+
+    def discard(self, key: Key, *, pipeline: str | None = None) -> None:
+        self._decide("discard", key, pipeline)
+
+    def forget(self, key: Key, *, allow_repeat: bool = False, pipeline: str | None = None) -> None:
+        self._decide("forget", key, pipeline, allow_repeat=allow_repeat)
+
+    def replay(self, since: str | datetime = "earliest", *, pipeline: str | None = None) -> None:
+        """As `semel replay --from`. Unlike `rewind`, it leaves the worker running."""
+        world, chosen = self._world, self._pipeline(pipeline)
+        world.wait(world.prepare())
+        start = replay.parse_start(str(since), chosen, world.loop.now())
+        world.wait(replay.start_replay(world.log, self._settings, chosen, start, by="test", now=world.loop.now))
+
+    def pause(self, *, pipeline: str | None = None, tag: str | None = None) -> None:
+        """As `semel pause`: with neither, every step of the app."""
+        self._throw(switches.pause, (pipeline, tag))
+
+    def resume(
+        self, *, pipeline: str | None = None, tag: str | None = None, discard_older: Duration | None = None
+    ) -> None:
+        age = None if discard_older is None else seconds(discard_older, "discard_older")
+        self._throw(switches.resume, (pipeline, tag), discard_older=age)
+
+    # Reading what is committed
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._world.loop.now(), UTC)
+
+    def status(self, key: Key, *, pipeline: str | None = None) -> str | None:
+        """None if the ledger does not know the key."""
+        chosen, parts = self._pipeline(pipeline), _parts(key)
+        for entry in self._world.entries(chosen.name):
+            if entry.key == parts:
+                return entry.status
+        seen = views.table(self._world.log, self._settings.seen_topic(chosen.name))
+        return "completed" if SEEN + chosen.digest(parts) in seen else None
+
+    def open_events(self) -> list[OpenEvent]:
+        return self._world.open_events()
+
+    def audit(self, key: Key | None = None, *, pipeline: str | None = None) -> list[dict[str, Any]]:
+        """The audit records: all, or those of one key or one pipeline."""
+        parts = None if key is None else list(self._settings.audited(_parts(key)))
+        name = None if pipeline is None else self._pipeline(pipeline).name
+        records = (loads(each.value or b"") for each in views.records(self._world.log, self._settings.audit_topic))
+        return [each for each in records if parts in (None, each["key"]) and name in (None, each["pipeline"])]
+
+    def outcomes(self, key: Key | None = None, *, pipeline: str | None = None) -> list[str]:
+        """The outcome of each record of `audit`."""
+        return [record["outcome"] for record in self.audit(key, pipeline=pipeline)]
+
+    def dead_letters(self) -> list[Message]:
+        return views.messages(self._world.log, self._settings.dead_letter_topic)
+
+    def published(self, topic: str) -> list[Message]:
+        if topic not in self._world.outlets:
+            raise ConfigError(f'no step publishes to "{topic}". If a function does, list it in `topics=`.')
+        return views.messages(self._world.log, topic)
+
+    def _new_world(self) -> World:
+        return World(self._settings, self._pipelines, self._topics, self._epoch)
+
+    def _decide(self, action: Verb, key: Key, pipeline: str | None, **details: Any) -> None:
+        self._world.wait(decide(self._world, action, self._pipeline(pipeline).name, _parts(key), **details))
+
+    def _throw(self, operation: Callable[..., Coroutine[Any, Any, object]], switch: Switch, **details: Any) -> None:
+        world, pipelines = self._world, list(self._pipelines.values())
+        world.wait(world.prepare())
+        world.wait(operation(world.log, self._settings, pipelines, switch, by="test", now=world.loop.now, **details))
+        world.loop.skip(1)  # the second that a switch may take to reach a worker
+
+    def _pipeline(self, name: str | None) -> Pipeline:
+        if name is None and len(self._pipelines) == 1:
+            [name] = self._pipelines
+        if name not in self._pipelines:
+            problem = "the app has several" if name is None else f'there is no "{name}"'
+            raise ConfigError(f"pipeline: {problem}. Choose from: {_listed(self._pipelines)}.")
+        return self._pipelines[name]
+
+    def _stage(self, step: str, pipeline: str | None) -> tuple[str, Stage]:
+        pipelines = self._pipelines.values() if pipeline is None else [self._pipeline(pipeline)]
+        stages = [(each.name, stage) for each in pipelines for stage in each.stages]
+        found = [(name, stage) for name, stage in stages if stage.name == step]
+        if not found:
+            raise ConfigError(f'step: there is no "{step}". Choose from: {_listed(s.name for _, s in stages)}.')
+        if len(found) > 1:
+            raise ConfigError(f'step: "{step}" is in {_listed(name for name, _ in found)}. Name one with pipeline=.')
+        return found[0]
+
+    def _point(self, name: Name, step: str | None, pipeline: str | None, nth: int) -> Point:
+        check_at_least(1, nth=nth)
+        if name not in get_args(Name):
+            raise ConfigError(f'at: there is no point "{name}". Choose from: {_listed(get_args(Name))}.')
+        if step is None:
+            return Point(name, nth=nth)
+        if name in STEPLESS:
+            raise ConfigError(f'step: "{name}" belongs to no step. Leave the step out.')
+        pipeline, stage = self._stage(step, pipeline)
+        if name.endswith("_claim") and stage.step.kind == "idempotent":
+            raise ConfigError(f'at: "{step}" is idempotent, so it makes no claim. Use "before_call".')
+        return Point(name, step, pipeline, nth)
+
+
+def _copied(pipeline: Pipeline) -> Pipeline:
+    twin = copy.copy(pipeline)
+    twin.stages = [copy.copy(stage) for stage in pipeline.stages]
+    return twin
+
+
+def _parts(key: Key) -> tuple[str, ...]:
+    """As the engine reads an event's key, so that `1` and `"1"` are one."""
+    no_event: Any = None
+    return keys.parts([Expression(lambda _: key, "key")], "key")(no_event)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(names))

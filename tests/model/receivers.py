@@ -1,0 +1,120 @@
+"""The outside world of the model: receivers that count effects, and misbehave by a seeded plan."""
+
+import asyncio
+import contextvars
+from collections import Counter, defaultdict
+
+import semel
+from semel.engine.pipeline import Pipeline
+from semel.steps import BulkStep
+from semel.testing.loop import Process
+
+TIMEOUT, WINDOW, REMEMBER, CONCURRENCY = 2.0, 40.0, 120.0, 2
+SLOWEST = 1.5
+MISHAPS = ["retry", "unavailable", "reject", "hold", "error before", "error after", "silent before", "silent after"]
+
+
+class Receivers:
+    def __init__(self, world):
+        self.world = world
+        self.trouble = 0.0
+        self.effects = Counter()  # by (step, event id)
+        self.arrivals = defaultdict(list)  # by (step, lane): event ids, at their first effect
+        self._keys = {}
+        self._epochs = {}
+
+    def pipeline(self, shape, version):
+        """Version 1 renames a step, moves another and adds a third."""
+        pipeline = Pipeline(
+            "p",
+            topic="in",
+            key="id",
+            order_by="lane",
+            remember=REMEMBER,
+            start="earliest",
+            partitioned=shape.partitioned,
+            on_failure=shape.on_failure,
+        )
+        usual = {"timeout": TIMEOUT, "attempts": 3, "concurrency": CONCURRENCY}
+        verify = self._verify if shape.verify else None
+        steps = {
+            "save": lambda: pipeline.step("save", _Save(self), **usual),
+            "put": lambda: pipeline.idempotent("put", when="wants_put", **usual)(self._put),
+            "charge": lambda: pipeline.keyed("charge", window=WINDOW, **usual)(self._charge),
+            "mail": lambda: pipeline.unsafe_to_repeat("mail", verify=verify, **usual)(self._mail),
+            "email": lambda: pipeline.unsafe_to_repeat("email", was="mail", verify=verify, **usual)(self._mail),
+            "count": lambda: pipeline.idempotent("count", **usual)(self._count),
+            "added": lambda: pipeline.idempotent("added")(self._nothing),
+        }
+        names = list(shape.steps)
+        if version:
+            names = ["added", *["email" if name == "mail" else name for name in reversed(names)]]
+        for name in names:
+            steps[name]()
+        return pipeline
+
+    async def call(self, effect):
+        """The effect is on the network, so it lands even if the caller has died or frozen by then."""
+        world = self.world
+        if Process.current().dead:
+            raise asyncio.CancelledError
+        mishap = world.random.choice(MISHAPS) if world.random.random() < self.trouble else ""
+        delay = world.random.choice([0, 0.01, 0.3, SLOWEST])
+        if not mishap or mishap.endswith("after"):
+            world.loop.call_later(delay, effect, context=contextvars.Context())
+        await asyncio.sleep(1000 if mishap.startswith("silent") else delay + 0.001)
+        signals = {"retry": semel.Retry, "unavailable": semel.Unavailable, "reject": semel.Reject, "hold": semel.Hold}
+        if mishap:
+            raise signals.get(mishap, ConnectionError)(mishap)
+
+    def record(self, step, value):
+        self.effects[step, value["id"]] += 1
+        if self.effects[step, value["id"]] == 1:
+            self.arrivals[step, value["lane"]].append(value["id"])
+
+    def save(self, values, owner):
+        if self._epochs.setdefault(owner.name, owner.epoch) <= owner.epoch:
+            self._epochs[owner.name] = owner.epoch
+            for value in values:
+                self.record("save", value)
+
+    async def _put(self, event):
+        await self.call(lambda: self.record("put", event.value))
+
+    async def _charge(self, event):
+        key, sent = event.idempotency_key, self.world.loop.now()
+
+        def effect():
+            if sent + SLOWEST > self._keys.get(key, 0):  # not the clock, which the model may have made jump
+                self._keys[key] = sent + WINDOW
+                self.record("charge", event.value)
+
+        await self.call(effect)
+        return {"charge": key}
+
+    async def _mail(self, event):
+        self.world.watch.unsafe_call(event)
+        await self.call(lambda: self.record("mail", event.value))
+
+    async def _verify(self, event):
+        return self.effects["mail", event.value["id"]] > 0
+
+    async def _count(self, event):
+        event.state["count"] = event.state.get("count", 0) + 1
+        await event.publish("out", b"%d" % event.value["id"])
+        await self.call(lambda: None)
+
+    async def _nothing(self, event):
+        pass
+
+
+class _Save(BulkStep):
+    def __init__(self, receivers):
+        self._receivers = receivers
+
+    def prepare(self, events):
+        return [event.value for event in events]
+
+    async def write(self, owner, prepared):
+        values = [value for some in prepared for value in some]
+        await self._receivers.call(lambda: self._receivers.save(values, owner))

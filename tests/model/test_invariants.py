@@ -1,0 +1,123 @@
+"""The engine against its invariants, under crashes, unknown commits, stale owners, rewinds and expiry.
+
+MODEL_EXAMPLES=5000 searches further.
+"""
+
+import asyncio
+import os
+import random
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from semel.core.errors import ConfigError
+from semel.engine import worker
+from semel.engine.log import LogError
+from semel.testing.loop import VirtualLoop
+from tests.model.network import Network
+from tests.model.world import Shape, World
+
+WEIGHTS = {
+    "send": 6,
+    "wait": 10,
+    "repeat": 3,
+    "kill": 3,
+    "freeze": 2,
+    "cut_off": 2,
+    "upset_kafka": 2,
+    "upset_receivers": 3,
+    "decide": 2,
+    "rewind": 2,
+    "wait_out_remember": 1,
+    "rebalance": 1,
+    "send_garbage": 1,
+    "compact": 1,
+    "deploy": 1,
+}
+STEPS = [("save",), ("mail",), ("put", "save"), ("charge", "count"), ("save", "put", "charge", "mail", "count")]
+
+shapes = st.builds(Shape, st.sampled_from(STEPS), st.booleans(), st.sampled_from(["block", "continue"]), st.booleans())
+actions = st.tuples(st.sampled_from([name for name, n in WEIGHTS.items() for _ in range(n)]), st.integers(0, 1000))
+cases = given(shapes, st.lists(actions, min_size=25, max_size=60), st.sampled_from([1500, 1 << 20]), st.integers())
+
+
+def search(examples, **options):
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],
+        **options,
+    )
+
+
+def play(shape, script, budget, seed):
+    async def main():
+        world = World(asyncio.get_running_loop(), shape, seed)
+        try:
+            await world.start()
+            await asyncio.sleep(1)
+            for name, n in script:
+                await getattr(world, name)(n)
+                await asyncio.sleep(n % 10 / 50)
+            await world.heal()
+            world.check()
+            return [line["outcome"] for line in world.watch.audit]
+        finally:
+            await world.stop()
+
+    random.seed(seed)
+    with pytest.MonkeyPatch.context() as patch, asyncio.Runner(loop_factory=lambda: VirtualLoop(1.8e9)) as runner:
+        # A budget of a few events makes lanes leave memory and come back.
+        patch.setattr(worker, "_LEAST", budget)
+        patch.setattr(worker, "_MOST", budget)
+        return runner.run(main())
+
+
+@search(int(os.environ.get("MODEL_EXAMPLES", 100)))
+@cases
+def test_nothing_is_lost_doubled_or_out_of_order(shape, script, budget, seed):
+    play(shape, script, budget, seed)
+
+
+def test_an_owner_that_is_replaced_while_it_restores_does_not_act_on_what_it_read():
+    script = """
+        compact:358 wait:271 upset_kafka:29 send:881 compact:415 kill:152 repeat:676 upset_receivers:369 wait:253
+        send:180 kill:349 wait:12 send:999 wait:642 freeze:602 wait:157 wait:728 repeat:568 wait:674 send:152
+        wait:432 compact:17 repeat:512 freeze:452 wait:600 repeat:547 send_garbage:790 wait:208 kill:544 wait:285
+    """
+    actions = [(name, int(n)) for name, _, n in (action.partition(":") for action in script.split())]
+    play(Shape(("mail",), True, "block", True), actions, 1500, -17952006)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("refusal", [None, LogError, ConfigError])
+def test_a_worker_that_the_group_drops_for_a_moment_puts_nothing_in_doubt(seed, refusal, monkeypatch):
+    append, refusals = Network.append, [refusal] * 6 if refusal else []
+
+    async def refusing_the_first_reports(self, records):
+        if refusals:
+            raise refusals.pop()("not now")
+        return await append(self, records)
+
+    monkeypatch.setattr(Network, "append", refusing_the_first_reports)
+    script = [("wait", 5), ("send", 59), ("send", 59), ("wait", 4), ("cut_off", 12 * (seed % 2))]
+    outcomes = play(Shape(("mail",), True, "block", False), script, 1 << 20, seed)
+    assert set(outcomes) == {"step_done", "completed"}
+
+
+@pytest.mark.parametrize("seed", [3, 7, 8])  # with these, the dropped worker gets its partition back in time
+def test_an_owner_knows_its_own_reports_though_kafka_refuses_them(seed, monkeypatch):
+    append = Network.append
+
+    async def refusing_reports(self, records):
+        if any(place.topic == "app-control" for place in records):
+            raise ConfigError("no Write on the control topic")
+        return await append(self, records)
+
+    monkeypatch.setattr(Network, "append", refusing_reports)
+    script = [("wait", 5), ("send", 59), ("send", 59), ("wait", 4), ("cut_off", 0)]
+    assert set(play(Shape(("mail",), True, "block", False), script, 1 << 20, seed)) == {"step_done", "completed"}

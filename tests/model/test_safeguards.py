@@ -1,0 +1,60 @@
+"""The model is worth something only if it fails when a safeguard is taken out of the engine's own source."""
+
+import inspect
+import random
+import re
+import textwrap
+
+import pytest
+
+from semel.engine.claims import ClaimCaller
+from semel.engine.intake import Intake
+from semel.engine.partition import Partition
+from semel.engine.reader import Reader
+from semel.engine.tenure import Tenure
+from tests.model.test_invariants import STEPS, WEIGHTS, play
+from tests.model.world import Shape
+
+REMOVALS = {
+    "the claim": ("7", ClaimCaller, "_first", "await scope.outbox.committed()", "pass"),
+    "the fence": (
+        "[1-9]",
+        Partition,
+        "_take_over",
+        "transactional_id(self.number)",
+        "transactional_id(self.number) + str(id(self))",
+    ),
+    "awaiting sends": (
+        "[36]",
+        Reader,
+        "_route",
+        "await scope.log.append(routed)",
+        "scope.start(scope.log.append(routed))",
+    ),
+    "awaiting the commit": ("7", Tenure, "_commit", "if records or moved:", "confirm()\n    if records or moved:"),
+    "the expiry horizon": ("9", Intake, "admit", "if horizon and ", "if False and "),
+}
+
+
+@pytest.mark.parametrize("safeguard", REMOVALS)
+def test_the_model_fails_without(safeguard, monkeypatch):
+    invariants, owner, method, old, new = REMOVALS[safeguard]
+    source = textwrap.dedent(inspect.getsource(getattr(owner, method)))
+    assert source.count(old) == 1
+    made = {}
+    exec(source.replace(old, new), vars(inspect.getmodule(owner)), made)
+    monkeypatch.setattr(owner, method, made[method])
+
+    # Without a safeguard other invariants may break first, so the search goes on to the one that it is for.
+    assert any(re.search(rf"\b{invariants}\b[:,]", complaint(seed)) for seed in range(400))
+
+
+def complaint(seed):
+    chance = random.Random(seed)
+    shape = Shape(chance.choice(STEPS), chance.random() < 0.5, chance.choice(["block", "continue"]), seed % 2 == 0)
+    script = [(name, chance.randrange(1000)) for name in chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=50)]
+    try:
+        play(shape, script, chance.choice([1500, 1 << 20]), seed)
+    except AssertionError as error:
+        return str(error)
+    return ""

@@ -1,0 +1,247 @@
+"""A whole deployment in virtual time: what can be done to it, and what must be true of it in the end."""
+
+import asyncio
+import copy
+import json
+import random
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from semel.core import keys
+from semel.core.commands import Command, Target
+from semel.core.settings import Settings
+from semel.engine.log import LogError, Place
+from semel.ledger import formats
+from semel.testing.log import MemoryLog
+from tests.model.group import PARTITIONS, SESSION_TIMEOUT, Group
+from tests.model.receivers import CONCURRENCY, REMEMBER, TIMEOUT, Receivers
+from tests.model.watch import Watch
+
+GARBAGE = [b"", b"\xff", b"[]", b'{"id": null}', b'{"id": 1e999}', b'{"id": "\\ud83d"}', b"[" * 500, None]
+
+
+@dataclass(frozen=True)
+class Shape:
+    steps: tuple[str, ...]
+    partitioned: bool
+    on_failure: str
+    verify: bool
+
+
+class World:
+    transient = LogError
+
+    def __init__(self, loop, shape, seed):
+        self.loop, self.shape, self.random = loop, shape, random.Random(seed)
+        self.log = MemoryLog(loop.now)
+        self.settings = Settings("app", partitions=PARTITIONS, session_timeout=SESSION_TIMEOUT)
+        self.watch, self.receivers, self.group = Watch(self), Receivers(self), Group(self)
+        self.pipeline = self.receivers.pipeline(shape, 0)
+        self.flakiness = self.outage_until = 0
+        self.crashes = []
+        self.events = {}
+        self._sent_at = {}
+        self._old_disks = []
+        self._waived = set()  # (step, id): an operator let the event pass without this effect
+
+    async def start(self):
+        await self.log.create("in", PARTITIONS, None, {})
+        await self.log.create("out", 1, None, {})
+        self._coordinator = asyncio.create_task(self.group.coordinate())
+        self.group.join({})
+        self.group.join({})
+
+    # What can be done to it. Each takes one number, which picks among the possible targets.
+
+    async def send(self, n):
+        for _ in range(1 + n % 12):
+            id, lane = len(self.events), self.random.randrange(1 + n % 5)
+            self.events[id] = {"id": id, "lane": lane, "wants_put": self.random.random() < 0.7}
+            self._sent_at[id] = self.loop.time()
+            self._produce(lane % PARTITIONS, json.dumps(self.events[id]).encode())
+
+    async def repeat(self, n):
+        for id in self.random.choices(list(self.events), k=1 + n % 6) if self.events else []:
+            if self.loop.time() < self._sent_at[id] + REMEMBER:
+                # A copy on another partition could arrive first, and then the lane's order is not ours to know.
+                anywhere = not self.shape.partitioned and any(id == done for _, done in self.receivers.effects)
+                partition = n if anywhere else self.events[id]["lane"]
+                self._produce(partition % PARTITIONS, json.dumps(self.events[id]).encode())
+
+    async def send_garbage(self, n):
+        self._produce(n % PARTITIONS, GARBAGE[n % len(GARBAGE)])
+
+    async def wait(self, n):
+        await asyncio.sleep([0.01, 0.05, 0.15, 0.4, 1, 2.5, 6][n % 7])
+
+    async def wait_out_remember(self, n):
+        await asyncio.sleep(8)
+        for _ in range(1 + n % 2):
+            self.loop.skip(REMEMBER * 0.7)
+            await asyncio.sleep(9)
+
+    async def kill(self, n):
+        member = self._pick(n)
+        if not member.network.failed:
+            self.watch.require(self.watch.in_doubt_by(member.process) <= CONCURRENCY, "7: the bound on doubt")
+        member.process.kill()
+        self.group.silence(member)
+        self._old_disks.append(_copied(member.disk))
+        self.group.join([member.disk, {}, _copied(self.random.choice(self._old_disks))][n % 3])
+
+    async def freeze(self, n):
+        member = self._pick(n)
+        if member.silent_since is None:
+            member.process.frozen = True
+            self.group.silence(member)
+            self.loop.call_later([1, 4, 9, 45][n % 4], self._thaw, member)
+
+    async def cut_off(self, n):
+        """It runs on, but cannot reach Kafka, and the group drops it."""
+        member, seconds = self._pick(n), [4, 6, 20][n % 3]
+        if member.silent_since is None:
+            member.network.cut_until = self.loop.time() + seconds
+            self.group.silence(member)
+            self.loop.call_later(seconds, self._thaw, member)
+
+    async def rebalance(self, n):
+        self.group.changed.set()
+
+    async def deploy(self, n):
+        for member in self.group.living:
+            member.process.kill()
+            self.group.silence(member)
+        self.pipeline = self.receivers.pipeline(self.shape, 1)
+        self.group.join({})
+        self.group.join({})
+
+    async def rewind(self, n):
+        self.log.set_offsets("app", {Place("in", number): 0 for number in range(PARTITIONS)})
+        self.group.changed.set()
+
+    async def compact(self, n):
+        self.log.compact()
+
+    async def upset_kafka(self, n):
+        self.flakiness = [0, 0.01, 0.05][n % 3]
+        self.outage_until = self.loop.time() + [0, 0.2, 2][n // 3 % 3]
+
+    async def upset_receivers(self, n):
+        self.receivers.trouble = [0, 0.1, 0.3, 0.6][n % 4]
+
+    async def decide(self, n):
+        """As a careful operator: look at the receiver, and then say what happened."""
+        for entry in self.watch.entries:
+            if not entry.stuck or self.loop.now() <= max(entry.not_before, entry.since + TIMEOUT):
+                continue
+            id, step, done = int(entry.key[0]), entry.step.replace("email", "mail"), None
+            action = {"failed": "retry", "held": "release", "in_doubt": "resolve"}[entry.status]
+            if entry.step in entry.claims and action != "release":
+                action = "resolve"
+                done = self.receivers.effects[step, id] > 0
+            elif action == "release":
+                self._waived.add((step, id))
+            lane = self.events[id]["lane"]
+            routed_to = keys.partition_of(keys.digest(entry.lane), PARTITIONS)
+            command = Command(
+                action,
+                "model",
+                self.loop.now(),
+                pipeline="p",
+                partition=lane % PARTITIONS if self.shape.partitioned else routed_to,
+                id=f"{self.random.getrandbits(64):x}",
+                events=[Target(entry.key, entry.id.hex(), entry.revision)],
+                done=done,
+            )
+            if await self.log.topics(["app-control"]):
+                self.log.write({Place("app-control", 0): [(None, command.encode(), [])] * (1 + n % 2)})
+
+    # What must be true in the end.
+
+    async def heal(self):
+        self.flakiness = self.outage_until = self.receivers.trouble = 0
+        await self._until_idle()
+        self._check_only_blocked_lanes_wait()
+        for _ in range(200):
+            if not self.watch.entries:
+                break
+            await asyncio.sleep(TIMEOUT + 1)
+            await self.decide(0)
+            await self._until_idle()
+
+    def check(self):
+        watch, effects = self.watch, self.receivers.effects
+        if self.crashes:
+            raise self.crashes[0]
+        assert not watch.broken, watch.broken[:3]
+        assert not watch.entries, "every event can be brought to its end"
+        assert not watch.unaudited(), "10: every record is audited"
+        assert not {id: missing for id in self.events if (missing := self.missing(id))}, "nothing is lost"
+        assert not {key: n for key, n in effects.items() if n > 1 and key[0] in ("mail", "charge")}, "7, 8, 9: doubled"
+        completed = Counter(int(line["key"][0]) for line in watch.audit if line["outcome"] == "completed")
+        assert completed == Counter(self.events.keys()), "4, 9: each event completes once"
+        if "count" in self.shape.steps:
+            published = Counter(int(record.value) for record in watch.history[Place("out", 0)])
+            assert published == Counter(id for id in self.events if ("count", id) not in self._waived)
+        if self.shape.on_failure == "block":
+            for (step, lane), ids in self.receivers.arrivals.items():
+                assert ids == sorted(ids), f"6: {step} saw lane {lane} in order"
+        for place, records in watch.history.items():
+            if "open" in place.topic:
+                left = {key for key, value in {r.key: r.value for r in records}.items() if value is not None}
+                assert left <= {formats.MANIFEST, formats.PROGRESS, formats.OWNER}, "nothing is left behind in `open`"
+
+    def missing(self, id):
+        wanted = [
+            step for step in self.shape.steps if step != "count" and (step != "put" or self.events[id]["wants_put"])
+        ]
+        return [step for step in wanted if not self.receivers.effects[step, id] and (step, id) not in self._waived]
+
+    async def stop(self):
+        self._coordinator.cancel()
+        for member in self.group.members:
+            member.process.kill()
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    def _check_only_blocked_lanes_wait(self):
+        lanes = defaultdict(list)
+        for entry in sorted(self.watch.entries, key=lambda entry: int(entry.key[0])):
+            lanes[entry.lane].append(entry)
+        for entries in lanes.values():
+            waiting = entries[:1] if self.shape.on_failure == "block" else entries
+            self.watch.require(all(entry.stuck for entry in waiting), f"6: {waiting} wait, and are not stuck")
+
+    async def _until_idle(self):
+        for _ in range(600):
+            await asyncio.sleep(1)
+            living = self.group.living
+            if self.crashes:
+                return
+            steady = self.group.stable and all(member.worker and member.silent_since is None for member in living)
+            if steady and all([await member.process.spawn(member.worker.is_idle()) for member in living]):
+                return
+        raise AssertionError(f"it never becomes idle: {self.watch.entries}")
+
+    def _produce(self, partition, value):
+        records = {Place("in", partition): [(None, value, [])]}
+        self.watch.wrote(records, self.log.write(records))
+
+    def _pick(self, n):
+        return self.group.living[n // 4 % len(self.group.living)]
+
+    def _thaw(self, member):
+        if not member.process.dead:
+            member.silent_since = None
+            member.process.thaw()
+            # It learns only from its next heartbeat that the group has moved on.
+            self.loop.call_later(1, self.group.changed.set)
+
+
+def _copied(disk):
+    copies = {number: copy.copy(store) for number, store in disk.items()}
+    for store in copies.values():
+        store.data = dict(store.data)
+    return copies
