@@ -1,0 +1,1 @@
+"""Faust and aiokafka. Every use of their internals is in this package."""

@@ -1,0 +1,199 @@
+"""`semel.App`: a Faust app that has pipelines."""
+
+import asyncio
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import date, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import faust
+from faust.types import TP
+from mode import ServiceT
+
+from semel.core.durations import Duration, seconds
+from semel.core.errors import ConfigError, within
+from semel.core.expressions import Spec
+from semel.core.notify import Notify
+from semel.core.options import checked, unknown
+from semel.core.secrets import secret
+from semel.core.security import Security
+from semel.core.settings import MIB, Settings
+from semel.engine.layout import REPLICAS
+from semel.engine.pipeline import Pipeline, Specs
+from semel.engine.source import Source
+from semel.kafka.connection import servers
+from semel.kafka.security import credentials
+from semel.kafka.service import Engine
+from semel.kafka.tables import LedgerTable, Tables
+from semel.kafka.transport import Transport
+from semel.ledger import formats
+
+_FAUST_OPTIONS = {*faust.Settings.setting_names(), "monitor", "config_source", "loop", "beacon"}
+#: How much longer than its slowest call a rebalance waits for a worker.
+_DRAIN_MARGIN = 15.0
+
+
+class App(faust.App):
+    """Plain Faust agents run beside its pipelines, and Faust's own settings are passed on."""
+
+    #: How many seconds a stopping worker waits for running calls.
+    grace = 25.0
+
+    @checked
+    def __init__(
+        self,
+        name: str,
+        *,
+        broker: str | list[str],
+        data_dir: str | Path = ".semel",
+        partitions: int | None = None,
+        replicas: int | None = None,
+        create_topics: bool = True,
+        session_timeout: Duration = "10s",
+        instance: str | None = None,
+        standbys: int = 0,
+        max_event_size: int = MIB,
+        notify: str | dict[str, Any] | None = None,
+        hash_keys: str | None = None,
+        kafka: dict[str, Any] | None = None,
+        **faust_options: Any,
+    ) -> None:
+        for option in faust_options.keys() - _FAUST_OPTIONS:
+            raise unknown("option", option, {*Settings.__annotations__})
+        if faust_options.get("processing_guarantee", "at_least_once") != "at_least_once":
+            raise ConfigError("processing_guarantee: pipelines run their own transactions. Remove it.")
+        for option in faust_options.keys() & {"broker_credentials", "ssl_context"}:
+            raise ConfigError(f"{option}: it would reach Faust's connections alone. Use the option `kafka` instead.")
+        if hash_keys is not None and len(hash_keys) < 16:
+            raise ConfigError("hash_keys: it is the secret that keys are hashed with. Use 16 characters or more.")
+        self.settings = settings = Settings(
+            name,
+            servers(broker),
+            Path(data_dir).absolute(),
+            partitions,
+            replicas,
+            create_topics,
+            seconds(session_timeout, "session_timeout"),
+            instance,
+            standbys,
+            max_event_size,
+            None if notify is None else Notify.of(notify),
+            None if hash_keys is None else secret(hash_keys),
+            None if kafka is None else Security.of(kafka),
+        )
+        self.pipelines: dict[str, Pipeline] = {}
+        defaults: dict[str, Any] = {
+            "datadir": settings.data_dir / "faust",
+            "broker_credentials": credentials(settings.kafka),
+            "broker_session_timeout": settings.session_timeout,
+            "broker_heartbeat_interval": min(1.0, settings.session_timeout / 6),
+            "broker_request_timeout": max(90.0, 2 * settings.session_timeout),
+            "consumer_group_instance_id": instance,
+            "table_standby_replicas": standbys,
+            "topic_allow_declare": create_topics,
+            "TableManager": Tables,
+            "web_enabled": False,
+            "web_bind": "127.0.0.1",  # `faust worker` turns the web server on whatever the app says
+            **({"topic_partitions": partitions} if partitions else {}),
+            "topic_replication_factor": replicas or REPLICAS,
+        }
+        super().__init__(name, **defaults | faust_options)
+        self.engine = Engine(self)
+
+    def pipeline(
+        self,
+        name: str,
+        *,
+        topic: str | list[str] | None = None,
+        source: Source | None = None,
+        key: Specs,
+        remember: Duration,
+        order_by: Specs | None = None,
+        start: str | datetime | date | None = None,
+        when: Spec | None = None,
+        format: str | Callable[[bytes], Any] = "json",
+        split: Spec | None = None,
+        compare: Specs | None = None,
+        partitioned: bool = False,
+        on_failure: Literal["block", "continue"] = "block",
+        expect_every: Duration | None = None,
+        key_version: int = 1,
+    ) -> Pipeline:
+        """Add a pipeline, which runs its steps once for each key in `topic`."""
+        options = {option: value for option, value in locals().items() if option != "self"}
+        with within(f'pipeline "{name}"'):
+            if name in self.pipelines:
+                raise ConfigError("there is one of this name already. Give each its own.")
+            if topic is None and source is None:
+                raise ConfigError("topic is missing. Name the topic to read, or give the pipeline a source.")
+            if topic is None:
+                options["topic"] = f"{self.settings.name}-{name}"
+            pipeline = self.pipelines[name] = Pipeline(**options)
+
+        for table, prefixes in (
+            ("seen", formats.SEEN + formats.STATE),
+            ("open", formats.ASIDE + formats.ENTRY),
+        ):
+            self.tables.add(LedgerTable(self, f"{name}-{table}", prefixes, partial(self.engine.stores, name)))
+
+        async def agent(_: object) -> None:
+            # It reads by the batch and keeps its own positions, so it leaves Faust's stream alone.
+            await self.engine.guard(self.engine.serve(name))
+
+        agent.__doc__ = f"The pipeline {name}."
+        self.agent(self.channel(), name=f"semel.{name}")(agent)
+        return pipeline
+
+    @property
+    def plain_topics(self) -> set[str]:
+        """The topics that plain Faust agents read."""
+        return {topic for agent in self.agents.values() for topic in agent.get_topic_names()}
+
+    @property
+    def leader_topic(self) -> str | None:
+        """The topic by which Faust elects a leader. It is spared where nothing could ask who leads."""
+        pipelines_alone = self.pipelines and len(self.agents) == len(self.pipelines) and not self._app_tasks
+        return None if pipelines_alone or self.conf.topic_disable_leader else f"{self.conf.id}-__assignor-__leader"
+
+    def on_init_dependencies(self) -> Iterable[ServiceT]:
+        if self.producer_only or self.client_only:
+            return super().on_init_dependencies()
+        conf = self.conf
+        with warnings.catch_warnings(action="ignore"):  # Faust calls it late, but its consumer is yet to be made
+            conf.broker_rebalance_timeout = max(conf.broker_rebalance_timeout, self._drain_time + 5)
+            conf.broker_request_timeout = max(conf.broker_request_timeout, self._drain_time + 15)
+            conf.topic_disable_leader = self.leader_topic is None
+        return [self.engine, *super().on_init_dependencies()]
+
+    async def on_stop(self) -> None:
+        await self.engine.leave(self.grace)
+        with suppress(TimeoutError):  # with Kafka away, Faust would wait without end to commit for plain agents
+            await asyncio.wait_for(super().on_stop(), 10)
+
+    async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
+        await self.engine.drain(self._drain_time)
+        await super()._on_partitions_revoked(revoked)
+
+    async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        await super()._on_partitions_assigned(assigned, generation_id)
+        if not self.should_stop:
+            await self.engine.assign()
+
+    @property
+    def _drain_time(self) -> float:
+        timeouts = [stage.timeout for pipeline in self.pipelines.values() for stage in pipeline.stages]
+        return max(timeouts, default=0) + _DRAIN_MARGIN
+
+    def _new_transport(self) -> Transport:
+        return Transport([], self)
+
+    _new_producer_transport = _new_transport
+
+    def _create_directories(self) -> None:
+        try:
+            self.conf.tabledir.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"data_dir: {error.filename} cannot be made: {error.strerror}. Name another.") from None

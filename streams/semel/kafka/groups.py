@@ -1,0 +1,87 @@
+"""Look at consumer groups from outside, and set their offsets, as Kafka's own consumer-groups tool does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.commit import OffsetCommitRequest
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
+
+from semel.core.errors import SemelError
+from semel.engine.log import Place
+from semel.kafka import refusals
+from semel.kafka.cluster import GROUP, by_topic
+from semel.kafka.log import KafkaLog
+
+_NO_GENERATION, _NO_MEMBER, _BROKERS_RETENTION = -1, "", -1
+_Text = CompactString("utf-8")
+_Tags = ("tags", TaggedFields)
+
+
+class _Listed(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 16, 4
+    SCHEMA = Schema(
+        ("throttle_time_ms", Int32),
+        ("error_code", Int16),
+        ("groups", CompactArray(("name", _Text), ("protocol", _Text), ("state", _Text), _Tags)),
+        _Tags,
+    )
+
+
+class _List(RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 16, 4, True, _Listed
+    SCHEMA = Schema(("states", CompactArray(_Text)), _Tags)
+
+
+class _ListGroupsRequest(Request[_List]):  # type: ignore[misc]
+    """Version 4, the first that gives states. aiokafka stops at version 2."""
+
+    API_KEY = 16
+
+    def build(self, version: Any) -> Any:
+        return version([], {})
+
+
+class KafkaSurvey:
+    """What operations ask of a cluster beyond its `Log`."""
+
+    def __init__(self, log: KafkaLog) -> None:
+        self._cluster = log.cluster
+
+    async def is_live(self, group: str) -> bool:
+        """Whether it has members. A killed one counts until its session times out."""
+
+        async def ask() -> bool:
+            # It is listed and not described, because a live group on the new consumer protocol describes as dead.
+            response = await self._cluster.send(await self._cluster.coordinator(GROUP, group), _ListGroupsRequest())
+            refusals.check(response.error_code, "Describe", f'group "{group}"')
+            return any(name == group and state not in ("Empty", "Dead") for name, _, state, *_ in response.groups)
+
+        return await self._cluster.persist(ask)
+
+    async def topics(self) -> list[str]:
+        """All that this user may describe."""
+        response = await self._cluster.persist(lambda: self._cluster.send_to_any(MetadataRequest(None)))
+        return [name for _, name, *_ in response.topics]
+
+
+class GroupInUse(SemelError):
+    """The group has members. A killed one counts until its session times out."""
+
+
+async def reset_group(log: KafkaLog, group: str, offsets: Mapping[Place, int]) -> None:
+    """Raises `GroupInUse`, having changed nothing, unless the group is empty."""
+    # Empty metadata is how a worker tells these offsets from the ones that it mirrored.
+    topics = by_topic((place, (offset, "")) for place, offset in offsets.items())
+
+    async def ask() -> None:
+        request = OffsetCommitRequest(group, _NO_GENERATION, _NO_MEMBER, _BROKERS_RETENTION, topics)
+        response = await log.cluster.send(await log.cluster.coordinator(GROUP, group), request)
+        for topic, rows in response.topics:
+            for _, code in rows:
+                if code in (refusals.UNKNOWN_MEMBER, refusals.ILLEGAL_GENERATION, refusals.REBALANCING):
+                    raise GroupInUse(f'the group "{group}" has members. Stop its workers first.')
+                refusals.check(code, "Read", f'group "{group}" or the topic "{topic}"')
+
+    await log.cluster.persist(ask)

@@ -1,0 +1,132 @@
+"""The engine as a Faust service. It starts before the others and stops after them."""
+
+import asyncio
+import gc
+import logging
+import time
+import uuid
+from collections.abc import Awaitable, Iterator
+from contextlib import AsyncExitStack
+from typing import Any
+
+from mode import Service
+
+from semel.core.settings import MIB
+from semel.engine.log import LogError
+from semel.engine.notifier import Notifier
+from semel.engine.partition import Host
+from semel.engine.source import Feed
+from semel.engine.worker import Worker
+from semel.kafka.connection import connect
+from semel.kafka.log import KafkaLog
+from semel.ledger.rocks import RocksStore
+from semel.ledger.store import Store
+
+logger = logging.getLogger("semel")
+
+
+class Engine(Service):
+    worker: Worker | None = None
+    notifier: Notifier | None = None
+    kafka: KafkaLog
+
+    def __init__(self, app: Any) -> None:
+        super().__init__()
+        self._app = app
+        self._exits = AsyncExitStack()
+        self._membership: tuple[int, str] | None = None
+        #: Set once there is a worker.
+        self.ready = asyncio.Event()
+        self.leaving = False
+
+    async def on_start(self) -> None:
+        app, settings = self._app, self._app.settings
+        self.kafka = await self._exits.enter_async_context(connect(settings))
+        host = Host(self.kafka, self._open_store, time.time, uuid.uuid4().hex[:12])
+        worker = Worker(host, settings, list(app.pipelines.values()), self._is_member)
+        self._exits.push_async_callback(worker.stop)
+        await worker.start(app.plain_topics)
+        if settings.notify and worker.runners:
+            self.notifier = Notifier(host, settings.notify, list(worker.runners.values()))
+            self.add_future(self.guard(self.notifier.serve()))
+        for name, pipeline in app.pipelines.items():
+            if pipeline.expect_every is not None and not settings.notify:
+                logger.warning('Pipeline "%s" has expect_every, but nobody would be told. Set `notify`.', name)
+        self.worker = worker
+        self.ready.set()
+        self.add_future(self.guard(worker.serve()))
+        # Events are freed by reference counts. Collecting at the usual pace would take a third of the time.
+        gc.freeze()
+        gc.set_threshold(100_000, 20, 100)
+        # Once glibc has freed a block this large, it keeps smaller ones, and a fetch's buffer costs no page faults.
+        bytes(16 * MIB)
+
+    async def on_shutdown(self) -> None:
+        await self._exits.aclose()
+
+    async def guard(self, work: Awaitable[None]) -> None:
+        """Faust would restart an agent that raises. What gets this far needs a person, so the worker stops."""
+        try:
+            await work
+        except Exception as error:
+            await self._app.crash(error)
+            await asyncio.Future()
+
+    async def serve(self, name: str) -> None:
+        """A pipeline's agent."""
+        assert self.worker is not None
+        source = self._app.pipelines[name].source
+        await asyncio.gather(self.worker.runners[name].serve(), *([source.serve(self.feed(name))] if source else []))
+
+    def feed(self, name: str) -> Feed:
+        assert self.worker is not None
+        runner = self.worker.runners[name]
+        return Feed(self._app.settings, runner.layout.pipeline, self.kafka, time.time, lambda: runner.leads)
+
+    async def assign(self) -> None:
+        app = self._app
+        if self.worker is None or self.leaving:
+            return
+        # Noted now: once the consumer has joined again, its membership says nothing about this assignment.
+        self._membership = app.consumer.membership
+        owned, standing_by = (
+            {name: sorted(n for topic, n in tps if topic == app.settings.seen_topic(name)) for name in app.pipelines}
+            for tps in (app.assignor.assigned_actives(), app.assignor.assigned_standbys())
+        )
+        for name, numbers in owned.items():
+            logger.info('Pipeline "%s" runs partitions %s on this worker.', name, numbers)
+        await self.worker.assign(owned, standing_by)
+
+    async def drain(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        if self.worker is not None:
+            await self.worker.drain(timeout)
+        if self.notifier is not None:
+            await self.notifier.settle(deadline - time.monotonic())
+
+    async def leave(self, timeout: float) -> None:
+        """Drain for good. A rebalance that ends meanwhile starts nothing."""
+        self.leaving = True
+        await self.drain(timeout)
+
+    async def kafka_answers(self) -> bool:
+        if self.worker is None or self.should_stop:
+            return False
+        try:
+            async with asyncio.timeout(3):
+                await self.kafka.topics([])
+        except (LogError, TimeoutError):
+            return False
+        return True
+
+    def stores(self, pipeline: str) -> Iterator[Store]:
+        for partition in self.worker.runners[pipeline].partitions.values() if self.worker else ():
+            if partition.tenure is not None:
+                yield partition.tenure.scope.ledger.store
+
+    def _open_store(self, pipeline: str, number: int) -> Store:
+        settings = self._app.settings
+        return RocksStore(settings.data_dir / "ledgers" / settings.name / pipeline / str(number))
+
+    async def _is_member(self) -> bool:
+        return self._membership is not None and await self.kafka.is_member(self._app.conf.id, *self._membership)

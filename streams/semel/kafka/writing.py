@@ -1,0 +1,168 @@
+"""Write records, plainly or in a transaction. Every send is acknowledged before anything is committed."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Iterable, Mapping
+from functools import partial
+from itertools import zip_longest
+from typing import Any, Self
+
+from aiokafka.protocol import transaction
+from aiokafka.protocol.produce import ProduceRequest
+
+from semel.core.settings import MIB
+from semel.engine.log import LogError, Outgoing, Place
+from semel.kafka.cluster import GROUP, TRANSACTION, Address, Cluster, by_topic
+from semel.kafka.records import Producer, encode, following
+from semel.kafka.refusals import NOT_ATTEMPTED, check
+
+#: The metadata of the offsets that semel commits, by which it tells them from an outside reset.
+OURS = "semel"
+#: A dead worker's open transaction hides later records from readers for this long.
+_TRANSACTION_TIMEOUT_MS = 10_000
+_BATCH = 900_000
+_REQUEST = 4 * MIB
+_CHANNELS = 8
+_ALL_REPLICAS = -1
+_TOPIC_FORBIDDEN, _GROUP_FORBIDDEN, _ID_FORBIDDEN = 29, 30, 53
+
+
+class Sender:
+    """Sends batches in order, one at a time for each partition, so that a retry cannot overtake."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        largest: Mapping[str, int],
+        id: str | None = None,
+        producer: Producer | None = None,
+    ) -> None:
+        self._cluster = cluster
+        self._largest = largest  # by topic, where it is known
+        self._id = id
+        self._producer = producer or Producer()
+        self._sequences: defaultdict[Place, int] = defaultdict(int)
+
+    def encode(self, records: Mapping[Place, Iterable[Outgoing]]) -> dict[Place, list[tuple[bytes, int]]]:
+        encoded = {}
+        for place, outgoing in records.items():
+            size = min(_BATCH, self._largest.get(place.topic, _BATCH))
+            if batches := list(encode(outgoing, size, self._producer, self._sequences[place])):
+                encoded[place] = batches
+                self._sequences[place] = following(self._sequences[place], sum(count for _, count in batches))
+        return encoded
+
+    async def send(self, encoded: dict[Place, list[tuple[bytes, int]]]) -> dict[Place, int]:
+        ends: dict[Place, int] = {}
+        for batches in zip_longest(*encoded.values()):
+            unsent = {place: batch for place, batch in zip(encoded, batches, strict=True) if batch}
+            while unsent:
+                await self._cluster.persist(partial(self._send_round, unsent, ends))
+        return ends
+
+    async def _send_round(self, unsent: dict[Place, tuple[bytes, int]], ends: dict[Place, int]) -> None:
+        leaders = await self._cluster.by_leader(unsent)
+        await together(self._send_to(address, places, unsent, ends) for address, places in leaders.items())
+
+    async def _send_to(
+        self,
+        address: Address,
+        places: list[Place],
+        unsent: dict[Place, tuple[bytes, int]],
+        ends: dict[Place, int],
+    ) -> None:
+        size = 0
+        places = [place for place in places if (size := size + len(unsent[place][0])) < _REQUEST] or places[:1]
+        request = ProduceRequest(self._id, _ALL_REPLICAS, 8000, by_topic((p, unsent[p][:1]) for p in places))
+        response = await self._cluster.send(address, request, _channel(self._id))
+        answers = [(Place(topic, n), code, at) for topic, rows in response.topics for n, code, at, *_ in rows]
+        for place, code, offset in answers:
+            if not code:
+                ends[place] = offset + unsent.pop(place)[1]
+        for place, code, _ in answers:
+            check(code, "Write", f'topic "{place.topic}"')
+
+
+class KafkaWriter:
+    def __init__(self, cluster: Cluster, largest: Mapping[str, int], id: str, producer: Producer) -> None:
+        self._cluster = cluster
+        self._id = id
+        self._who = id, *producer
+        self._sender = Sender(cluster, largest, id, producer)
+        self._usable = True
+
+    @classmethod
+    async def fence(cls, cluster: Cluster, largest: Mapping[str, int], id: str) -> Self:
+        request = transaction.InitProducerIdRequest(id, _TRANSACTION_TIMEOUT_MS)
+        response = await cluster.persist(partial(_ask, cluster, id, request))
+        return cls(cluster, largest, id, Producer(response.producer_id, response.producer_epoch))
+
+    async def commit(
+        self, records: Mapping[Place, Iterable[Outgoing]], group: str, offsets: Mapping[Place, int]
+    ) -> dict[Place, int]:
+        if not self._usable:
+            raise LogError(f'an earlier transaction of "{self._id}" did not end')
+        encoded = self._sender.encode(records)
+        if not encoded and not offsets:
+            return {}
+        self._usable = False
+        if encoded:
+            await self._cluster.persist(partial(self._add_partitions, encoded))
+        ends, _ = await together([self._sender.send(encoded), self._send_offsets(group, offsets)])
+        # Never sent twice unanswered: the first might arrive late, and commit half of the next transaction.
+        end = transaction.EndTxnRequest(*self._who, True)
+        await self._cluster.persist(partial(_ask, self._cluster, self._id, end), unless_unanswered=True)
+        self._usable = True
+        return dict(ends)
+
+    async def _add_partitions(self, places: Iterable[Place]) -> None:
+        topics = [(topic, [number for (number,) in rows]) for topic, rows in by_topic((p, ()) for p in places)]
+        address = await self._cluster.coordinator(TRANSACTION, self._id)
+        response = await self._cluster.send(
+            address, transaction.AddPartitionsToTxnRequest(*self._who, topics), _channel(self._id)
+        )
+        codes = [(code, topic) for topic, rows in response.errors for _, code in rows]
+        for code, topic in sorted(codes, key=lambda pair: pair[0] == NOT_ATTEMPTED):
+            check(code, "Write", f'transactional id "{self._id}"' if code == _ID_FORBIDDEN else f'topic "{topic}"')
+
+    async def _send_offsets(self, group: str, offsets: Mapping[Place, int]) -> None:
+        if not offsets:
+            return
+        cluster, (id, *producer) = self._cluster, self._who
+        topics = by_topic((place, (offset, OURS)) for place, offset in offsets.items())
+
+        async def send() -> None:
+            request = transaction.TxnOffsetCommitRequest(id, group, *producer, topics)
+            response = await cluster.send(await cluster.coordinator(GROUP, group), request, _channel(id))
+            for topic, rows in response.errors:
+                for _, code in rows:
+                    check(code, "Read", f'topic "{topic}"' if code == _TOPIC_FORBIDDEN else f'group "{group}"')
+
+        add = transaction.AddOffsetsToTxnRequest(*self._who, group)
+        await cluster.persist(partial(_ask, cluster, self._id, add, group))
+        await cluster.persist(send)
+
+
+def _channel(id: str | None) -> int:
+    """Writers share a few connections. Their ids end in the partition's number, so neighbours get different ones."""
+    return -1 if id is None else sum(id[-3:].encode()) % _CHANNELS
+
+
+async def _ask(cluster: Cluster, id: str, request: Any, group: str = "") -> Any:
+    response = await cluster.send(await cluster.coordinator(TRANSACTION, id), request, _channel(id))
+    if response.error_code == _GROUP_FORBIDDEN:
+        check(response.error_code, "Read", f'group "{group}"')
+    check(response.error_code, "Write", f'transactional id "{id}"')
+    return response
+
+
+async def together(works: Iterable[Awaitable[Any]]) -> list[Any]:
+    """As `asyncio.gather`, but nothing is still running when an error is raised."""
+    works = list(works)
+    if len(works) == 1:
+        return [await works[0]]
+    results = await asyncio.gather(*works, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results
