@@ -1,0 +1,1 @@
+"""Steps that have no effect of their own, and stop an event by what came before it in its lane."""

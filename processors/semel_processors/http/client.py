@@ -1,0 +1,88 @@
+"""Send one request, once, and say whether it can have arrived."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import aiohttp
+from yarl import URL
+
+from semel import Unavailable
+from semel.steps import Context
+from semel_processors.http.outcomes import Unknown
+
+_MOST_READ = 256 * 1024  # indented JSON shrinks, so this is more than a result may hold
+_IDLE = 4.0  # many servers close an idle connection after 5 s
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes  # empty if it was too large, too slow or cut off
+
+
+class Client:
+    def __init__(self, context: Context, *, reuse: bool) -> None:
+        self.timeout = context.timeout
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=context.concurrency, force_close=not reuse, keepalive_timeout=_IDLE if reuse else None
+            ),
+            # Connecting gives up before the step is cancelled, while it is still sure that nothing was sent.
+            timeout=aiohttp.ClientTimeout(connect=min(10, context.timeout / 3)),
+            headers={"User-Agent": "semel", "Accept-Encoding": "identity"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[_once],
+            # An unknown encoding or a long header would fail the reply before its status is seen.
+            auto_decompress=False,
+            max_field_size=65536,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, deadline: float
+    ) -> Reply:
+        """`deadline` is when the caller will be cancelled, on the loop's clock."""
+        request = self._session.request(method, url, headers=headers, data=body, allow_redirects=False)
+        async with request as response:
+            # The status has settled the outcome, and no trouble with the body may unsettle it.
+            with suppress(Exception):
+                return Reply(response.status, response.headers, await _read(response.content, deadline))
+            return Reply(response.status, response.headers, b"")
+
+
+async def _read(content: aiohttp.StreamReader, deadline: float) -> bytes:
+    if content.is_eof():  # most replies come whole, and need no timer
+        return body if len(body := content.read_nowait()) <= _MOST_READ else b""
+    parts = bytearray()
+    async with asyncio.timeout((deadline - asyncio.get_running_loop().time()) / 2):
+        async for chunk in content.iter_any():
+            parts += chunk
+            if len(parts) > _MOST_READ:
+                return b""
+    return bytes(parts)
+
+
+async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Replace aiohttp's errors. They quote the URL, and on some it silently sends a PUT or DELETE again."""
+    call = f"{request.method} to {request.url.host_port_subcomponent}"
+    try:
+        return await send(request)
+    except aiohttp.ConnectionTimeoutError:
+        raise Unavailable(f"{call} could not connect in time") from None
+    except aiohttp.ClientConnectorError as error:
+        raise Unavailable(f"{call} could not connect: {_cause(error)}") from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise Unknown(f"{call} got no usable reply ({type(error).__name__})") from None
+
+
+def _cause(error: aiohttp.ClientConnectorError) -> str:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return f"TLS failed ({error.os_error})"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "the host's name was not found"
+    return os.strerror(error.errno) if error.errno else "no address of the host took the connection"

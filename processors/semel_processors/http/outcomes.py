@@ -1,0 +1,81 @@
+"""What a reply says about the effect. docs/steps/http.md prints the table, and a test holds the two equal."""
+
+import re
+import time
+from collections.abc import Mapping
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Literal
+
+from semel.steps import Kind
+
+#: An outage is `unavailable` until there is reason to blame the event, and then `unknown`.
+Outcome = Literal["done", "retry", "unavailable", "outage", "reject", "unknown"]
+
+_LONGEST_WAIT = 3600.0
+_COLUMNS = ("idempotent", "keyed", "unsafe")
+_TABLE: dict[str, tuple[Outcome, Outcome, Outcome]] = {
+    "2xx": ("done", "done", "done"),
+    "307": ("reject", "reject", "reject"),
+    "308": ("reject", "reject", "reject"),
+    "3xx": ("reject", "unknown", "unknown"),  # a form handler redirects after its work
+    "401": ("unavailable", "unavailable", "unavailable"),
+    "408": ("retry", "retry", "retry"),
+    "409": ("retry", "unknown", "reject"),  # keyed: the first request is still running
+    "423": ("retry", "retry", "retry"),
+    "425": ("retry", "retry", "retry"),
+    "429": ("unavailable", "unavailable", "unavailable"),
+    "4xx": ("reject", "reject", "reject"),
+    # Proxies give all three, 503 too, for a request that they did pass on.
+    "502": ("outage", "unknown", "unknown"),
+    "503": ("outage", "unknown", "unknown"),
+    "504": ("outage", "unknown", "unknown"),
+}
+
+
+class Unknown(Exception):
+    """The request may have had its effect. If it is sent again, then no sooner than `after` seconds."""
+
+    def __init__(self, message: str, *, after: float | None = None) -> None:
+        super().__init__(message)
+        self.after = after
+
+
+def outcome(kind: Kind, status: int, headers: Mapping[str, str]) -> Outcome:
+    # With a time to come back, these two are deliberate refusals.
+    if status in (403, 503) and retry_after(headers) is not None:
+        return "retry" if status == 403 else "unavailable"
+    row = _TABLE.get(str(status)) or _TABLE.get(f"{status // 100}xx")
+    return row[_COLUMNS.index(kind)] if row else "unknown"
+
+
+def stripe_outcome(status: int, headers: Mapping[str, str]) -> Outcome:
+    """Stripe stores a 5xx under the key and may still finish its work, whatever it advises."""
+    usual = "unknown" if status >= 500 else outcome("keyed", status, headers)
+    advice = headers.get("Stripe-Should-Retry")
+    if advice == "true" and usual in ("reject", "unavailable"):
+        return "retry"  # such as a lock on one object, which is no reason to pause the step
+    if advice == "false" and usual == "retry":
+        return "reject"
+    return usual
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that `Retry-After` asks for, given as a number or as a date."""
+    text = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+        wait = float(text)
+    elif (until := _instant(text)) is not None:
+        # By the receiver's own clock where it tells it, since ours may differ.
+        wait = until - (_instant(headers.get("Date", "")) or time.time())
+    else:
+        return None
+    return min(max(wait, 0.0), _LONGEST_WAIT)
+
+
+def _instant(text: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,1 @@
+"""The steps that write to SQLite and PostgreSQL."""

@@ -1,0 +1,124 @@
+"""Connections to a PostgreSQL server. This is the one module that imports psycopg."""
+
+import os
+import socket
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.sql import quote as literal
+
+from semel import ConfigError
+from semel.steps import Context
+from semel_processors.sql.database import Connection, Database
+
+_MOST_CONNECTIONS = 8  # a server allows 100 by default, for all steps of all workers
+_STALLED_MS = 10_000  # how long a frozen worker's transaction may keep the next owner waiting
+_SCHEMA_LOCK = int.from_bytes(b"semel")
+_DEFAULTS = {
+    "application_name": "semel",
+    "connect_timeout": 5,
+    "keepalives_idle": 30,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 15_000,
+}
+# The SQLSTATE classes that are about the connection, the server or the schema. Any other, such as a code of a
+# trigger's own, is about the data.
+_OUTAGES = (
+    "08",
+    "0A",
+    "25",
+    "26",
+    "28",
+    "3D",
+    "3F",
+    "40",
+    "42",
+    "53",
+    "55",
+    "57",
+    "58",
+    "72",
+    "F0",
+    "HV",
+    "XX",
+)
+
+
+class Postgres(Database):
+    """A few connections. They keep no session state, so a pooler may stand between."""
+
+    error = psycopg.Error
+
+    def __init__(self, url: str, context: Context) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except psycopg.Error:
+            # The driver's message may quote the password.
+            raise ConfigError(
+                'url: PostgreSQL cannot read it. Check the names after "?", and write "%" as %25.'
+            ) from None
+        self._settings: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
+        place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
+        self.name = f"postgresql://{place}/{given.get('dbname', '')}"
+        super().__init__(context, threads=min(context.concurrency, _MOST_CONNECTIONS))
+
+    def _connect(self) -> Connection:
+        # A raw cursor takes $1 for a parameter, and leaves "%" alone.
+        return psycopg.connect(
+            autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **self._settings
+        )
+
+    def _begin(self, connection: Connection, owner: str, epoch: int) -> int:
+        cursor = connection.execute(
+            f"""{self._start()};
+            SELECT set_config('synchronous_commit', 'on', true)
+                WHERE current_setting('synchronous_commit') = 'off';
+            INSERT INTO {self._owners} AS o VALUES ({literal(owner, connection)}, {epoch:d})
+                ON CONFLICT (name) DO UPDATE SET epoch = greatest(o.epoch, excluded.epoch) RETURNING epoch"""
+        )
+        while cursor.nextset():
+            pass
+        return int(cursor.fetchone()[0])
+
+    def _start(self) -> str:
+        return f"""BEGIN ISOLATION LEVEL READ COMMITTED;
+            SET LOCAL statement_timeout = {min(self._timeout * 1000 + 1, 2**31 - 1):.0f};
+            SET LOCAL idle_in_transaction_session_timeout = {_STALLED_MS}"""
+
+    def _lock_schema(self, connection: Connection) -> None:
+        connection.execute(f"{self._start()}; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+
+    def _exists(self, connection: Connection, table: str) -> bool:
+        # Reading pg_class takes a lock, and with it this session learns of tables made while it waited.
+        rights = connection.execute(
+            """SELECT bool_and(has_table_privilege(oid, privilege)) FROM pg_class,
+            unnest('{select,insert,update}'::text[]) AS privilege WHERE oid = to_regclass($1)""",
+            (table,),
+        ).fetchone()[0]
+        if rights is False:
+            raise ConfigError(
+                f"semel's user may not write to {table}. "
+                f'Run: GRANT SELECT, INSERT, UPDATE, DELETE ON {table} TO "{connection.info.user}";'
+            )
+        return rights is not None
+
+    def _interrupt(self, connection: Connection) -> None:
+        with socket.socket(fileno=os.dup(connection.fileno())) as line:
+            line.shutdown(socket.SHUT_RDWR)
+
+    def _is_lost(self, connection: Connection) -> bool:
+        return bool(connection.closed)
+
+    def _is_events_fault(self, error: psycopg.Error) -> bool:
+        if error.sqlstate is None:
+            return isinstance(error, psycopg.DataError)
+        # Two errors about a value share the schema's class: a row that a security policy refuses, and bad
+        # syntax in a value such as a tsvector.
+        if error.diag.source_function == "ExecWithCheckOptions" or error.sqlstate == "42601":
+            return True
+        return not error.sqlstate.startswith(_OUTAGES)
+
+    def _message(self, error: psycopg.Error) -> str:
+        # Only the first line: the detail and the context quote whole rows.
+        return error.diag.message_primary or str(error).partition("\n")[0]

@@ -1,0 +1,112 @@
+"""Connections to a SQLite file."""
+
+import sqlite3
+import time
+from pathlib import Path
+
+from semel import ConfigError, SemelError
+from semel.steps import Context
+from semel_processors.sql.database import Connection, Database
+
+_BUSY_SECONDS = 5.0
+_BAD_DATA = (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_TOOBIG)
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+# SQLITE_ERROR is both a function's complaint about a value and a table that has gone or changed.
+_SCHEMA_CHANGED = ("no such ", "has no column", "values were supplied", "ON CONFLICT clause", "key mismatch")
+
+
+class _Connection(sqlite3.Connection):
+    inode: int | None
+
+
+class Sqlite(Database):
+    """One connection in one thread, because SQLite has one writer at a time."""
+
+    error = sqlite3.Error
+
+    def __init__(self, path: str, context: Context) -> None:
+        self._path = Path(path).absolute()
+        self.name = str(self._path)
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise SemelError(f"this Python has SQLite {sqlite3.sqlite_version}. Install 3.35 or later.")
+        if not self._path.is_file():
+            raise ConfigError(f"url: there is no file {self._path}. Create it with its tables, or correct the path.")
+        super().__init__(context, threads=1)
+
+    def _connect(self) -> Connection:
+        patience = min(_BUSY_SECONDS, self._timeout / 2)
+        inode = self._inode()
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=patience,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
+        )
+        connection.inode = inode
+        try:
+            _use_wal(connection, patience)
+            for setting in ("synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY", "cache_size=-16384"):
+                connection.execute(f"PRAGMA {setting}")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def _inode(self) -> int | None:
+        try:
+            return self._path.stat().st_ino
+        except OSError:
+            return None
+
+    def _begin(self, connection: Connection, owner: str, epoch: int) -> int:
+        if connection.inode != self._inode():
+            # SQLite would go on writing to a file that nobody can open.
+            connection.inode = None
+            connection.close()
+            raise sqlite3.OperationalError("the file was removed or replaced")
+        connection.execute("BEGIN IMMEDIATE")
+        [(highest,)] = connection.execute(
+            f"INSERT INTO {self._owners} VALUES (?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET epoch = max(epoch, excluded.epoch) RETURNING epoch",
+            (owner, epoch),
+        )
+        return int(highest)
+
+    def _lock_schema(self, connection: Connection) -> None:
+        connection.execute("BEGIN IMMEDIATE")
+
+    def _exists(self, connection: Connection, table: str) -> bool:
+        return bool(connection.execute(f"PRAGMA table_info({table})").fetchall())
+
+    def _interrupt(self, connection: Connection) -> None:
+        connection.interrupt()
+
+    def _is_lost(self, connection: Connection) -> bool:
+        return connection.inode is None
+
+    def _is_events_fault(self, error: sqlite3.Error) -> bool:
+        if _code(error) == sqlite3.SQLITE_ERROR:
+            return not any(sign in str(error) for sign in _SCHEMA_CHANGED)
+        return _code(error) in _BAD_DATA
+
+    def _message(self, error: sqlite3.Error) -> str:
+        return str(error)
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _use_wal(connection: sqlite3.Connection, patience: float) -> None:
+    # When two workers switch a file at once, one is refused without the busy timeout's wait.
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL").fetchall()
+            return
+        except sqlite3.Error as error:
+            if _code(error) not in _BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

@@ -1,0 +1,116 @@
+"""Run any SQL once for each event."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from semel import ConfigError, Event, Reject
+from semel.steps import BatchStep, Context, Expression, Spec, checked, row
+from semel_processors.sql import values
+from semel_processors.sql.database import Connection, Database
+from semel_processors.sql.inbox import Inbox
+from semel_processors.sql.placeholders import Statement, parse
+from semel_processors.sql.url import Url
+
+
+class Sql(BatchStep):
+    """Statements that need not be idempotent: an inbox row in their transaction keeps them from repeating."""
+
+    _database: Database | None = None
+    _inbox: Inbox
+
+    @checked
+    def __init__(
+        self, url: str, *, statement: str | Sequence[str], parameters: Mapping[str, Spec] | None = None
+    ) -> None:
+        self._url = Url(url)
+        self._texts = [statement] if isinstance(statement, str) else list(statement) or [""]
+        self._statements = [parse(text, sqlite=self._url.is_sqlite) for text in self._texts]
+        parameters = parameters or {}
+        used = {name for each in self._statements for name in each.names}
+        if missing := sorted(used - parameters.keys()):
+            raise ConfigError(f'parameters: the statement uses :{missing[0]}. Add "{missing[0]}" here.')
+        if unused := sorted(parameters.keys() - used):
+            raise ConfigError(f"parameters: no statement uses :{unused[0]}. Use it, or remove it.")
+        self._names = list(parameters)
+        self._row = row([Expression(spec, f"parameters.{name}") for name, spec in parameters.items()])
+
+    async def open(self, context: Context) -> None:
+        database = self._url.database(context)
+
+        def check(connection: Connection) -> Inbox:
+            for number, statement in enumerate(self._statements, 1):
+                if problem := self._problem(database, connection, statement):
+                    which = f"statement {number}" if len(self._statements) > 1 else "statement"
+                    raise ConfigError(f"{which}: {database.name} refuses it: {problem}.")
+            database.keep_owners(connection)
+            return Inbox(database, connection, context, sqlite=self._url.is_sqlite)
+
+        self._inbox = await database.open(check)
+        self._database = database
+
+    async def close(self) -> None:
+        database, self._database = self._database, None
+        if database:
+            await database.close()
+
+    async def run_batch(self, events: Sequence[Event]) -> None:
+        assert self._database, "the step is not open"
+        if not events:
+            return
+        bound: dict[str, dict[str, Any]] = {}
+        for event, parameters in zip(events, self._parameters(events), strict=True):
+            bound.setdefault(event.idempotency_key, parameters)
+        try:
+            await self._database.transact(events[0].owner, lambda connection: self._apply(connection, bound))
+        except BaseException as error:
+            if not isinstance(error, Reject):
+                self._inbox.interrupted()
+            raise
+
+    def preview(self, event: Event) -> str:
+        sql = " ".join("; ".join(self._texts).split())
+        return f"would run {sql}" + (f" with {values.shown(self._names, self._row(event))}" if self._names else "")
+
+    def _parameters(self, events: Sequence[Event]) -> list[dict[str, Any]]:
+        # PostgreSQL is sent text of no type, which it reads as whatever the statement needs there.
+        fit = values.scalar if self._url.is_sqlite else values.text
+        columns = [
+            values.fitted(name, fit, column, set(map(type, column)))
+            for name, column in zip(self._names, zip(*map(self._row, events), strict=True), strict=True)
+        ]
+        rows = zip(*columns, strict=True) if columns else [()] * len(events)
+        return [dict(zip(self._names, each, strict=True)) for each in rows]
+
+    def _apply(self, connection: Connection, bound: Mapping[str, Mapping[str, Any]]) -> None:
+        new = self._inbox.admit(connection, list(bound))
+        calls = [
+            (statement.sql, [parameters[name] for name in statement.names])
+            for key, parameters in bound.items()
+            if key in new
+            for statement in self._statements
+        ]
+        if self._url.is_sqlite:
+            for sql, arguments in calls:
+                connection.execute(sql, arguments).fetchall()
+            return
+        # A pipeline sends them all without waiting for each answer.
+        with connection.pipeline() if len(self._statements) > 1 else nullcontext():
+            for sql, same in groupby(calls, itemgetter(0)):
+                connection.cursor().executemany(sql, [arguments for _, arguments in same])
+
+    def _problem(self, database: Database, connection: Connection, statement: Statement) -> str | None:
+        """Have the database compile a statement without running it."""
+        if self._url.is_sqlite:
+            try:
+                connection.execute(f"EXPLAIN {statement.sql}", [None] * len(statement.names)).fetchall()
+            except database.error as error:
+                return database.reason(error)
+            return None
+        result = connection.pgconn.prepare(b"", statement.sql.encode())
+        problem = (result.error_field(ord("M")) or b"").decode()
+        if result.error_field(ord("C")) in (b"42P18", b"42725"):  # a type cannot be inferred
+            problem += ". Give the placeholder a type, as in :amount::numeric"
+        return problem

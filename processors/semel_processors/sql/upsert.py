@@ -1,0 +1,124 @@
+"""Keep a table's rows equal to the latest events."""
+
+from collections.abc import Mapping, Sequence
+from types import NoneType
+from typing import Any
+
+from semel import ConfigError, Event, Reject
+from semel.steps import BulkStep, Context, Expression, Owner, Spec, checked, row
+from semel.steps import columns as columns_of
+from semel_processors.sql.database import Database
+from semel_processors.sql.debezium import PLACEHOLDERS, is_placeholder
+from semel_processors.sql.postgres_table import PostgresTable
+from semel_processors.sql.sqlite_table import SqliteTable
+from semel_processors.sql.table import DELETE, KEEP, UPSERT, Table, Target
+from semel_processors.sql.url import Url
+from semel_processors.sql.values import fitted, shown
+
+_SCALARS = {str, int, float, bool, NoneType}
+#: The values, column by column, and each event's action unless all are upserts.
+_Changes = tuple[list[Sequence[Any]], list[str] | None]
+
+
+class SqlUpsert(BulkStep):
+    """Insert, update or delete the row that an event names, in SQLite or PostgreSQL."""
+
+    _database: Database | None = None
+    _table: Table
+
+    @checked
+    def __init__(
+        self,
+        url: str,
+        *,
+        table: str,
+        primary_key: str | Sequence[str],
+        columns: Mapping[str, Spec],
+        version: str | None = None,
+        delete_when: Spec | None = None,
+    ) -> None:
+        self._url = Url(url)
+        key = [primary_key] if isinstance(primary_key, str) else list(dict.fromkeys(primary_key))
+        if not key:
+            raise ConfigError("primary_key is empty. Name the columns that identify a row.")
+        if version in key:
+            raise ConfigError(f'version: "{version}" is part of primary_key. Name a column that rises instead.')
+        identity = key if version is None else [*key, version]
+        for name in identity:
+            if name not in columns:
+                option = "primary_key" if name in key else "version"
+                raise ConfigError(f'{option}: "{name}" is not in columns. Add it there, with its expression.')
+        names = list(dict.fromkeys([*identity, *columns]))
+        expressions = [Expression(columns[name], f"columns.{name}") for name in names]
+
+        self._target = Target(table, key, version, names, deletes=delete_when is not None)
+        self._delete_when = None if delete_when is None else Expression(delete_when, "delete_when")
+        self._row = row(expressions)
+        self._columns = columns_of(expressions)
+        self._identity = row(expressions[: len(identity)])
+        self._required = len(identity)
+        self.overwrites = None if version else expressions[: len(key)]
+
+    async def open(self, context: Context) -> None:
+        database = self._url.database(context)
+        kind = SqliteTable if self._url.is_sqlite else PostgresTable
+        self._table = await database.open(lambda connection: kind(database, connection, self._target))
+        self._database = database
+
+    async def close(self) -> None:
+        database, self._database = self._database, None
+        if database:
+            await database.close()
+
+    async def write(self, owner: Owner, prepared: Sequence[_Changes]) -> None:
+        assert self._database, "the step is not open"
+        columns: list[list[Any]] = [[] for _ in self._target.columns]
+        for part, _ in prepared:
+            for column, values in zip(columns, part, strict=True):
+                column += values
+        actions = None
+        if any(some for _, some in prepared):
+            actions = [action for part, some in prepared for action in some or [UPSERT] * len(part[0])]
+        await self._database.transact(owner, self._table.write(columns, actions))
+
+    def preview(self, event: Event) -> str:
+        names = self._target.columns
+        if self._delete_when and self._delete_when.holds(event):
+            return f"would delete from {self._target.table}: {shown(names, self._identity(event))}"
+        return f"would upsert into {self._target.table}: {shown(names, self._row(event))}"
+
+    def prepare(self, events: Sequence[Event]) -> _Changes:
+        found, actions = self._evaluate(events)
+        names = self._target.columns
+        columns = []
+        kept: dict[int, list[str]] = {}
+        column: Sequence[Any]
+        for index, column in enumerate(found):
+            name, types = names[index], set(map(type, column))
+            if not types <= _SCALARS or (str in types and not PLACEHOLDERS.isdisjoint(column)):
+                column = list(column)
+                for position, value in enumerate(column):
+                    if is_placeholder(value):
+                        kept.setdefault(position, ["-"] * len(names))[index] = KEEP
+                        column[position] = None
+                types = set(map(type, column))
+            if index < self._required and NoneType in types:
+                role = "the version" if name == self._target.version else "part of the primary key"
+                raise Reject(f'the event has no value for "{name}", which is {role}.')
+            columns.append(fitted(name, self._table.columns[index].fit, column, types))
+        if kept:
+            actions = actions or [UPSERT] * len(events)
+            for position, marks in kept.items():
+                actions[position] = "".join(marks)
+        return columns, actions
+
+    def _evaluate(self, events: Sequence[Event]) -> _Changes:
+        deletes = list(map(self._delete_when.holds, events)) if self._delete_when else []
+        if not any(deletes):
+            return self._columns(events), None
+        blanks = (None,) * (len(self._target.columns) - self._required)
+        rows = [
+            self._identity(event) + blanks if delete else self._row(event)
+            for event, delete in zip(events, deletes, strict=True)
+        ]
+        return list(zip(*rows, strict=True)), [DELETE if delete else UPSERT for delete in deletes]

@@ -1,0 +1,138 @@
+"""Turn an event's values into what a column can hold unchanged, or refuse them.
+
+Each function takes a value that is not null, and raises `Unfit`. No message quotes the value.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+from semel import Reject
+from semel.steps import dumps
+
+Fit = Callable[[Any], Any]
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
+_INT64 = range(-(2**63), 2**63)
+_EXACT = 2**53  # up to here, a float holds every integer
+
+
+class Unfit(Exception):
+    """What is wrong with a value."""
+
+
+def fitted(name: str, fit: Fit, values: Sequence[Any], types: set[type]) -> Sequence[Any]:
+    """A column's values, of the given types, as `fit` makes them."""
+    try:
+        if _fit_already(fit, values, types):
+            return values
+        return [None if value is None else fit(value) for value in values]
+    except Unfit as error:
+        raise Reject(f'the value for "{name}" {error}.') from None
+
+
+def _fit_already(fit: Fit, values: Sequence[Any], types: set[type]) -> bool:
+    """Check the usual columns whole, which is many times faster than value by value."""
+    if NoneType in types:
+        values, types = [value for value in values if value is not None], types - {NoneType}
+    if types == {str} and fit in (text, scalar, json_value):
+        text("".join(values))
+        return True
+    if types == {bool} and fit in (scalar, loose, json_value):
+        return True
+    if types == {int} and fit in (integer, real, numeric, scalar, loose, json_value):
+        return bool(min(values) >= -_EXACT and max(values) <= _EXACT)
+    if types <= {int, float} and fit in (real, numeric, scalar, loose, json_value):
+        return max(map(abs, values), default=0) <= _EXACT and math.isfinite(sum(values))
+    return False
+
+
+def text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    if not isinstance(value, str):
+        return json_text(value)
+    if "\0" in value:
+        raise Unfit("has a NUL character, which SQL text cannot hold")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise Unfit("has half of a surrogate pair, which is not Unicode text") from None
+    return value
+
+
+def json_text(value: Any) -> str:
+    return dumps(text(value) if isinstance(value, str) else value).decode()
+
+
+def json_value(value: Any) -> Any:
+    """For a server that converts and checks the value itself."""
+    text(value)
+    return value
+
+
+def integer(value: Any) -> int:
+    """7, 7.0 and "7" are one integer, as they are one key."""
+    if isinstance(value, float) and abs(value) > _EXACT:
+        raise Unfit("is too large to be an exact integer")
+    if isinstance(value, str):
+        whole = bool(_WHOLE.fullmatch(value))
+    else:
+        whole = isinstance(value, int | float) and value % 1 == 0
+    if not whole:
+        raise Unfit("is not an integer")
+    if int(value) not in _INT64:
+        raise Unfit("is too large for a 64-bit integer")
+    return int(value)
+
+
+def real(value: Any) -> float:
+    digits = _decimal(value)
+    number = float(digits)
+    if Decimal(repr(number)) != digits:
+        raise Unfit("has more digits than the column keeps. Store it in a text column")
+    return number
+
+
+def numeric(value: Any) -> int | float:
+    """SQLite's NUMERIC: a 64-bit integer or else a float."""
+    digits = _decimal(value)
+    return int(digits) if digits.copy_abs() < 2**63 and digits == digits.to_integral() else real(value)
+
+
+def scalar(value: Any) -> Any:
+    """For SQLite where nothing is converted: a column with no type, or a parameter."""
+    if isinstance(value, int):
+        return integer(value)
+    if isinstance(value, float):
+        return real(value)
+    return value if isinstance(value, bytes) else text(value)
+
+
+def loose(value: Any) -> Any:
+    """For SQLite's other types, such as DATETIME or UUID, which make a number of text that looks like one."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value) and str(numeric(value)) != value:
+        raise Unfit("is text that SQLite would change into a number. Declare the column as TEXT")
+    return scalar(value)
+
+
+def _decimal(value: Any) -> Decimal:
+    if isinstance(value, int):
+        return Decimal(value)
+    if isinstance(value, float | str) and _NUMBER.fullmatch(str(value)):
+        try:
+            return Decimal(str(value))
+        except ArithmeticError:
+            pass
+    raise Unfit("is not a number")
+
+
+def shown(names: Sequence[str], values: Sequence[Any]) -> str:
+    """Names and their values on one line, for a preview."""
+    texts = (dumps(value).decode() for value in values)
+    cut = (text if len(text) <= 60 else f"{text[:60]}…" for text in texts)
+    return ", ".join(f"{name} = {text}" for name, text in zip(names, cut, strict=False))

@@ -1,0 +1,57 @@
+"""Text with `{expression}` holes."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from semel import ConfigError, Event, Reject
+from semel.steps import Expression
+
+_TOKEN = re.compile(r"""\{\{|\}\}|\{((?:'[^']*'|"[^"]*"|`[^`]*`|[^{}'"`])+)\}|[{}]|[^{}]+""")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Template:
+    """`literals` has one item more than `holes`, and the two alternate. `{{` and `}}` are plain braces."""
+
+    def __init__(self, text: str, option: str) -> None:
+        self.option = option
+        self.literals = [""]
+        self.holes: list[Expression] = []
+        for token in _TOKEN.finditer(text):
+            if token[1]:
+                self.holes.append(Expression(token[1].strip(), option))
+                self.literals.append("")
+            elif token[0] in ("{", "}"):
+                # The text is left out, because it may be a secret.
+                raise ConfigError(
+                    f'{option}: the "{token[0]}" at character {token.start() + 1} is not part of a hole. '
+                    f'Write a hole as "{{order.id}}", and a plain brace as "{token[0] * 2}".'
+                )
+            else:
+                self.literals[-1] += token[0][0] if token[0] in ("{{", "}}") else token[0]
+
+    def values(self, event: Event) -> list[str]:
+        """What the event puts in each hole."""
+        return [as_text(hole.evaluate(event), f"{self.option}: {{{hole.text}}}") for hole in self.holes]
+
+    def render(self, event: Event, escape: Callable[[str], str] = str) -> str:
+        filled = zip(self.values(event), self.literals[1:], strict=True)
+        return self.literals[0] + "".join(escape(value) + literal for value, literal in filled)
+
+
+def as_text(value: Any, what: str) -> str:
+    """One value as text. As in a key, `7`, `7.0` and `"7"` are the same."""
+    if value is None:
+        raise Reject(f"{what} is missing or null in this event.")
+    if isinstance(value, dict | list | tuple):
+        raise Reject(f"{what} is a list or an object in this event. It should be text or a number.")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return format(Decimal(repr(value)), "f").removesuffix(".0")
+    text = str(value)
+    if _SURROGATE.search(text):
+        raise Reject(f"{what} holds half of a Unicode character, which cannot be sent.")
+    return text

@@ -1,0 +1,40 @@
+import pytest
+
+from semel import ConfigError, Reject
+from semel_processors import Emit
+from tests.steps.calling import event
+
+
+async def published(step, value, **more):
+    records = []
+
+    async def publish(topic, value, *, key, headers):
+        records.append((topic, key, value, headers))
+
+    await step.run(event(value, publish=publish, **more))
+    return records
+
+
+async def test_by_default_the_event_is_published_under_its_lane():
+    step = Emit("paid")
+    assert (step.kind, step.topics) == ("idempotent", ("paid",))
+    assert await published(step, {"id": 1}, lane=("o-1",)) == [("paid", b"o-1", b'{"id":1}', [])]
+    assert await published(step, [], lane=("a", "b")) == [("paid", b'["a","b"]', b"[]", [])]
+
+
+async def test_body_key_and_headers_come_from_the_event():
+    step = Emit("paid", body={"order": "id"}, key="id", headers={"kind": "order-{id}"})
+    assert await published(step, {"id": 7}) == [("paid", b"7", b'{"order":7}', [("kind", b"order-7")])]
+    assert step.preview(event({"id": 7})) == "would publish 11 bytes to paid with the key '7'"
+
+
+@pytest.mark.parametrize("option", ["key", "body"])
+async def test_a_missing_value_is_rejected(option):
+    with pytest.raises(Reject, match=f"{option}.* is missing"):
+        await published(Emit("paid", **{option: "gone"}), {"id": 1})
+
+
+@pytest.mark.parametrize("topic", ["", "..", "a b", "orders-{region}", "x" * 250])
+def test_a_name_that_kafka_refuses_is_refused_at_load(topic):
+    with pytest.raises(ConfigError, match="is not a topic's name"):
+        Emit(topic)
