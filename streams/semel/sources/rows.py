@@ -1,0 +1,44 @@
+"""A query's rows as JSON objects, with nothing rounded."""
+
+import math
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from semel.core.errors import SemelError
+from semel.core.json import dumps
+
+_MOST_BYTES = 32 << 20
+
+
+class Query(Protocol):
+    """One poll, on a connection of its own."""
+
+    def run(self) -> tuple[list[bytes], bool]:
+        """Blocks. Returns as `encoded` does."""
+
+    def interrupt(self) -> None:
+        """Make `run` give up. Does not block."""
+
+
+def encoded(columns: Sequence[str], rows: Iterable[Sequence[Any]], limit: int) -> tuple[list[bytes], bool]:
+    """The first rows, and whether more were left."""
+    for name in columns:
+        if columns.count(name) > 1:
+            raise SemelError(f'the query has two columns called "{name}". Rename one with AS')
+    values: list[bytes] = []
+    size = 0
+    for row in rows:
+        if len(values) == limit or size > _MOST_BYTES:
+            return values, True
+        values.append(dumps(dict(zip(columns, map(_plain, row), strict=True))))
+        size += len(values[-1])
+    return values, False
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return list(map(_plain, value)) if isinstance(value, list) else value

@@ -1,0 +1,98 @@
+"""Publish the rows of a query, again and again. A later step marks a row done, so that the query leaves it out."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import unquote
+
+from semel.core.durations import Duration, seconds, spoken
+from semel.core.errors import ConfigError, SemelError
+from semel.core.options import checked
+from semel.core.secrets import secret
+from semel.core.settings import check_at_least
+from semel.engine.pipeline import Pipeline
+from semel.engine.source import Feed, Source
+from semel.sources.polling import Repeater, Round, patience, warn, while_leading
+from semel.sources.publisher import check_reads
+from semel.sources.rows import Query
+from semel.sources.sqlite import SqliteQuery
+
+_SQLITE = re.compile(r"sqlite:///(?!:memory:$)(.+)")
+_POSTGRES = re.compile(r"postgres(?:ql)?://(?:[^:@/]*(?::(?P<password>[^@/]*))?@)?(?P<place>[^?]*)(?P<query>.*)")
+
+
+class SqlPoll(Source):
+    """Each poll publishes up to `limit` rows, as objects by their columns' names."""
+
+    @checked
+    def __init__(
+        self, url: str, *, query: str, every: Duration, limit: int = 10_000, timeout: Duration | None = None
+    ) -> None:
+        check_at_least(1, limit=limit)
+        if not query.strip():
+            raise ConfigError("query: it is empty. Write a SELECT.")
+        self._every = seconds(every, "every")
+        self._timeout = patience(self._every, timeout)
+        self._query = partial(_database(url), query, limit, self._timeout)
+
+    def fit(self, pipeline: Pipeline) -> None:
+        check_reads(pipeline)
+        if pipeline.remember is not None and pipeline.remember < 2 * self._every:
+            raise ConfigError(
+                "a row's key could be forgotten between two polls, and the row would run again. "
+                f"Raise remember to {spoken(2 * self._every)} or more, or poll more often."
+            )
+
+    async def serve(self, feed: Feed) -> None:
+        await while_leading(feed, partial(self._begin, feed), self._every)
+
+    def _begin(self, feed: Feed) -> Round:
+        repeater, time, said = Repeater(feed), asyncio.get_running_loop().time, False
+
+        async def poll() -> float:
+            nonlocal said
+            began = time()
+            rows, more = await self._rows()
+            if feed.leads():
+                await repeater.send(rows)
+            if more and not said:
+                said = True
+                warn(
+                    feed.pipeline.name, f"a poll took the first {len(rows):,} rows. The rest wait until those are done."
+                )
+            return began + self._every - time()
+
+        return poll
+
+    async def _rows(self) -> tuple[list[bytes], bool]:
+        query = self._query()
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await asyncio.to_thread(query.run)
+        except TimeoutError:
+            raise SemelError(f"the query did not end within the timeout of {self._timeout:g}s") from None
+        finally:
+            query.interrupt()
+
+
+def _database(url: str) -> Callable[[str, int, float], Query]:
+    if file := _SQLITE.fullmatch(url):
+        return partial(SqliteQuery, file[1])
+    if not (parts := _POSTGRES.match(url)):
+        raise ConfigError(
+            "url: write sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database."
+        )
+    if "@" in parts["place"]:  # the driver would take a piece of the password for the host, and print it
+        raise ConfigError('url: in a user name or password, write "@" as %40 and "/" as %2F.')
+    for password in (parts["password"] or "", *re.findall(r"password=([^&]*)", parts["query"])):
+        secret(password)
+        secret(unquote(password))
+    try:
+        from semel.sources import postgres
+    except ImportError as error:
+        raise ConfigError(
+            f"PostgreSQL needs the postgres extra ({error}). Run: pip install 'semel[postgres]'"
+        ) from None
+    postgres.settings_of(url)
+    return partial(postgres.PostgresQuery, url)

@@ -1,0 +1,173 @@
+"""Take events over HTTP. A 200 means that Kafka has the event."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+from urllib.parse import unquote_to_bytes
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from semel.core import secrets
+from semel.core.durations import Duration, seconds
+from semel.core.errors import ConfigError, Invalid, SemelError
+from semel.core.event import Headers
+from semel.core.json import loads
+from semel.core.options import checked
+from semel.engine.log import LogError
+from semel.engine.pipeline import Pipeline
+from semel.engine.source import Feed, Source
+from semel.sources import forms, signatures
+from semel.sources.polling import Outage, warn
+from semel.sources.publisher import Publisher, TooLarge, check_reads
+
+#: Shopify hangs up after 5 seconds, and others after 10 or more.
+_KAFKA_TIME = 4.0
+_BODY_TIME = 30.0
+_MOST_HEADERS = 64 << 10
+_PRIVATE = re.compile(
+    r"auth(?!ors?\b)|cookie|signature|hmac|token|secret|passw|credential|session|jwt|assertion|oidc|cert\b|\bsig\b"
+    r"|(?<!idempotency-)key$",
+    re.IGNORECASE,
+)
+
+
+class Webhook(Source):
+    """While a secret is being replaced, `secret` may list the old and the new."""
+
+    @checked
+    def __init__(
+        self,
+        path: str,
+        *,
+        signature: Literal["standard", "github", "stripe", "shopify", "token", "none"],
+        secret: str | list[str] | None = None,
+        tolerance: Duration | None = None,
+        token_header: str | None = None,
+    ) -> None:
+        if not re.fullmatch(r"/[A-Za-z0-9._~/-]*", path) or re.search(r"//|/\.\.?(/|$)", path):
+            raise ConfigError('path: write one such as "/hooks/orders", of letters, digits and the marks . _ ~ - /')
+        given = [each for each in ([secret] if isinstance(secret, str) else secret or []) if each.strip()]
+        if signature == "none" and secret is not None:
+            raise ConfigError('secret: with signature = "none" nothing is checked. Remove it, or name a signature.')
+        if signature != "none" and not given:
+            raise ConfigError("secret is missing or empty. Set it to the one that the sender has.")
+        if tolerance is not None and signature not in ("standard", "stripe"):
+            raise ConfigError('tolerance: only "standard" and "stripe" signatures carry a time. Remove it.')
+        if token_header is not None and signature != "token":
+            raise ConfigError('token_header: it is for signature = "token". Remove it.')
+        self.path = path
+        self._scheme = signature
+        self._secrets = [secrets.secret(each).encode() for each in given]
+        self._keys = [signatures.key_of(signature, each) for each in given]
+        self._tolerance = 300.0 if tolerance is None else seconds(tolerance, "tolerance")
+        self._token_header = token_header or "X-Webhook-Token"
+
+    def fit(self, pipeline: Pipeline) -> None:
+        check_reads(pipeline, json=False)
+        for part in [*pipeline.key, *pipeline.order_by, *pipeline.compare, *filter(None, [pipeline.when])]:
+            for name in re.findall(r"header\(\s*'([^']*)'", part.text):
+                if self._is_private(name):
+                    raise ConfigError(f"the header {name} may hold a credential, so it is not kept. Use another.")
+
+    def routes(self, feed: Feed) -> Sequence[web.RouteDef]:
+        assert self.path is not None
+        publisher = Publisher(feed.settings, feed.pipeline, feed.log)
+        return [web.post(self.path, partial(self._answer, feed, publisher, Outage(feed), set()))]
+
+    async def _answer(
+        self, feed: Feed, publisher: Publisher, outage: Outage, said: set[str], request: web.Request
+    ) -> web.Response:
+        try:
+            body = await _body(request, feed.settings.max_event_size)
+            self._authenticate(request, body, feed.now())
+            await self._publish(feed, publisher, request, body)
+        except signatures.Refused as error:
+            status, cause = 401, str(error)
+        except TooLarge as error:
+            status, cause = 413, str(error)
+        except Invalid as error:
+            return _error(422, str(error))
+        except SemelError as error:
+            outage.report(error)
+            return _error(503, "Kafka has not acknowledged the event. Send it again.", {"Retry-After": "5"})
+        else:
+            outage.over()
+            return web.json_response({"accepted": True})
+        # Few people read a sender's log, and strangers must not fill ours. So each cause is said once.
+        if (kind := re.sub(r"[\d,]+", "", cause)) not in said:
+            said.add(kind)
+            warn(feed.pipeline.name, f"a request was refused with {status}: {cause}")
+        return _error(status, cause)
+
+    def _authenticate(self, request: web.Request, body: bytes, now: float) -> None:
+        if self._scheme == "token":
+            kind, _, bearer = request.headers.get("Authorization", "").partition(" ")
+            offered = [request.headers.get(self._token_header, ""), request.query.get("token", "")]
+            if not signatures.matches([*offered, bearer.strip() if kind.lower() == "bearer" else ""], self._keys):
+                raise signatures.Refused("the token is missing or wrong. Send it as Authorization: Bearer TOKEN.")
+        elif self._scheme != "none":
+            proof = signatures.SCHEMES[self._scheme](request.headers)
+            signatures.verify(proof, self._keys, body, now, self._tolerance)
+
+    async def _publish(self, feed: Feed, publisher: Publisher, request: web.Request, body: bytes) -> None:
+        # A provider cannot mend its body, and turns off an endpoint that keeps refusing. So that is kept as invalid.
+        strict = self._scheme not in signatures.SCHEMES
+        try:
+            value = self._as_json(request, body) if feed.pipeline.parse_source is loads else body
+        except Invalid:
+            if strict:
+                raise
+            value = body
+        try:
+            async with asyncio.timeout(_KAFKA_TIME):
+                await publisher.ready()
+                await publisher.send([publisher.record(value, self._headers(request), strict=strict)])
+        except TimeoutError:
+            raise LogError(f"Kafka did not answer in {_KAFKA_TIME:g}s, so senders get 503") from None
+
+    def _as_json(self, request: web.Request, body: bytes) -> bytes:
+        if request.content_type == forms.URLENCODED:
+            return forms.urlencoded(body, request.charset, unwrap="payload" if self._scheme == "github" else None)
+        if request.content_type == forms.MULTIPART:
+            return forms.multipart(body, request.headers["Content-Type"])
+        return body
+
+    def _headers(self, request: web.Request) -> Headers:
+        kept = [
+            (name.decode("latin-1").lower(), value)
+            for name, value in request.raw_headers
+            if not self._is_private(name.decode("latin-1"))
+            # A proxy may repeat the URL, with its token, under any name.
+            and not any(each in value or each in unquote_to_bytes(value) for each in self._secrets)
+        ]
+        if sum(len(name) + len(value) for name, value in kept) > _MOST_HEADERS:
+            raise TooLarge("its headers are past the limit of 64 KiB.")
+        return kept
+
+    def _is_private(self, header: str) -> bool:
+        return bool(_PRIVATE.search(header)) or header.lower() == self._token_header.lower()
+
+
+async def _body(request: web.Request, limit: int) -> bytes:
+    too_large = TooLarge(f"the body is past max_event_size, which is {limit:,} bytes.")
+    if (request.content_length or 0) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_TIME):
+            async for chunk in request.content.iter_chunked(1 << 16):
+                body += chunk
+                if len(body) > limit:
+                    raise too_large
+    except TimeoutError:
+        raise web.HTTPRequestTimeout from None
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        raise web.HTTPBadRequest(text="The body is cut off, or is not encoded as its headers say.") from None
+    return bytes(body)
+
+
+def _error(status: int, cause: str, headers: dict[str, str] | None = None) -> web.Response:
+    return web.json_response({"error": secrets.scrub(cause)}, status=status, headers=headers)
