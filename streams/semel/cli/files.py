@@ -1,0 +1,22 @@
+"""The options that say how a file of events is read."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., None])
+
+FILE = click.Path(allow_dash=True, readable=False, path_type=Path)  # the reader says what is wrong with it
+
+
+def file_options(command: F) -> F:
+    """Adds the keyword arguments of `read_events`."""
+    for option in (
+        click.option("--delimiter", metavar="CHAR", help="Between a CSV file's cells, if it is not detected."),
+        click.option("--encoding", metavar="NAME", help="Such as cp1252, if the file is not UTF-8 or UTF-16."),
+        click.option("--format", metavar="NAME", help="jsonl, json, csv, tsv or text. By default, as the suffix says."),
+    ):
+        command = option(command)
+    return command

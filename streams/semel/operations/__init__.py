@@ -1,0 +1,1 @@
+"""What an operator does, apart from how it is asked for and shown."""

@@ -1,0 +1,112 @@
+"""Say what an app promises and what events would do in it, running no step."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from semel.core.audit import printable
+from semel.core.durations import spoken
+from semel.core.errors import Invalid
+from semel.core.settings import Settings
+from semel.core.signals import Reject
+from semel.engine import layout
+from semel.engine.call import describe
+from semel.engine.job import Job, Origin
+from semel.engine.log import Log
+from semel.engine.pipeline import Pipeline
+from semel.engine.screen import Screen, conflicts
+from semel.engine.splitting import item_number
+from semel.engine.stage import Stage
+from semel.ledger.formats import Record
+
+
+class Forecast(NamedTuple):
+    """What one event would do in an empty ledger, after the events before it."""
+
+    event: int  # from 1
+    outcome: str
+    key: tuple[str, ...] = ()
+    lane: tuple[str, ...] = ()
+    reason: str = ""
+    steps: Mapping[str, str] = {}
+    item: int | None = None  # with `split`, from 1
+
+
+def guarantee(stage: Stage) -> str:
+    step = stage.step
+    if step.kind == "idempotent":
+        return "Safe to repeat: if a call's outcome is unknown, it runs again."
+    settled = "`verify` or a person" if stage.verify else "a person"
+    if step.kind == "keyed":
+        return (
+            f"Keyed: if a call's outcome is unknown, it runs again with the same idempotency key, for up to "
+            f"{spoken(step.window or 0)}. After that the event is in doubt until {settled} settles it."
+        )
+    return f"Never repeated: if a call's outcome is unknown, the event is in doubt until {settled} settles it."
+
+
+async def topics_to_make(log: Log, settings: Settings, pipelines: list[Pipeline]) -> list[str]:
+    """The topics that a worker would make. If there are none, raises what it would find wrong with the others."""
+    needed = [*layout.shared_topics(settings), *layout.control_topics(settings)]
+    for pipeline in pipelines:
+        needed += [*pipeline.topics, *layout.ledger_topics(settings, pipeline)]
+        needed += [topic for stage in pipeline.stages for topic in stage.step.topics]
+    missing = sorted({*needed} - (await log.topics({*needed})).keys())
+    if not (missing and settings.create_topics):
+        await layout.prepare(log, replace(settings, create_topics=False), pipelines)
+    return missing
+
+
+def forecast(settings: Settings, pipeline: Pipeline, events: Iterable[bytes]) -> Iterator[Forecast]:
+    screen, origin = Screen(pipeline, settings.max_event_size), Origin(pipeline.topics[0], 0, settings.name, pipeline)
+    seen: dict[bytes, tuple[int, bytes]] = {}
+
+    def judge(number: int, record: Record) -> Forecast:
+        jobs, refusals = screen(origin, [record])
+        jobs, more = screen.identify(jobs)
+        for refusal in refusals + more:
+            return Forecast(number, refusal.outcome, refusal.key, reason=printable(refusal.reason))
+        [job] = jobs
+        if job.id not in seen:
+            seen[job.id] = number, job.fingerprint
+            return Forecast(number, "new", job.key, job.lane, steps=dict(_steps(job)))
+        first, fingerprint = seen[job.id]
+        if conflicts(fingerprint, job.fingerprint):
+            return Forecast(number, "conflict", job.key, job.lane, f"event {first} has this key and other content")
+        return Forecast(number, "duplicate", job.key, job.lane, f"event {first} has this key")
+
+    for number, data in enumerate(events, 1):
+        records, unsplit = screen.split(origin, [Record(number - 1, 0, None, data, ())])
+        for refusal in unsplit:
+            yield Forecast(number, refusal.outcome, reason=printable(refusal.reason))
+        for record in records:
+            yield judge(number, record)._replace(item=item_number(record) + 1 if pipeline.split else None)
+
+
+class _Rehearsal(Job):
+    """An event that notes when it is asked for results, which only a real run has."""
+
+    needed_results = False
+
+    @property
+    def results(self) -> Mapping[str, Any]:
+        self.needed_results = True
+        return super().results
+
+
+def _steps(job: Job) -> Iterator[tuple[str, str]]:
+    failed = False
+    for index, stage in enumerate(job.origin.pipeline.stages):
+        if failed:
+            yield stage.name, "would not be reached"
+            continue
+        event = _Rehearsal(job.origin, job.record, job.value, job.weight)
+        event.key, event.lane, event.stage = job.key, job.lane, index
+        try:
+            if stage.when and not stage.when.holds(event):
+                text = f"would be passed over (when: {stage.when.text})"
+            else:
+                text = stage.step.preview(event)
+        except (Invalid, Reject) as error:
+            text, failed = f"would fail: {describe(error)}", not event.needed_results
+        yield stage.name, "depends on what an earlier step returns" if event.needed_results else printable(text)

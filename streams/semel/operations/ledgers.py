@@ -1,0 +1,72 @@
+"""Read what a pipeline's ledger has open, from Kafka alone: no worker and no local copy is needed."""
+
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from semel.core.json import loads
+from semel.core.settings import Settings
+from semel.engine.log import EARLIEST, LATEST, Log, Place, read_until
+from semel.engine.pipeline import Pipeline
+from semel.engine.shelf import rename
+from semel.ledger.formats import ASIDE, ENTRY, OWNER, PROGRESS, Entry, Progress, Record
+
+T = TypeVar("T")
+
+
+@dataclass
+class Snapshot(Generic[T]):
+    """One partition's `open`, as of its last commit."""
+
+    number: int
+    entries: dict[bytes, T] = field(default_factory=dict)  # by ledger key
+    progress: Progress = field(default_factory=Progress)
+    run: str | None = None  # the last to take the partition over
+    taken_at: float | None = None
+
+
+async def snapshots(
+    log: Log, settings: Settings, pipeline: Pipeline, keep: Callable[[Entry], T | None]
+) -> AsyncIterator[Snapshot[T]]:
+    """Each partition in turn, holding only what `keep` makes of its entries. None if no worker has ever run."""
+    async for snapshot in read_open(log, settings.open_topic(pipeline.name), lambda e: keep(_renamed(e, pipeline))):
+        yield snapshot
+
+
+async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> AsyncIterator[Snapshot[T]]:
+    """As `snapshots`, for a changelog whose pipeline need not be in the app."""
+    for place in await places_of(log, topic):
+        snapshot = Snapshot[T](place.partition)
+        async for records in read_all(log, place):
+            for key, value in {record.key: record.value for record in records if record.key}.items():
+                if key.startswith((ENTRY, ASIDE)):
+                    kept = None if value is None else keep(Entry.decode(value))
+                    if kept is None:
+                        snapshot.entries.pop(key, None)
+                    else:
+                        snapshot.entries[key] = kept
+                elif key == PROGRESS and value:
+                    snapshot.progress = Progress.decode(value)
+                elif key == OWNER and value:
+                    owner = loads(value)
+                    snapshot.run, snapshot.taken_at = owner["run"], owner["at"]
+        yield snapshot
+
+
+async def places_of(log: Log, topic: str) -> list[Place]:
+    """None if the topic does not exist."""
+    found = (await log.topics([topic])).get(topic)
+    return [Place(topic, number) for number in range(found.partitions if found else 0)]
+
+
+async def read_all(log: Log, place: Place) -> AsyncIterator[list[Record]]:
+    """All that is committed now, and no part of a later transaction."""
+    [start] = (await log.offsets([place], EARLIEST)).values()
+    [end] = (await log.offsets([place], LATEST)).values()
+    async for records in read_until(log.cursor(place, start), end):
+        yield [record for record in records if record.offset < end]
+
+
+def _renamed(entry: Entry, pipeline: Pipeline) -> Entry:
+    rename(entry, pipeline.stages)
+    return entry

@@ -1,0 +1,107 @@
+"""How each pipeline stands: its lag, its owners, its pauses and what it has open."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from semel.core.commands import Command, Switches, throw
+from semel.core.settings import Settings
+from semel.engine.control import commands
+from semel.engine.log import EARLIEST, LATEST, Log
+from semel.engine.pipeline import Pipeline
+from semel.ledger.formats import Entry
+from semel.operations.ledgers import places_of, read_all, snapshots
+
+_Kind = tuple[str, str | None, str | None]  # status, step and error
+
+
+@dataclass(frozen=True)
+class Group:
+    """The open events that have one status, step and error."""
+
+    status: str
+    step: str | None
+    error: str | None
+    count: int
+    oldest: float  # when the first of them got its status
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The run that last took some partitions over."""
+
+    run: str
+    partitions: list[int]
+    since: float
+
+
+@dataclass(frozen=True)
+class PipelineStatus:
+    pipeline: str
+    pauses: list[Command]
+    #: Offsets that are yet to be read. None until a worker has settled where the pipeline starts.
+    source_lag: int | None = None
+    lane_lag: int | None = None
+    group: str | None = None  # the consumer group that mirrors its positions
+    owners: list[Owner] = field(default_factory=list)
+    open: list[Group] = field(default_factory=list)  # the largest first
+
+
+async def status(log: Log, settings: Settings, pipelines: Iterable[Pipeline]) -> list[PipelineStatus]:
+    pauses = (await switches(log, settings)).values()
+    return [
+        await _status(log, settings, pipeline, [each for each in pauses if each.pipeline in (None, pipeline.name)])
+        for pipeline in pipelines
+    ]
+
+
+async def switches(log: Log, settings: Settings) -> Switches:
+    """What is paused."""
+    found: Switches = {}
+    for place in (await places_of(log, settings.control_topic))[:1]:
+        async for records in read_all(log, place):
+            for _, command in commands(records):
+                throw(found, command)
+    return found
+
+
+async def _status(log: Log, settings: Settings, pipeline: Pipeline, pauses: list[Command]) -> PipelineStatus:
+    counts: Counter[_Kind] = Counter()
+    oldest: dict[_Kind, float] = {}
+    positions: dict[str, int] = {}
+    owners: dict[str, Owner] = {}
+    group = None
+    async for snapshot in snapshots(log, settings, pipeline, _summary):
+        for kind, since in snapshot.entries.values():
+            counts[kind] += 1
+            oldest[kind] = min(since, oldest.get(kind, since))
+        positions |= snapshot.progress.positions
+        group = snapshot.progress.group or group
+        if snapshot.run and snapshot.taken_at is not None:
+            owner = owners.setdefault(snapshot.run, Owner(snapshot.run, [], snapshot.taken_at))
+            owner.partitions.append(snapshot.number)
+    if not positions:
+        return PipelineStatus(pipeline.name, pauses)
+    return PipelineStatus(
+        pipeline.name,
+        pauses,
+        source_lag=await lag(log, pipeline.topics, positions),
+        lane_lag=await lag(log, [] if pipeline.partitioned else [settings.lane_topic(pipeline.name)], positions),
+        group=group,
+        owners=list(owners.values()),
+        open=[Group(*kind, count, oldest[kind]) for kind, count in counts.most_common()],
+    )
+
+
+def _summary(entry: Entry) -> tuple[_Kind, float]:
+    # Interned, because thousands of events tend to fail with one long text.
+    step, error = (text and sys.intern(text) for text in (entry.step, entry.error))
+    return (sys.intern(entry.status), step, error), entry.since
+
+
+async def lag(log: Log, topics: list[str], positions: dict[str, int]) -> int:
+    """How many of these topics' offsets lie past the positions."""
+    places = [place for topic in topics for place in await places_of(log, topic)]
+    starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
+    return sum(max(0, ends[place] - max(starts[place], positions.get(str(place), 0))) for place in places)

@@ -1,0 +1,1 @@
+"""Kafka with TLS, logins, ACLs and several brokers."""
