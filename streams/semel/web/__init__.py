@@ -1,0 +1,1 @@
+"""What semel serves over HTTP."""

@@ -1,0 +1,69 @@
+"""Count the open events of a worker's partitions, a slice at a time, so that any number of them costs little."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from semel.core.errors import SemelError
+from semel.core.settings import MIB
+from semel.engine.partition import Partition
+from semel.engine.worker import Worker
+from semel.ledger.formats import ASIDE, ENTRY, Entry, past
+from semel.ledger.store import Store
+
+_REST = 5.0
+#: After each slice it rests this many times as long as the slice took.
+_PACE = 19
+_FIRST_SLICE, _LARGEST_SLICE = 8, 128
+
+
+class Tally(NamedTuple):
+    events: int
+    oldest: float  # when the first of them got its status
+
+
+class Census:
+    def __init__(self) -> None:
+        #: By pipeline and partition, then by status.
+        self.tallies: dict[tuple[str, int], dict[str, Tally]] = {}
+
+    async def keep(self, worker: Worker) -> None:
+        while True:
+            for name, runner in worker.runners.items():
+                for number in sorted(runner.owned):
+                    if number in runner.owned:
+                        await self._take(name, runner.partitions[number])
+            self.tallies = {(name, n): t for (name, n), t in self.tallies.items() if n in worker.runners[name].owned}
+            await asyncio.sleep(_REST if self.tallies else _REST / 5)
+
+    async def _take(self, name: str, partition: Partition) -> None:
+        if (tenure := partition.tenure) is not None:
+            with suppress(SemelError):  # a damaged copy is for the engine to find and replace
+                found = await count(tenure.scope.ledger.store, lambda: partition.tenure is tenure)
+                if found is not None:
+                    self.tallies[name, partition.number] = found
+
+
+async def count(store: Store, is_open: Callable[[], bool]) -> dict[str, Tally] | None:
+    """By status. None if the store was given up meanwhile."""
+    found: dict[str, Tally] = {}
+    for prefix in (ASIDE, ENTRY):
+        start, size = prefix, _FIRST_SLICE
+        while True:
+            if not is_open():
+                return None
+            began = time.thread_time()
+            pairs = store.scan(start, past(prefix), size)
+            for _, value in pairs:
+                entry = Entry.decode(value)
+                since = entry.since or entry.received
+                events, oldest = found.get(entry.status, (0, since))
+                found[entry.status] = Tally(events + 1, min(oldest, since))
+            await asyncio.sleep(_PACE * (time.thread_time() - began))
+            if len(pairs) < size:
+                break
+            start = pairs[-1][0] + b"\0"
+            size = max(1, min(2 * size, _LARGEST_SLICE, MIB // max(len(value) for _, value in pairs)))
+    return found

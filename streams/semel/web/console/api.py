@@ -1,0 +1,153 @@
+"""The console's HTTP API. Each handler hands over to the operation that the command line uses."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+import orjson
+from aiohttp import web
+
+from semel.core.durations import seconds
+from semel.core.errors import ConfigError, within
+from semel.core.json import loads
+from semel.core.options import unknown
+from semel.core.settings import Settings
+from semel.engine.log import Log
+from semel.engine.pipeline import Pipeline
+from semel.ledger.formats import Entry
+from semel.operations import switches
+from semel.operations.decisions import Decision, decide
+from semel.operations.replay import parse_start, plan
+from semel.operations.selection import Key, Selector, parse_key, written
+from semel.web.console import bodies, views
+from semel.web.console.pulse import Pulse
+from semel.web.console.replays import Rehearsed
+from semel.web.console.shared import Shared
+
+_CHANGED = "it has changed or finished since it was shown. Look at it again"
+
+
+@dataclass(frozen=True)
+class _AsShown(Selector):
+    """An event that has failed anew since it was shown is not the one that the person judged."""
+
+    revisions: frozenset[tuple[Key, str]] = frozenset()
+
+    def fits(self, entry: Entry) -> bool:
+        return (entry.key, entry.revision) in self.revisions
+
+
+class Api:
+    """`is_running` tells whether the app has a worker, and `wait` is how long a decision waits for its answer."""
+
+    def __init__(
+        self,
+        log: Log,
+        settings: Settings,
+        pipelines: Mapping[str, Pipeline],
+        is_running: Callable[[], Awaitable[bool]],
+        wait: float = 5.0,
+    ) -> None:
+        self._log = log
+        self._settings = settings
+        self._pipelines = pipelines
+        self._all = list(pipelines.values())
+        self._wait = wait
+        self._running = Shared(is_running)
+        self._overview = Shared(lambda: views.overview(log, settings, self._all))
+        self._attention = Shared(lambda: views.attention(log, settings, self._all))
+        self._pulse = Shared(Pulse(log, settings).read)
+        self._replay: Rehearsed | None = None
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/overview", self._get_overview),
+            web.get("/api/pulse", self._get_pulse),
+            web.get("/api/attention", self._get_attention),
+            web.get("/api/story", self._get_story),
+            web.get("/api/replay", self._get_replay),
+            web.post("/api/decide", self._decide),
+            web.post("/api/pause", self._pause),
+            web.post("/api/resume", self._resume),
+            web.post("/api/dry-run", self._dry_run),
+            web.post("/api/replay", self._start_replay),
+        ]
+
+    async def close(self, _: web.Application) -> None:
+        if self._replay:
+            await self._replay.close()
+
+    async def _get_overview(self, _: web.Request) -> web.Response:
+        return _json(await self._overview.get() | {"running": await self._running.get(), "now": time.time()})
+
+    async def _get_pulse(self, _: web.Request) -> web.Response:
+        return _json(await self._pulse.get())
+
+    async def _get_attention(self, _: web.Request) -> web.Response:
+        return _json(await self._attention.get())
+
+    async def _get_story(self, request: web.Request) -> web.Response:
+        pipeline, key = self._pipeline(request.query.get("pipeline", "")), parse_key(request.query.get("key", ""))
+        return _json(await views.story(self._log, self._settings, pipeline, key))
+
+    async def _get_replay(self, _: web.Request) -> web.Response:
+        return _json(self._replay and await self._replay.view())
+
+    async def _decide(self, request: web.Request) -> web.Response:
+        body = await bodies.read(request, bodies.Decide)
+        with within("result"):
+            result = None if body.result is None else loads(body.result.encode())
+        decision = Decision(body.action, body.done, result, reason=body.reason, by=body.by)
+        shown = [(parse_key(key), revision) for key, revision in body.events]
+        selector = _AsShown([key for key, _ in shown], revisions=frozenset(shown))
+        pipeline = self._pipeline(body.pipeline)
+        outcomes = await decide(self._log, self._settings, pipeline, selector, decision, wait=self._wait)
+        return self._changed(
+            [{"key": written(o.key), "outcome": o.outcome, "why": o.why if o.status else _CHANGED} for o in outcomes]
+        )
+
+    async def _pause(self, request: web.Request) -> web.Response:
+        body = await bodies.read(request, bodies.Throw)
+        switch = (body.pipeline, body.tag)
+        await switches.pause(self._log, self._settings, self._all, switch, reason=body.reason, by=body.by)
+        return self._changed({})
+
+    async def _resume(self, request: web.Request) -> web.Response:
+        body = await bodies.read(request, bodies.Resume)
+        switch = (body.pipeline, body.tag)
+        age = None if body.discard_older is None else seconds(body.discard_older, "discard_older")
+        lifted, standing = await switches.resume(
+            self._log, self._settings, self._all, switch, discard_older=age, reason=body.reason, by=body.by
+        )
+        return self._changed({"lifted": len(lifted), "standing": len(standing)})
+
+    async def _dry_run(self, request: web.Request) -> web.Response:
+        body = await bodies.read(request, bodies.DryRun)
+        pipeline = self._pipeline(body.pipeline)
+        spans = await plan(self._log, self._settings, pipeline, parse_start(body.since, pipeline, time.time()))
+        latest = Rehearsed(self._log, self._settings, pipeline, body.since, spans)
+        former, self._replay = self._replay, latest
+        if former:  # one at a time, because each has a copy of the ledger
+            await former.close()
+        return _json(await latest.view())
+
+    async def _start_replay(self, request: web.Request) -> web.Response:
+        body, replay = await bodies.read(request, bodies.StartReplay), self._replay
+        if replay is None or replay.id != body.id:
+            raise ConfigError("that is not the latest dry run. Make another, and read its counts first.")
+        await replay.start(body.reason, body.by)
+        return self._changed({})
+
+    def _pipeline(self, name: str) -> Pipeline:
+        if name not in self._pipelines:
+            raise unknown("pipeline", name, self._pipelines)
+        return self._pipelines[name]
+
+    def _changed(self, answer: object) -> web.Response:
+        self._overview.expire()
+        self._attention.expire()
+        return _json(answer)
+
+
+def _json(answer: object) -> web.Response:
+    return web.Response(body=orjson.dumps(answer), content_type="application/json")

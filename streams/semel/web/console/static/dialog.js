@@ -1,0 +1,51 @@
+// Every change is confirmed here, with a reason.
+
+import { refresh } from "./api.js";
+import { h, patch } from "./dom.js";
+import { button, field, input, problem, submitted } from "./parts.js";
+
+const dialog = document.querySelector("dialog");
+
+/** `act` gets the form's fields. What it returns is shown as the result; with nothing, the dialog closes. */
+export function confirm({ title, body, verb, danger, act }) {
+  let busy = false;
+  const heading = () => h("h2", { id: "question" }, title);
+  const status = h("div");
+  const send = submitted(async (fields) => {
+    if (busy) return;
+    busy = true;
+    localStorage.setItem("by", fields.by ?? "");
+    patch(status, h("p.note", { role: "status" }, "Sent. Waiting for the answer…"));
+    try {
+      const result = await act(fields);
+      if (!result) return dialog.close();
+      const close = button("Close", () => dialog.close(), { "aria-describedby": "result" });
+      dialog.replaceChildren(h("div.sheet", heading(), h("div", { id: "result" }, result), h("div.actions", close)));
+      close.focus();
+    } catch (error) {
+      const unsure = [0, 503].includes(error.status) ? " It may have been stored: look before you try again." : "";
+      patch(status, problem(error.message + unsure));
+    } finally {
+      busy = false;
+      if (!dialog.open && status.querySelector(".problem")) dialog.showModal();
+      refresh();
+    }
+  });
+  dialog.replaceChildren(
+    h("form.sheet", { onsubmit: send },
+      heading(),
+      body,
+      field("Reason", input("reason", { required: true, maxlength: 1000, pattern: ".*\\S.*" }), "Kept in the audit."),
+      field("Your name (optional)", input("by", { value: localStorage.getItem("by"), maxlength: 100 })),
+      status,
+      h("div.actions", button("Cancel", () => busy || dialog.close()), h(danger ? "button.danger" : "button.primary", verb))),
+  );
+  dialog.oncancel = () => !busy;
+  dialog.showModal();
+  dialog.querySelector("input, select").focus();
+}
+
+// The button that opened the dialog may have gone with its event.
+dialog.addEventListener("close", () => {
+  if (!document.activeElement.closest("main, header")) document.querySelector("main").focus({ preventScroll: true });
+});

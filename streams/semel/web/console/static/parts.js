@@ -1,0 +1,49 @@
+// Words and small pieces that the pages share.
+
+import { h } from "./dom.js";
+
+export const STUCK = ["in_doubt", "failed", "held"];
+const TONES = {
+  completed: "good", step_done: "good", applied: "good", finished: "good",
+  failed: "bad", invalid: "bad", conflict: "bad",
+  in_doubt: "warn", passed_over: "warn", paused: "warn",
+  held: "hold", retrying: "info", queued: "info", replaying: "info", counting: "info", processing: "info",
+};
+
+/** Ages follow the server's clock, which a phone's may differ from. */
+export const clock = { ahead: 0 };
+
+export const sum = (numbers) => numbers.reduce((total, each) => total + (each ?? 0), 0);
+export const number = (value) => value.toLocaleString("en-US");
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const words = (name) => name.replaceAll("_", " ");
+export const tone = (name) => TONES[name] ?? "plain";
+export const time = (at) => new Date(at * 1000).toLocaleTimeString("en-GB");
+export const stuck = (pipeline) => sum(STUCK.map((status) => pipeline.open[status]));
+
+export function age(since) {
+  const length = Math.max(0, Date.now() / 1000 + clock.ahead - since);
+  const [unit, size] = [["d", 86400], ["h", 3600], ["m", 60]].find(([, size]) => length >= 2 * size) ?? ["s", 1];
+  return `${Math.floor(length / size)}${unit}`;
+}
+
+export const badge = (name) => h(`span.badge.${tone(name)}`, words(name));
+export const button = (text, onclick, more = {}) => h("button", { type: "button", onclick, ...more }, text);
+export const heading = (title, text, ...rest) => h("div.heading", h("div", h("h1", title), h("p", text)), rest);
+export const empty = (title, text) => h("div.empty.card", h("h2", title), h("p", text));
+export const loading = (text = "Reading Kafka…") => h("div.loading.card", { role: "status" }, text);
+export const problem = (text) => h("p.problem", { role: "alert" }, text);
+export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+export const input = (name, more) => h("input", { name, autocomplete: "off", autocapitalize: "off", ...more });
+export const storyLink = (pipeline, key) => h("a.key", { href: `#search?${new URLSearchParams({ pipeline, key })}` }, key);
+
+export function pipelineField({ pipelines }, chosen) {
+  const options = pipelines.map(({ name }) => h("option", { selected: name === chosen }, name));
+  return field("Pipeline", h("select", { name: "pipeline" }, options));
+}
+
+/** A submit handler that gets the fields that are filled in. */
+export const submitted = (handle) => (event) => {
+  event.preventDefault();
+  handle(Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value !== "")));
+};

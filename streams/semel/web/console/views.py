@@ -1,0 +1,83 @@
+"""What the pages show, as JSON. Times are in seconds since the epoch, and keys are as the command line writes them."""
+
+import json
+from collections import Counter, defaultdict
+from typing import Any
+
+from semel.core.commands import Command
+from semel.core.secrets import scrub
+from semel.core.settings import Settings
+from semel.core.transitions import STUCK
+from semel.engine.log import Log
+from semel.engine.permit import covers
+from semel.engine.pipeline import Pipeline
+from semel.operations.check import guarantee
+from semel.operations.events import OpenEvent, list_events, show
+from semel.operations.selection import Key, Selector, written
+from semel.operations.status import PipelineStatus, status, switches
+
+Json = dict[str, Any]
+
+#: How many of a pipeline's waiting events are listed, the oldest first.
+MOST_EVENTS = 20_000
+_LONGEST_VALUE = 64 << 10
+_URGENCY = ("in_doubt", "failed", "held")
+
+
+async def overview(log: Log, settings: Settings, pipelines: list[Pipeline]) -> Json:
+    reports = await status(log, settings, pipelines)
+    return {
+        "app": settings.name,
+        "pauses": [_pause(each) for each in (await switches(log, settings)).values()],
+        "pipelines": [_pipeline(*pair) for pair in zip(pipelines, reports, strict=True)],
+    }
+
+
+async def attention(log: Log, settings: Settings, pipelines: list[Pipeline]) -> Json:
+    """The events that wait for a person, each as its key, its revision and since when."""
+    groups, omitted = list[Json](), 0
+    for pipeline in pipelines:
+        events = await list_events(log, settings, pipeline, Selector(statuses=STUCK))
+        omitted += len(events[MOST_EVENTS:])
+        kinds: defaultdict[tuple[str, str | None, str | None], list[OpenEvent]] = defaultdict(list)
+        for event in events[:MOST_EVENTS]:
+            kinds[event.status, event.step, event.error].append(event)
+        for (state, step, error), some in kinds.items():
+            rows = [(written(each.key), each.revision, each.since) for each in some]
+            groups.append({"pipeline": pipeline.name, "status": state, "step": step, "error": error, "events": rows})
+    # Not by size, or groups would change places under the pointer.
+    return {"groups": sorted(groups, key=lambda group: _URGENCY.index(group["status"])), "omitted": omitted}
+
+
+async def story(log: Log, settings: Settings, pipeline: Pipeline, key: Key) -> Json:
+    told = await show(log, settings, pipeline, key)
+    view = {"pipeline": pipeline.name, "key": written(key), "records": told.records, "omitted": told.omitted}
+    if told.event is None:
+        return view | {"event": None}
+    value = scrub((told.value or b"").decode(errors="backslashreplace"))
+    facts = {name: getattr(told.event, name) for name in ("status", "step", "error", "since", "revision", "claimed")}
+    results = scrub(json.dumps(told.results, ensure_ascii=False)) if told.results else None
+    content = {"value": value[:_LONGEST_VALUE], "cut": len(value) > _LONGEST_VALUE, "results": results}
+    return view | {"event": facts | content}
+
+
+def _pipeline(pipeline: Pipeline, report: PipelineStatus) -> Json:
+    counts = Counter[str]()
+    for group in report.open:
+        counts[group.status] += group.count
+    steps = [
+        {
+            "name": stage.name,
+            "kind": stage.step.kind,
+            "guarantee": guarantee(stage),
+            "tags": sorted(stage.tags),
+            "paused": any(covers((each.pipeline, each.tag), pipeline.name, stage) for each in report.pauses),
+        }
+        for stage in pipeline.stages
+    ]
+    lag = {"source_lag": report.source_lag, "lane_lag": report.lane_lag}
+    return {"name": pipeline.name, "topics": pipeline.topics, "steps": steps, "open": counts} | lag
+
+
+def _pause(command: Command) -> Json:
+    return {name: getattr(command, name) for name in ("pipeline", "tag", "by", "reason", "at")}

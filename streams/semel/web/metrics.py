@@ -1,0 +1,94 @@
+"""A worker's Prometheus metrics. They are read off the engine when asked for, so events pay nothing for them."""
+
+import time
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from semel.core.transitions import Status
+from semel.engine.runner import Runner
+from semel.engine.timings import BOUNDS
+from semel.kafka.app import App
+from semel.web.census import Census
+from semel.web.health import Health
+
+#: These start at 0, or `increase` would miss the first of each.
+_OUTCOMES = "completed duplicate skipped conflict invalid too_old step_done retrying failed in_doubt held"
+
+Runners = dict[str, Runner]
+
+
+class Metrics(Collector):
+    def __init__(self, app: App, health: Health, census: Census) -> None:
+        self._app = app
+        self._health = health
+        self._census = census
+
+    def collect(self) -> Iterator[Metric]:
+        worker = self._app.engine.worker
+        runners = worker.runners if worker else {}
+        for family in (*self._worker(), *_work(runners), *self._partitions(runners), *self._open(runners)):
+            for sample in family.samples:
+                sample.labels["app"] = self._app.settings.name
+            yield family
+
+    def _worker(self) -> Iterator[Metric]:
+        health, notifier = self._health, self._app.engine.notifier
+        yield GaugeMetricFamily("semel_stuck", "1 while /livez is red.", bool(health.stuck))
+        yield GaugeMetricFamily("semel_ready", "1 while /readyz is green.", health.unready is None)
+        yield GaugeMetricFamily("semel_kafka_up", "1 while Kafka answers.", health.kafka_answers)
+        failing = bool(notifier and notifier.failures)
+        yield GaugeMetricFamily("semel_notify_failing", "1 while the notify receiver takes no notices.", failing)
+
+    def _partitions(self, runners: Runners) -> Iterator[Metric]:
+        lag = _gauge("lag_offsets", "Offsets that are yet to be committed.", "topic", "partition")
+        states = _gauge("partitions", "This worker's ledger partitions.", "state")
+        restore = _gauge("restore_remaining_offsets", "Changelog offsets that are yet to be restored.", "partition")
+        lost = _gauge("unreadable_partitions", "Partitions that lost records before they were read.")
+        for (name, place), offsets in self._health.lag.items():
+            lag.add_metric([name, place.topic, str(place.partition)], offsets)
+        for name, runner in runners.items():
+            tenures = [tenure for number in runner.owned if (tenure := runner.partitions[number].tenure)]
+            states.add_metric([name, "running"], len(tenures))
+            states.add_metric([name, "taking_over"], len(runner.owned) - len(tenures))
+            states.add_metric([name, "standby"], len(runner.partitions) - len(runner.owned))
+            lost.add_metric([name], sum(len(tenure.lost) for tenure in tenures))
+            for number, partition in runner.partitions.items():
+                restore.add_metric([name, str(number)], partition.restorer.remaining if partition.restorer else 0)
+        yield from (lag, states, restore, lost)
+
+    def _open(self, runners: Runners) -> Iterator[Metric]:
+        events = _gauge("open_events", "Unfinished events in this worker's partitions.", "status")
+        age = _gauge("open_oldest_age_seconds", "How long the oldest of them has had its status.", "status")
+        now = time.time()
+        for name, runner in runners.items():
+            counted = [self._census.tallies.get((name, number), {}) for number in runner.owned]
+            for status in get_args(Status):
+                tallies = [each[status] for each in counted if status in each]
+                events.add_metric([name, status], sum(tally.events for tally in tallies))
+                age.add_metric([name, status], max([0, *(now - tally.oldest for tally in tallies)]))
+        yield from (events, age)
+
+
+def _work(runners: Runners) -> Iterator[Metric]:
+    outcomes = CounterMetricFamily("semel_outcomes", "Committed audit records.", labels=["pipeline", "outcome"])
+    times = HistogramMetricFamily("semel_step_seconds", "How long calls took.", labels=["pipeline", "step"])
+    available = _gauge("step_available", "0 while the step waits for its receiver.", "step")
+    paused = _gauge("step_paused", "1 while an operator has paused the step.", "step")
+    for name, runner in runners.items():
+        for outcome, count in {**dict.fromkeys(_OUTCOMES.split(), 0), **runner.crew.outcomes}.items():
+            outcomes.add_metric([name, outcome], count)
+        for gate in runner.crew.gates:
+            labels = [name, gate.stage.name]
+            buckets = zip([*map(str, BOUNDS), "+Inf"], accumulate(gate.timings.counts), strict=True)
+            times.add_metric(labels, list(buckets), gate.timings.seconds)
+            available.add_metric(labels, gate.available)
+            paused.add_metric(labels, runner.crew.paused(gate.stage))
+    yield from (outcomes, times, available, paused)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"semel_{name}", meaning, labels=["pipeline", *labels])

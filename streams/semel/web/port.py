@@ -1,0 +1,122 @@
+"""A worker's HTTP port: its health, its metrics, and whatever its sources answer."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from semel.core.errors import ConfigError, SemelError
+from semel.core.settings import MIB
+from semel.engine.waiting import set_within
+from semel.kafka.app import App
+from semel.web.monitor import Monitor
+
+logger = logging.getLogger("semel")
+
+
+class Port:
+    """Answers from before the engine starts until after it has stopped."""
+
+    def __init__(self, app: App, patience: float) -> None:
+        self._app = app
+        self._monitor = Monitor(app, patience)
+        self._sources = _Sources()
+        self._under_way = 0
+        self._quiet = asyncio.Event()
+        self._quiet.set()
+        self._listening = False
+
+    @asynccontextmanager
+    async def listening(self, host: str, number: int) -> AsyncIterator[None]:
+        # Above the limit on events, so that a source is the one to refuse a body, and can say why.
+        limit = self._app.settings.max_event_size + MIB
+        site = web.Application(client_max_size=limit, middlewares=[self._counted])
+        site.add_routes(self._monitor.routes)
+        site.router.register_resource(self._sources)
+        logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+        # No access log: a query string may hold a token.
+        runner = web.AppRunner(site, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await _bind(runner, host, number)
+            self._listening = True
+            bound, number = runner.addresses[0][:2]
+            logger.info("Listening on http://%s:%d.", f"[{bound}]" if ":" in bound else bound, number)
+            yield
+        finally:
+            await runner.cleanup()
+
+    async def serve(self) -> None:
+        """From when the engine has started until it is cancelled."""
+        self._open_sources()
+        await (self._monitor.watch() if self._listening else asyncio.Future())
+
+    async def finish(self, timeout: float) -> None:
+        """Take no more events, and answer the requests under way. aiohttp's own way would cut their bodies off."""
+        self._sources.router = None
+        await set_within(self._quiet, timeout)
+
+    def _open_sources(self) -> None:
+        router, owners = web.UrlDispatcher(), dict[tuple[str, str], str]()
+        for name, pipeline in self._app.pipelines.items():
+            routes = pipeline.source.routes(self._app.engine.feed(name)) if pipeline.source else ()
+            if routes and not self._listening:
+                logger.warning(
+                    'Pipeline "%s" takes its events over HTTP, but this worker has no port. Give it --port.', name
+                )
+            for route in routes:
+                if (owner := owners.setdefault((route.method, route.path), name)) != name:
+                    raise ConfigError(f'pipelines "{owner}" and "{name}" have the same path. Give each its own.')
+            router.add_routes(routes)
+        self._sources.router = router
+
+    @web.middleware
+    async def _counted(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._under_way += 1
+        self._quiet.clear()
+        try:
+            return await handler(request)
+        finally:
+            self._under_way -= 1
+            if not self._under_way:
+                self._quiet.set()
+
+
+class _Sources(web.PlainResource):
+    """Every path that is not the worker's own. A running application takes no more routes, so this passes them on."""
+
+    router: web.UrlDispatcher | None = None
+
+    def __init__(self) -> None:
+        super().__init__("/")
+        self._unavailable = self.add_route("*", _unavailable)
+
+    async def resolve(self, request: web.Request) -> tuple[web.UrlMappingMatchInfo, set[str]]:
+        if self.router is None:
+            return web.UrlMappingMatchInfo({}, self._unavailable), set()
+        return await self.router.resolve(request), set()
+
+
+async def _unavailable(_: web.Request) -> web.Response:
+    return web.Response(status=503, text="This worker is starting or stopping.\n", headers={"Retry-After": "5"})
+
+
+async def _bind(runner: web.AppRunner, host: str, number: int) -> None:
+    try:
+        await web.TCPSite(runner, host, number).start()
+    except (socket.gaierror, UnicodeError):
+        raise ConfigError(f'--host: "{host}" is not an address. Use one of this machine\'s, or 0.0.0.0.') from None
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else "it is not an address of this machine"
+        raise SemelError(f"Port {number} of {host} cannot be used: {cause}. Give another --port or --host.") from None
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request with its bytes, and a client that hangs up with a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionResetError))
