@@ -1,0 +1,89 @@
+"""The deliveries, and a producer that feeds them in as the faults go by."""
+
+import threading
+from collections import Counter, deque
+from typing import NamedTuple
+
+from confluent_kafka import Producer
+
+from semel.core.json import dumps
+
+TOPIC = "orders"
+PARTITIONS = 6
+
+
+class Event(NamedTuple):
+    lane: int
+    number: int  # Its place in the lane, from 1.
+
+    @property
+    def id(self):
+        return f"{self.lane}-{self.number}"
+
+    @property
+    def mailed(self):
+        return (self.lane + self.number) % 8 == 0
+
+    @classmethod
+    def parse(cls, id):
+        return cls(*map(int, id.split("-")))
+
+
+def deliveries(random, count):
+    """At least `count` pairs of a partition and an event, about four for each event.
+
+    Kafka orders nothing across partitions. So a partition gets an event only after it has had all the earlier ones
+    of that lane, and however the partitions are interleaved or rewound, the first copies come in the lane's order.
+    """
+    lanes = range(min(200, max(1, count // 60)))
+    homes = [random.sample(range(PARTITIONS), 3) for _ in lanes]
+    newest, carried, planned = Counter(), Counter(), []
+    while len(planned) < count:
+        lane = random.choice(lanes)
+        partition = random.choice(homes[lane])
+        newest[lane] += 1
+        planned += [(partition, Event(lane, n + 1)) for n in range(carried[lane, partition], newest[lane])]
+        carried[lane, partition] = newest[lane]
+        planned.append((partition, Event(lane, random.randint(1, newest[lane]))))
+    return planned
+
+
+class Feed:
+    def __init__(self, kafka, planned):
+        #: How many records each partition has been sent.
+        self.ends = [0] * PARTITIONS
+        #: Whoever holds a partition's lock keeps new records off it.
+        self.locks = [threading.Lock() for _ in range(PARTITIONS)]
+        self._planned = planned
+        self._released = 0
+        self._waiting = [deque() for _ in range(PARTITIONS)]
+        self._outcomes = Counter()
+        self._producer = Producer(
+            kafka.config | {"enable.idempotence": True, "message.timeout.ms": 0, "on_delivery": self._delivered}
+        )
+
+    @property
+    def sent(self):
+        return sum(self.ends)
+
+    def advance(self, fraction):
+        """Send the deliveries up to this fraction of them all."""
+        end = max(self._released, int(min(fraction, 1) * len(self._planned)))
+        for partition, event in self._planned[self._released : end]:
+            self._waiting[partition].append(event)
+        self._released = end
+        for partition, waiting in enumerate(self._waiting):
+            while waiting and not self.locks[partition].locked():
+                event = waiting.popleft()
+                value = {"id": event.id, **event._asdict(), "mail": event.mailed}
+                self._producer.produce(TOPIC, dumps(value), partition=partition)
+                self.ends[partition] += 1
+        self._producer.poll(0)
+
+    def finish(self):
+        self.advance(1)
+        self._producer.flush(60)
+        assert self._outcomes == {None: len(self._planned)}, f"Kafka did not take the whole load: {self._outcomes}"
+
+    def _delivered(self, error, _):
+        self._outcomes[error and error.str()] += 1

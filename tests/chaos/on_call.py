@@ -1,0 +1,68 @@
+"""A person on call: follows the audit for emails in doubt, looks in the mailbox, and runs `semel resolve`."""
+
+import json
+from collections import Counter
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+from tests.chaos.load import PARTITIONS, Event
+from tests.chaos.world import APP, GROUP
+from tests.support.workers import semel
+
+
+class Operator:
+    def __init__(self, world):
+        self._world = world
+        self._waiting = set()
+        self._audit = Consumer(
+            world.kafka.config
+            | {"group.id": "operator", "enable.auto.commit": False, "isolation.level": "read_committed"}
+        )
+        world.callback(self._audit.close)
+        self._audit.assign([TopicPartition(f"{GROUP}-audit", n, OFFSET_BEGINNING) for n in range(PARTITIONS)])
+        self.doubted = set()
+        self.unsettled = set()
+        #: Those that were in doubt because their worker had gone.
+        self.orphaned = set()
+        self.resolved = Counter()
+
+    def attend(self):
+        self._read()
+        sent = self._waiting & set(self._world.mailbox.taken)
+        for verdict, events in (("--done", sent), ("--not-done", self._waiting - sent)):
+            if events:
+                decided = self._resolve(verdict, events)
+                self._waiting -= decided
+                self.resolved[verdict] += len(decided)
+
+    def _read(self):
+        while records := self._audit.consume(10_000, 0):
+            for record in records:
+                if record.error():
+                    continue
+                if b'"outcome":"in_doubt"' in record.value():
+                    self._note(json.loads(record.value()))
+                elif self.unsettled and b'"outcome":"completed"' in record.value():
+                    event = Event.parse(*json.loads(record.value())["key"])
+                    self.unsettled.discard(event)
+                    self._waiting.discard(event)
+
+    def _note(self, record):
+        assert record["step"] == "mail", f"only the email may be in doubt: {record}"
+        event = Event.parse(*record["key"])
+        self.doubted.add(event)
+        self.unsettled.add(event)
+        if "its worker stopped" in record["error"]:
+            self.orphaned.add(event)
+        # `verify` has had its turn, so the claim's deadline is past and the mailbox has the last word.
+        if "; verify " in record["error"]:
+            self._waiting.add(event)
+
+    def _resolve(self, verdict, events):
+        """Those for which the decision was applied or queued. There are none while the broker is away."""
+        command = ["resolve", "orders", *(event.id for event in events), verdict, "--json"]
+        done = semel("-A", APP, *command, env=self._world.env, cwd=self._world.directory)
+        with (self._world.directory / "operator.log").open("a") as log:
+            print(*command, f"-> {done.returncode}\n{done.stdout}{done.stderr}", file=log)
+        answers = map(json.loads, done.stdout.splitlines())
+        return {Event.parse(*answer["key"]) for answer in answers if answer["outcome"] != "passed_over"}
