@@ -1,0 +1,1 @@
+"""What this release wrote and offered, which every later one must still read and offer."""

@@ -1,0 +1,76 @@
+"""Write the fixtures of the current format: `python -m tests.compatibility.generate`.
+
+A released format's fixtures are never written again. A new format gets a folder beside them.
+"""
+
+import asyncio
+import json
+import shutil
+
+from semel import Hold, Reject
+from semel.core.manifest import FORMAT
+from semel.engine.log import Place
+from semel.engine.router import wrap
+from tests.compatibility.shop import FIXTURES, Shop, order
+
+
+def raising(error):
+    async def call():
+        raise error
+
+    return call
+
+
+TROUBLE = {
+    ("charge", "failed"): raising(Reject("the card was declined")),
+    ("charge", "discarded"): raising(Reject("the card was declined")),
+    ("charge", "held"): raising(Hold("it is large")),
+    ("charge", "released"): raising(Hold("it is large")),
+    ("email", "doubted"): raising(ConnectionResetError("no answer")),
+    ("charge", "charging"): lambda: asyncio.sleep(5),
+    ("email", "mailing"): lambda: asyncio.sleep(20),
+    ("file", "aside"): raising(Reject("there is no such drawer")),
+}
+
+
+def live(shop):
+    def send(*events, **options):
+        shop.send(*events, pipeline="orders", **options)
+
+    send(order("done", "Zoë", version=5, title="Harbour bridge closes after storm damages northern tower"))
+    send(order("failed"), *map(order, ["held", "released", "doubted", "discarded"]))
+    shop.send({"id": "aside", "lane": "a"}, {"id": "naïve ✓", "lane": "a"}, {"id": 7.5, "lane": 1}, pipeline="notes")
+    shop.run()
+    shop.serve("ticks", 60)
+    shop.serve("news", 1, ["urn:backlog"])
+    shop.discard("discarded", pipeline="orders")
+    shop.pause(tag="fax")
+    send(order("paused", fax=True), order("queued", "failed"))
+    shop.run()
+
+    send(order("mailing"), order("charging"), key="k", headers={"trace": "t-1"})
+    shop.crash("after_effect", "charge", nth=2)
+    shop.release("released", pipeline="orders")
+
+    # Routed and not yet judged. The source's copy is compacted away, so that only the lane topic has it.
+    send(order("routed"), key="k", headers={"trace": "t-2"})
+    [(source, records)] = shop.log.records("orders").items()
+    shop.log.write({Place(shop.settings.lane_topic("orders"), 0): wrap(source, [records.pop()])})
+
+
+def main():
+    folder = FIXTURES / f"format-{FORMAT}"
+    shutil.rmtree(folder, ignore_errors=True)
+    with Shop(folder / "rocksdb", trouble=TROUBLE) as shop:
+        live(shop)
+        shop.save(folder / "topics.jsonl")
+        keys = {step: {call.key[-1]: call.idempotency_key for call in calls} for step, calls in shop.calls.items()}
+        facts = {"now": shop.now.timestamp(), "idempotency_keys": keys}
+        (folder / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
+    for pattern in ("*.lock", "LOCK", "LOG*"):  # a log names the machine's paths
+        for path in list(folder.rglob(pattern)):
+            path.unlink()
+
+
+if __name__ == "__main__":
+    main()
