@@ -1,0 +1,81 @@
+"""semel as its users run it: a TOML file and `semel run`."""
+
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import tomli_w
+
+from bench.lab import PARTITIONS, Trial
+from bench.orders import Orders
+from bench.stopwatch import Stopwatch, feed
+from bench.tables import COLUMNS, Table
+from bench.worker import Worker
+
+PIPELINE = "orders"
+
+_series = itertools.count(1)
+
+
+def fresh_orders(count: int, *, repeats: bool = True) -> Orders:
+    """Orders that no app has seen."""
+    return Orders(count, repeats, next(_series))
+
+
+def upsert(table: Table) -> dict[str, Any]:
+    columns = {column: f"order.{column}" for column in COLUMNS}
+    return {"type": "sql_upsert", "url": table.url, "table": "orders", "primary_key": ["id"], "columns": columns}
+
+
+def http(type: str, url: str, **options: Any) -> dict[str, Any]:
+    return {"type": type, "url": url + "/orders/{order.id}", "body": "order", **options}
+
+
+class App:
+    """One pipeline with one step. Without `topic`, it gets an empty one of its own."""
+
+    def __init__(
+        self,
+        trial: Trial,
+        step: dict[str, Any],
+        topic: str | None = None,
+        *,
+        partitioned: bool = True,
+        partitions: int = PARTITIONS,
+    ) -> None:
+        self.trial = trial
+        self.step = step
+        self.topic = topic or f"{trial.name}-orders"
+        self.partitions = partitions
+        self._partitioned = partitioned
+        if topic is None:
+            trial.kafka.create(self.topic, partitions)
+        trial.kafka.create(trial.audit, partitions)
+
+    def start(self, *, remember: str = "30d", data_dir: str = "data", standbys: int = 0) -> Worker:
+        trial = self.trial
+        app = {"name": trial.name, "broker": trial.kafka.address, "data_dir": data_dir, "standbys": standbys}
+        pipeline = {
+            "topic": self.topic,
+            "key": "event_id",
+            "order_by": "order.id",
+            "remember": remember,
+            "start": "earliest",
+            "partitioned": self._partitioned,
+            "steps": [{"name": "effect", **self.step}],
+        }
+        file = trial.directory / f"{data_dir}.toml"
+        file.write_text(tomli_w.dumps({"app": app, "pipelines": {PIPELINE: pipeline}}))
+        return Worker([sys.executable, "-m", "semel", "-A", file, "run"], trial.directory)
+
+    def stage(self, orders: Orders) -> Callable[[], None]:
+        """Write orders that the worker sees only once the result is called."""
+        return self.trial.kafka.stage(self.topic, orders.records(self.partitions))
+
+    def feed(self, worker: Worker, orders: Orders) -> Stopwatch:
+        return feed(self.trial, self.topic, worker, orders)
+
+    def probe(self, worker: Worker) -> float:
+        """Send one order to each partition. Returns the time by which all had been done."""
+        return self.feed(worker, fresh_orders(self.partitions, repeats=False)).last.at

@@ -1,0 +1,42 @@
+"""The input: JSON orders of about 250 bytes, each with an `event_id`."""
+
+import random
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+#: Partition, key and value.
+Message = tuple[int, bytes, bytes | None]
+
+_ORDER = (
+    b'{"event_id":"%032x","type":"order.paid","order":{"id":%d,"customer":"customer-%06d@example.com",'
+    b'"status":"paid","cents":%d,"currency":"EUR","sku":"SKU-%05d","quantity":%d,"updated_at":"2026-01-15T10:%02d:00Z"}}'
+)
+_RECENT = 50_000
+
+
+@dataclass(frozen=True)
+class Orders:
+    """A smaller `count` gives a prefix of the same deliveries. No two `series` share an id."""
+
+    count: int
+    repeats: bool = True  # whether every fifth delivery is a copy of a recent one
+    series: int = 0
+
+    @property
+    def distinct(self) -> int:
+        return self.count - self.count // 5 if self.repeats else self.count
+
+    def records(self, partitions: int) -> Iterator[Message]:
+        """An order's id is its Kafka key, and decides its partition."""
+        chance, id = random.Random(self.series), (self.series + 1) * 10**9
+        recent: deque[Message] = deque(maxlen=_RECENT)
+        for number in range(1, self.count + 1):
+            bits = chance.getrandbits(128)
+            if self.repeats and number % 5 == 0:
+                yield recent[bits % len(recent)]
+                continue
+            id += 1
+            value = _ORDER % (bits, id, bits % 999_983, bits % 49_999, bits % 9973, 1 + id % 5, id % 60)
+            recent.append((id % partitions, b"%d" % id, value))
+            yield recent[-1]

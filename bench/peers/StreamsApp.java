@@ -1,0 +1,168 @@
+import com.fasterxml.jackson.databind.DeserializationFeature;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.sql.Connection;
+import java.sql.DriverManager;
+import java.sql.PreparedStatement;
+import java.sql.SQLException;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.List;
+import java.util.Map;
+import java.util.Properties;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.Producer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.kstream.KStream;
+import org.apache.kafka.streams.processor.api.ContextualFixedKeyProcessor;
+import org.apache.kafka.streams.processor.api.FixedKeyProcessorContext;
+import org.apache.kafka.streams.processor.api.FixedKeyRecord;
+import org.apache.kafka.streams.processor.internals.DefaultKafkaClientSupplier;
+import org.apache.kafka.streams.state.KeyValueStore;
+import org.apache.kafka.streams.state.Stores;
+
+/** Kafka Streams, exactly_once_v2, one thread. Arguments: direct|repartition BROKER NAME TOPIC AUDIT_TOPIC DATABASE. */
+public class StreamsApp {
+    public record Order(long id, String customer, String status, long cents, String updated_at) {}
+    public record Event(String event_id, Order order) {}
+    public record Source(String topic, int partition, long offset) {}
+    public record Audit(int v, String at, String pipeline, List<String> key, String outcome, Source source, String run) {}
+
+    static final ObjectMapper JSON = new ObjectMapper().disable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES);
+
+    public static void main(String[] args) throws SQLException {
+        String mode = args[0], broker = args[1], name = args[2], topic = args[3], auditTopic = args[4];
+        Rows rows = new Rows(args[5]);
+
+        StreamsBuilder builder = new StreamsBuilder();
+        // Without the record cache: each key is written once, so it would have nothing to merge.
+        builder.addStateStore(
+            Stores.keyValueStoreBuilder(Stores.persistentKeyValueStore("seen"), Serdes.String(), Serdes.Long()));
+        KStream<byte[], byte[]> orders = builder.stream(topic);
+        if (mode.equals("repartition")) {
+            orders = orders.selectKey((key, value) -> Long.toString(parse(value).order().id()).getBytes()).repartition();
+        }
+        orders.processValues(() -> new Deduplicate(name, rows), "seen").to(auditTopic);
+
+        // Streams has no hook before a commit, so its producer makes the rows durable first.
+        KafkaStreams streams = new KafkaStreams(builder.build(), settings(broker, name), new DefaultKafkaClientSupplier() {
+            @Override
+            public Producer<byte[], byte[]> getProducer(Map<String, Object> config) {
+                return new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer()) {
+                    @Override
+                    public void commitTransaction() {
+                        rows.commit();
+                        super.commitTransaction();
+                    }
+                };
+            }
+        });
+        streams.setStateListener((now, before) -> {
+            if (now == KafkaStreams.State.ERROR) Runtime.getRuntime().halt(1);
+        });
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> streams.close(Duration.ofSeconds(10))));
+        streams.start();
+    }
+
+    static Properties settings(String broker, String name) {
+        Properties settings = new Properties();
+        settings.put(StreamsConfig.APPLICATION_ID_CONFIG, name);
+        settings.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, broker);
+        settings.put(StreamsConfig.STATE_DIR_CONFIG, "state");
+        settings.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.EXACTLY_ONCE_V2);
+        settings.put(StreamsConfig.NUM_STREAM_THREADS_CONFIG, 1);
+        settings.put(StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, 1000);
+        settings.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Serdes.ByteArraySerde.class);
+        settings.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Serdes.ByteArraySerde.class);
+        settings.put(StreamsConfig.producerPrefix("batch.size"), 256 * 1024);
+        settings.put(StreamsConfig.producerPrefix("linger.ms"), 100);
+        return settings;
+    }
+
+    static Event parse(byte[] value) {
+        try {
+            return JSON.readValue(value, Event.class);
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
+    }
+
+    static class Deduplicate extends ContextualFixedKeyProcessor<byte[], byte[], byte[]> {
+        private final String run;
+        private final Rows rows;
+        private KeyValueStore<String, Long> seen;
+
+        Deduplicate(String run, Rows rows) {
+            this.run = run;
+            this.rows = rows;
+        }
+
+        @Override
+        public void init(FixedKeyProcessorContext<byte[], byte[]> context) {
+            super.init(context);
+            seen = context.getStateStore("seen");
+        }
+
+        @Override
+        public void process(FixedKeyRecord<byte[], byte[]> record) {
+            Event event = parse(record.value());
+            boolean fresh = seen.get(event.event_id()) == null;
+            if (fresh) {
+                seen.put(event.event_id(), record.timestamp());
+                rows.add(event.order());
+            }
+            var place = context().recordMetadata().orElseThrow();
+            Audit audit = new Audit(
+                1, Instant.now().toString(), "orders", List.of(event.event_id()), fresh ? "completed" : "duplicate",
+                new Source(place.topic(), place.partition(), place.offset()), run);
+            try {
+                context().forward(record.withValue(JSON.writeValueAsBytes(audit)));
+            } catch (IOException error) {
+                throw new UncheckedIOException(error);
+            }
+        }
+    }
+
+    /** One SQLite transaction for each of Kafka's, with the pragmas of semel's `sql_upsert`. */
+    static class Rows {
+        private final Connection connection;
+        private final PreparedStatement upsert;
+
+        Rows(String path) throws SQLException {
+            connection = DriverManager.getConnection("jdbc:sqlite:" + path
+                + "?journal_mode=WAL&synchronous=FULL&foreign_keys=ON&temp_store=MEMORY&cache_size=-16384");
+            connection.setAutoCommit(false);
+            upsert = connection.prepareStatement("""
+                INSERT INTO orders (id, customer, status, cents, updated_at) VALUES (?, ?, ?, ?, ?)
+                ON CONFLICT (id) DO UPDATE SET customer = excluded.customer, status = excluded.status,
+                cents = excluded.cents, updated_at = excluded.updated_at""");
+        }
+
+        void add(Order order) {
+            try {
+                upsert.setLong(1, order.id());
+                upsert.setString(2, order.customer());
+                upsert.setString(3, order.status());
+                upsert.setLong(4, order.cents());
+                upsert.setString(5, order.updated_at());
+                upsert.addBatch();
+            } catch (SQLException error) {
+                throw new IllegalStateException(error);
+            }
+        }
+
+        void commit() {
+            try {
+                upsert.executeBatch();
+                connection.commit();
+            } catch (SQLException error) {
+                throw new IllegalStateException(error);
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+"""Install or compile a peer, and give its command. That takes: BROKER NAME TOPIC AUDIT_TOPIC DATABASE."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.lab import CACHE
+from semel.broker import classpath
+from semel.broker.jvm import KAFKA_VERSION
+
+QUIX_VERSION = "3.28.1"
+STREAMS = (
+    f"org.apache.kafka:kafka-streams:{KAFKA_VERSION}+org.xerial:sqlite-jdbc:3.50.3.0"
+    "+com.fasterxml.jackson.core:jackson-databind:2.21.4+org.slf4j:slf4j-simple:1.7.36"
+)
+
+_HERE = Path(__file__).parent
+
+
+class Missing(Exception):
+    """This machine lacks what a contender needs."""
+
+
+class Peer(NamedTuple):
+    command: list[object]
+    version: str
+
+
+def faust() -> Peer:
+    return Peer([sys.executable, _HERE / "faust_agent.py"], f"faust-streaming {version('faust-streaming')}")
+
+
+def quix() -> Peer:
+    """In an environment of its own, because it pins other versions of confluent-kafka and pydantic."""
+    home = CACHE / f"quix-{QUIX_VERSION}"
+    python = home / "bin" / "python"
+    if not (home / "installed").exists():
+        print("  Installing Quix Streams, once...", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        install = ["install", "--quiet", "--disable-pip-version-check", f"quixstreams=={QUIX_VERSION}"]
+        subprocess.run([python, "-m", "pip", *install], check=True)
+        (home / "installed").touch()
+    return Peer([python, _HERE / "quix_app.py"], f"quixstreams {QUIX_VERSION}")
+
+
+def kafka_streams(mode: str) -> Peer:
+    java, path = _compiled()
+    runtime = subprocess.run([java, "--version"], capture_output=True, text=True, check=True).stdout.splitlines()[0]
+    flags = ["-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+    return Peer([java, *flags, "-cp", path, "StreamsApp", mode], f"kafka-streams {KAFKA_VERSION} on {runtime}")
+
+
+@functools.cache
+def _compiled() -> tuple[Path, str]:
+    if not (javac := shutil.which("javac")):
+        raise Missing("it needs javac. Install a JDK, 17 or later.")
+    classes = CACHE / "classes"
+    path = os.pathsep.join(map(str, [classes, *classpath(STREAMS)]))
+    subprocess.run([javac, "-proc:none", "-cp", path, "-d", classes, _HERE / "StreamsApp.java"], check=True)
+    return Path(javac).resolve().with_name("java"), path
+
+
+PEERS = {
+    "faust": faust,
+    "quix": quix,
+    "kafka-streams": functools.partial(kafka_streams, "direct"),
+    "kafka-streams-repartition": functools.partial(kafka_streams, "repartition"),
+}

@@ -1,0 +1,1 @@
+"""How well the `similar` guard tells titles apart."""
