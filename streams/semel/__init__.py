@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from semel.core.signals import Retry as Retry
     from semel.core.signals import Skip as Skip
     from semel.core.signals import Unavailable as Unavailable
-    from semel.engine.pipeline import Pipeline as Pipeline
     from semel.kafka.app import App as App
+    from semel.pipeline.pipeline import Pipeline as Pipeline
 
 # Imported on first use: Faust alone takes over a second, which `semel --help` should not pay.
 _HOMES = {
     "App": "kafka.app",
-    "Pipeline": "engine.pipeline",
+    "Pipeline": "pipeline.pipeline",
     "Event": "core.event",
     "Retry": "core.signals",
     "Unavailable": "core.signals",

@@ -9,7 +9,7 @@ from semel.core.options import checked
 from semel.core.secrets import secret
 from semel.core.signals import preparing
 from semel.core.step import BatchStep, BulkStep, Context, Kind, Step
-from semel.engine.functions import Function
+from semel.pipeline.functions import Function
 
 __all__ = [
     "BatchStep",

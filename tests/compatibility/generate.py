@@ -8,8 +8,8 @@ import json
 import sys
 
 from semel import Hold, Reject, Unavailable
-from semel.engine.log import Place
-from semel.engine.router import wrap
+from semel.engine.decode.router import wrap
+from semel.log import TopicPartition
 from tests.compatibility.shop import FIXTURES, Shop, order
 
 
@@ -56,7 +56,7 @@ def live(shop):
     # Routed and not yet judged. The source's copy is compacted away, so that only the lane topic has it.
     send(order("routed"), key="k", headers={"trace": "t-2"})
     [(source, records)] = shop.log.records("orders").items()
-    shop.log.write({Place(shop.settings.lane_topic("orders"), 0): wrap(source, [records.pop()])})
+    shop.log.write({TopicPartition(shop.settings.lane_topic("orders"), 0): wrap(source, [records.pop()])})
 
 
 def main(name):

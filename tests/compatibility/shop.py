@@ -7,10 +7,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import semel
-from semel.engine.log import GroupOffset, Place, Topic
-from semel.engine.source import Feed
-from semel.ledger.formats import Record
 from semel.ledger.rocks import RocksStore
+from semel.log import GroupOffset, Record, Topic, TopicPartition
+from semel.pipeline.source import Feed
 from semel.sources import Cron, Rss
 from semel.sources.items import items_of
 from semel.sources.origin import Origin
@@ -92,7 +91,7 @@ class Shop(Simulation):
     def load(self, path):
         log = self.log
         for kind, topic, *fields in map(json.loads, path.read_text().splitlines()):
-            place = Place(topic, 0)
+            place = TopicPartition(topic, 0)
             if kind == "topic":
                 log._topics[topic], log._configs[topic] = Topic(fields[0], 1), fields[1]
                 log._partitions[place] = _Partition([], *fields[2:])

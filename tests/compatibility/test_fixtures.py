@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from semel.core.manifest import FORMAT
-from semel.engine.log import Place
 from semel.ledger import formats
+from semel.log import TopicPartition
 from semel.operations.audit import Selection, read_audit
 from semel.testing import views
 from tests.compatibility.shop import FIXTURES, Shop, order
@@ -33,7 +33,7 @@ def shop(request, folder, facts, tmp_path):
             shutil.copytree(folder / "rocksdb", tmp_path / "disk")
             # With no changelog to fall back on, a copy that was wiped or misread shows.
             for pipeline in ("orders", "notes"):
-                shop.log.records(topic := shop.settings.seen_topic(pipeline))[Place(topic, 0)].clear()
+                shop.log.records(topic := shop.settings.seen_topic(pipeline))[TopicPartition(topic, 0)].clear()
         shop.run()
         yield shop
 

@@ -2,7 +2,7 @@ import pytest
 
 from semel.core import audit
 from semel.core.settings import Settings
-from semel.engine.log import LogError, Place
+from semel.log import LogError, TopicPartition
 from semel.testing.log import MemoryLog
 from semel.web.console import pulse
 from tests.support.waiting import until
@@ -93,7 +93,7 @@ def test_kafka_being_away_is_told_apart_from_a_bad_request(shop, console):
 
 
 async def test_the_chart_counts_a_trickle_exactly_samples_a_flood_and_forgets_both():
-    now, place, fetched = 1_000_000.0, Place("shop-audit", 0), []
+    now, place, fetched = 1_000_000.0, TopicPartition("shop-audit", 0), []
     log = MemoryLog(lambda: now)
     await log.create(place.topic, 1, None, {})
     chart, plain = pulse.Pulse(log, Settings("shop"), lambda: now), log.cursor

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
-from semel.engine.log import LogError
+from semel.log import LogError
 from semel.web.console.guard import Guard
 from tests.console.shop import TOKEN
 from tests.operations.desk import APP, open_desk

@@ -15,7 +15,7 @@ from semel.cli import COMMANDS, main
 from semel.core.notify import Notify
 from semel.core.security import Security
 from semel.core.transitions import Status
-from semel.engine.stage import Stage
+from semel.pipeline.stage import Stage
 from tests.docs.pages import DOCS, sections
 
 TYPES = [("Step types", each.name, each.value) for each in entry_points(group="semel.steps")] + [

@@ -3,7 +3,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from semel.engine.call import attempt
+from semel.engine.execute.call import attempt
 from tests.engine.rig import order, simulate, step
 
 LIVE = SimpleNamespace(ended=False)  # a tenure's scope

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import semel
-from semel.engine.log import LATEST, Place
+from semel.log import LATEST, TopicPartition
 from semel.testing import Simulation
 from semel.testing.log import MemoryLog, _Cursor, _Writer
 from semel_processors import Emit
@@ -44,7 +44,7 @@ def test_a_position_past_the_end_is_named_however_late_that_is_found(monkeypatch
         sim.send(order("o1"))
         sim.run()
         sim.stop()
-        sim._world.log._partition(Place("orders", 0)).end = 0
+        sim._world.log._partition(TopicPartition("orders", 0)).end = 0
         slow_reads(monkeypatch)
         with pytest.raises(semel.SemelError, match="read up to offset 1, but now ends at 0"):
             sim.run()
@@ -52,7 +52,7 @@ def test_a_position_past_the_end_is_named_however_late_that_is_found(monkeypatch
 
 @pytest.mark.parametrize(("hidden_for", "calls"), [(3, ["o1"]), (86400, [])])
 def test_what_one_pipeline_emitted_to_another_is_waited_for_but_not_without_end(hidden_for, calls, monkeypatch):
-    app, mail, hop = semel.App("shop", broker="127.0.0.1:1"), receiver(), Place("paid", 0)
+    app, mail, hop = semel.App("shop", broker="127.0.0.1:1"), receiver(), TopicPartition("paid", 0)
     usual = {"key": "id", "remember": "30d", "start": "earliest"}
     app.pipeline("orders", topic="orders", **usual).step("pass", Emit("paid"))
     app.pipeline("paid", topic="paid", **usual).idempotent("mail")(mail)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from semel.engine.log import Place
+from semel.log import TopicPartition
 from semel.testing.log import _Writer
 from semel_processors import Emit
 from tests.engine.rig import receiver, simulate, step
@@ -20,7 +20,9 @@ def commits_a_second(made, partitions, monkeypatch):
         world.machine.arm(None)
         for tick in range(50 * SECONDS):
             event = b'{"id": "%d-%d", "lane": %d}'
-            world.log.write({Place("orders", n): [(None, event % (n, tick, n), ())] for n in range(partitions)})
+            world.log.write(
+                {TopicPartition("orders", n): [(None, event % (n, tick, n), ())] for n in range(partitions)}
+            )
             await asyncio.sleep(0.02)
 
     with simulate(made, partitions=partitions, partitioned=True) as sim:
@@ -66,7 +68,7 @@ def test_nor_does_what_is_emitted_while_a_partition_waits():
     ) as sim:
         sim.run()
         log = sim._world.log
-        log.write({Place("orders", n): [(None, b'{"id": %d, "lane": %d}' % (n, n), ())] for n in range(12)})
+        log.write({TopicPartition("orders", n): [(None, b'{"id": %d, "lane": %d}' % (n, n), ())] for n in range(12)})
         assert seconds_until(sim, lambda: sum(map(len, log.records("paid").values())) == 12) < 0.3 + 0.25
 
 
@@ -82,6 +84,6 @@ def test_nor_does_a_reader_whose_memory_is_full_of_events_that_wait_for_a_paused
         sim.run()
         event = b'{"id": "%d-%d", "lane": "%d-%d", "text": "' + b"x" * 4000 + b'"}'
         sim._world.log.write(
-            {Place("orders", n): [(None, event % (n, i, n, i), ()) for i in range(400)] for n in range(12)}
+            {TopicPartition("orders", n): [(None, event % (n, i, n, i), ()) for i in range(400)] for n in range(12)}
         )
         assert seconds_until(sim, lambda: len(saved) == 12 * 400) < 1.5

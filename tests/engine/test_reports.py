@@ -1,8 +1,8 @@
 """An owner uses the reports that it has yet to send, but what it has learnt since comes first."""
 
 from semel.core.commands import Command, Target
-from semel.engine import tenure
-from semel.engine.log import LogError
+from semel.engine import task as tenure
+from semel.log import LogError
 from tests.engine.rig import order, simulate, step
 
 

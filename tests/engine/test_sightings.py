@@ -2,7 +2,7 @@
 
 import pytest
 
-from semel.engine.log import Place
+from semel.log import TopicPartition
 from tests.engine.rig import order, receiver, simulate, step
 
 HOUR = 3600
@@ -11,7 +11,7 @@ HOUR = 3600
 def send_ahead(sim, *leads):
     """Copies of one event, for one batch, each dated so many seconds ahead."""
     sim.send(order("a"), times=len(leads))
-    records = sim._world.log.records("orders")[Place("orders", 0)]
+    records = sim._world.log.records("orders")[TopicPartition("orders", 0)]
     for index, lead in enumerate(leads, len(records) - len(leads)):
         records[index] = records[index]._replace(timestamp=records[index].timestamp + 1000 * lead)
 
@@ -43,6 +43,6 @@ def test_a_later_copy_does_not_change_the_time_of_the_event():
 
     with simulate(step("note", note), remember="8h") as sim:
         send_ahead(sim, 0, 2 * HOUR)
-        sent = sim._world.log.records("orders")[Place("orders", 0)][0].timestamp / 1000
+        sent = sim._world.log.records("orders")[TopicPartition("orders", 0)][0].timestamp / 1000
         sim.run()
     assert times == [sent]

@@ -2,9 +2,9 @@
 
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
-from semel.engine.log import Place
 from semel.kafka.reading import KafkaCursor
 from semel.kafka.records import decode
+from semel.log import TopicPartition
 from semel.testing.log import _Writer
 from tests.engine.rig import receiver, simulate, step
 
@@ -16,7 +16,7 @@ async def test_a_compressed_fetch_of_large_headers_is_decoded_a_little_at_a_time
     builder.append(0, 1, None, b"{}", [("trace", b"x" * 200_000)])
     batch = bytes(builder.build())
     data = b"".join(offset.to_bytes(8) + batch[8:] for offset in range(200))
-    cursor = KafkaCursor(None, Place("orders", 0), 0, MIB)
+    cursor = KafkaCursor(None, TopicPartition("orders", 0), 0, MIB)
     cursor._undecoded = decode(data, [], 0)
     assert sum(len(record.headers[0][1]) for record in await cursor.read()) < 4 * MIB, len(data)
 

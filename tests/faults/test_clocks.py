@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from semel.core.settings import Settings
-from semel.engine.log import Place
 from semel.kafka.connection import connect
+from semel.log import TopicPartition
 from tests.engine.rig import order, receiver, simulate, step
 
 IDS = [f"e{n}" for n in range(200)]
@@ -117,7 +117,7 @@ def test_a_keyed_step_runs_while_the_clocks_differ_by_more_than_its_window(skew)
 
 
 async def test_kafka_tells_its_own_time_in_a_commit(kafka, name, monkeypatch):
-    place, true = Place(kafka.create(name, 1), 0), time.time
+    place, true = TopicPartition(kafka.create(name, 1), 0), time.time
     async with connect(Settings(name, kafka.address)) as log:
         writer, began = await log.fence(name), true()
         with monkeypatch.context() as patch:

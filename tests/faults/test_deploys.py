@@ -5,7 +5,7 @@ import json
 import pytest
 
 import semel
-from semel.engine.log import Place
+from semel.log import TopicPartition
 from semel.testing import views
 from tests.engine.rig import app_of, order, receiver, simulate, step
 from tests.faults.rig import once
@@ -193,6 +193,6 @@ def test_a_ledger_of_a_later_release_asks_for_an_upgrade(kind, change):
         [(key, value)] = [pair for pair in views.table(log, OPEN).items() if pair[0].startswith(kind)]
         line, *rest = value.split(b"\n", 1)
         later = b"\n".join([json.dumps(change(json.loads(line))).encode(), *rest])
-        log.write({Place(OPEN, 0): [(key, later, ())]})
+        log.write({TopicPartition(OPEN, 0): [(key, later, ())]})
         with pytest.raises(semel.ConfigError, match="Upgrade semel"):
             sim.run()

@@ -12,7 +12,7 @@ from aiohttp import web
 from semel import ConfigError, Reject, Unavailable
 from semel.core.notices import Digest
 from semel.core.notify import Notify
-from semel.engine import courier
+from semel.notify import courier
 from semel.sources import Rss
 from semel_processors import Email, HttpPost, HttpPut
 from tests.sources.rig import Rig, warnings

@@ -3,13 +3,13 @@
 import pytest
 
 import semel
-from semel.engine.log import Place
+from semel.log import TopicPartition
 from tests.engine.rig import order, receiver, simulate, step
 from tests.faults.rig import once
 from tests.support.workers import semel as command
 from tests.web.support import Port
 
-CONTROL = Place("shop-control", 0)
+CONTROL = TopicPartition("shop-control", 0)
 #: As a worker of this release and of the first one reads the id that a cluster without ids gives.
 UNKNOWN = ["", "0" * 32]
 
@@ -34,7 +34,7 @@ def without_ids(sim, monkeypatch, id=""):
 def delete(sim, *topics):
     log = sim._world.log
     for topic in topics:
-        del log._topics[topic], log._partitions[Place(topic, 0)]
+        del log._topics[topic], log._partitions[TopicPartition(topic, 0)]
 
 
 @pytest.mark.parametrize("restart", [False, True], ids=["running", "stopped"])
@@ -43,7 +43,7 @@ def test_topics_that_gain_ids_are_the_same_topics(unknown, restart, monkeypatch,
     email = receiver()
     with simulate(step("email", email, "unsafe"), start="latest") as sim:
         without_ids(sim, monkeypatch, unknown)
-        sim._world.log.write({Place("orders", 0): [(None, b'{"id": "before", "lane": "a"}', ())]})
+        sim._world.log.write({TopicPartition("orders", 0): [(None, b'{"id": "before", "lane": "a"}', ())]})
         sim.send(order("x"))
         sim.run()
         if restart:
@@ -152,7 +152,7 @@ def test_a_quiet_source_keeps_its_offset_beside_a_busy_one(monkeypatch):
             sim.advance("1m")
             sim.send(order(f"e{n}"))
             sim.run()
-        assert committed.count(Place("quiet", 0)) == 3
+        assert committed.count(TopicPartition("quiet", 0)) == 3
 
 
 def test_keys_expire_though_the_group_keeps_no_offsets(monkeypatch):

@@ -4,10 +4,10 @@ import pytest
 
 from semel.core.errors import ConfigError
 from semel.core.settings import Settings
-from semel.engine.log import EARLIEST, LATEST, LogError, Place
 from semel.kafka import cluster
 from semel.kafka.connection import connect
 from semel.kafka.groups import KafkaSurvey, reset_group
+from semel.log import EARLIEST, LATEST, LogError, TopicPartition
 from tests.kafka.proxy import Proxy, refuse
 
 #: By request: the versions that Kafka 4 takes and semel can use, an error that passes, and a missing ACL.
@@ -49,13 +49,13 @@ class Errands:
 
     def __init__(self, log, proxy, kafka, name, stocked):
         self.log, self.proxy, self.kafka, self.name = log, proxy, kafka, name
-        self.stocked, self.places = stocked, [Place(stocked, 0), Place(stocked, 1)]
+        self.stocked, self.places = stocked, [TopicPartition(stocked, 0), TopicPartition(stocked, 1)]
 
     async def run(self, request):
         await getattr(self, "transaction" if request in TRANSACTIONAL else request)()
 
     def new_places(self):
-        return [Place(self.kafka.create(self.name, 2), 0), Place(self.name, 1)]
+        return [TopicPartition(self.kafka.create(self.name, 2), 0), TopicPartition(self.name, 1)]
 
     async def transaction(self):
         places = self.new_places()

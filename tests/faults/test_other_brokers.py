@@ -6,8 +6,8 @@ import pytest
 
 from semel.core.errors import ConfigError
 from semel.core.settings import Settings
-from semel.engine.log import Place
 from semel.kafka.connection import connect
+from semel.log import TopicPartition
 from tests.kafka.conftest import shop as direct_shop  # noqa: F401
 from tests.kafka.proxy import Proxy, refuse
 from tests.support.waiting import async_until
@@ -91,7 +91,7 @@ async def test_a_topic_that_cannot_be_trimmed_is_reported_once(proxy, kafka, nam
         proxy.newest["DeleteRecords"] = None
     else:
         proxy.alter["DeleteRecords"] = refuse(44)
-    place = Place(kafka.create(name), 0)
+    place = TopicPartition(kafka.create(name), 0)
     async with connect(Settings(name, proxy.address)) as log:
         for _ in range(2):
             await log.purge({place: 0})
@@ -108,14 +108,14 @@ async def test_offloaded_events_are_read(shop, proxy, needs):
 async def test_offloaded_commands_are_read_by_a_reader_that_does_not_wait(shop, proxy):
     proxy.alter["Fetch"] = offloaded(shop.source, 100)
     async with connect(Settings(shop.name, proxy.address)) as log:
-        cursor = log.cursor(Place(shop.source, 0), 0)
+        cursor = log.cursor(TopicPartition(shop.source, 0), 0)
         assert [record.offset for _ in range(2) for record in await cursor.read(wait=False)] == [0, 1, 2]
 
 
 async def test_records_that_never_come_are_reported(shop, proxy, caplog):
     proxy.alter["Fetch"] = offloaded(shop.source, 10**9)
     async with connect(Settings(shop.name, proxy.address)) as log:
-        reading = asyncio.create_task(log.cursor(Place(shop.source, 0), 0).read())
+        reading = asyncio.create_task(log.cursor(TopicPartition(shop.source, 0), 0).read())
         await async_until(lambda: proxy.sent["Fetch"].total() > 10)
         del proxy.alter["Fetch"]
         assert len(await reading) == 3

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from semel.core.settings import MIB
-from semel.engine.log import LogError, Place
 from semel.kafka import cluster
 from semel.kafka.log import KafkaLog
 from semel.kafka.records import Producer, encode
+from semel.log import LogError, TopicPartition
 from semel.testing.loop import VirtualLoop
 
 WINDOW, END = 10, 20
@@ -74,7 +74,7 @@ def run(monkeypatch):
 
 
 async def offsets(log, number, size):
-    cursor, read = log.cursor(Place("orders", number), 0, size), []
+    cursor, read = log.cursor(TopicPartition("orders", number), 0, size), []
     while cursor.position < END:
         read += [record.offset for record in await cursor.read()]
     return read
@@ -84,7 +84,7 @@ def test_fetches_that_are_turned_away_do_not_use_up_a_request_quota(run):
     async def work(log):
         time, fresh = asyncio.get_running_loop().time, 0
         reading = asyncio.gather(*(offsets(log, number, 1) for number in range(16)))
-        switches = log.cursor(Place("control", 0), END)
+        switches = log.cursor(TopicPartition("control", 0), END)
         while not reading.done():  # as a worker follows its control topic
             asked = time()
             await switches.read(wait=False)

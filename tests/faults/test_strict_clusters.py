@@ -7,8 +7,8 @@ import pytest
 
 from semel.core.errors import ConfigError
 from semel.core.settings import MIB, Settings
-from semel.engine.log import LogError, Place
 from semel.kafka.connection import connect
+from semel.log import LogError, TopicPartition
 from tests.kafka.conftest import shop  # noqa: F401
 from tests.kafka.strict import Strict
 from tests.support.waiting import async_until
@@ -50,7 +50,7 @@ async def test_a_backlog_is_read_at_the_pace_of_a_consumer_quota(shop, strict, c
 
 
 async def test_a_produce_quota_that_outlasts_every_time_limit_causes_no_resend(strict, name):
-    plain, committed = (Place(strict.kafka.create(f"{name}-{each}"), 0) for each in "ab")
+    plain, committed = (TopicPartition(strict.kafka.create(f"{name}-{each}"), 0) for each in "ab")
     async with connect(Settings(name, strict.broker.address)) as log:
         writer = await log.fence(name)
         with strict.quota("producer_byte_rate", 50_000):
@@ -68,7 +68,7 @@ async def test_a_produce_quota_that_outlasts_every_time_limit_causes_no_resend(s
 
 
 async def test_a_writer_that_was_fenced_stays_fenced_when_a_quota_has_it_ask_for_more_time(strict, name):
-    plain, committed = (Place(strict.kafka.create(f"{name}-{each}"), 0) for each in "ab")
+    plain, committed = (TopicPartition(strict.kafka.create(f"{name}-{each}"), 0) for each in "ab")
     async with connect(Settings(name, strict.broker.address)) as log:
         *olds, new = [await log.fence(name) for _ in range(3)]
         with strict.quota("producer_byte_rate", 50_000):

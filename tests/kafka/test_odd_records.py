@@ -5,9 +5,9 @@ from aiokafka.record._crc32c import crc as crc32c
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from aiokafka.record.legacy_records import _LegacyRecordBatchBuilderPy
 
-from semel.engine import router
-from semel.engine.log import Place
+from semel.engine.decode import router
 from semel.kafka.records import Producer, decode, encode
+from semel.log import TopicPartition
 
 
 def untimed(magic):
@@ -23,7 +23,7 @@ def untimed(magic):
 @pytest.mark.parametrize("magic", [0, 1, 2])
 def test_a_record_with_no_timestamp_can_be_routed(magic):
     records = next(decode(untimed(magic), [], 0)).records
-    assert router.wrap(Place("orders", 0), records)
+    assert router.wrap(TopicPartition("orders", 0), records)
     assert records[0].timestamp == -1
 
 

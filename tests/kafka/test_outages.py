@@ -7,7 +7,7 @@ from aiokafka.client import AIOKafkaClient
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 
-from semel.engine.log import GroupOffset, Place
+from semel.log import GroupOffset, TopicPartition
 from tests.kafka.shop import Shop
 from tests.support.kafka import Kafka
 from tests.support.waiting import async_until, until
@@ -30,7 +30,7 @@ def answer_loading(monkeypatch, owner, kind, times):
 
 
 async def test_a_loading_coordinator_is_not_taken_to_have_no_offsets(log, kafka, name, monkeypatch):
-    place = Place(kafka.create(name), 0)
+    place = TopicPartition(kafka.create(name), 0)
     assert await log.group_offsets(name, [place]) == {}
     kafka.reset(name, name, 5)
     left = answer_loading(monkeypatch, type(log.cluster), OffsetFetchRequest, 2)

@@ -8,15 +8,15 @@ from aiokafka.record._crc32c import crc as crc32c
 from aiokafka.record.memory_records import MemoryRecords
 from confluent_kafka import Producer
 
-from semel.engine.log import EARLIEST, LATEST, OutOfRange, Place, read_until
 from semel.kafka import records
 from semel.kafka.writing import Sender
+from semel.log import EARLIEST, LATEST, OutOfRange, TopicPartition, read_until
 from tests.kafka.compaction import leave_empty_control_batch
 from tests.support.waiting import async_until, until
 
 
 async def read(log, topic, offset=0, **options):
-    place = Place(topic, 0)
+    place = TopicPartition(topic, 0)
     end = (await log.offsets([place], LATEST))[place]
     async with asyncio.timeout(30):
         return [record async for batch in read_until(log.cursor(place, offset, **options), end) for record in batch]
@@ -27,7 +27,7 @@ def odd_headers(log, topic):
     [(batch, count)] = records.encode([(b"k", b'{"id": 2}', [("a??", b"v")])], 1000, records.Producer(), 0)
     batch = batch.replace(b"a??", b"a\xff\xfe")
     batch = batch[:17] + crc32c(batch[21:]).to_bytes(4) + batch[21:]
-    return Sender(log.cluster, {}).send({Place(topic, 0): [(batch, count)]})
+    return Sender(log.cluster, {}).send({TopicPartition(topic, 0): [(batch, count)]})
 
 
 @pytest.mark.parametrize(("codec", "number"), [("gzip", 1), ("snappy", 2), ("lz4", 3), ("zstd", 4)])
@@ -88,7 +88,7 @@ async def test_a_record_larger_than_the_fetch_is_read_whole(log, kafka, name):
 
 async def test_a_large_record_reaches_a_waiting_cursor_beside_a_busy_one(log, kafka, name):
     kafka.create(name, 2)
-    cursors = [log.cursor(Place(name, number), 0, size=100) for number in (0, 1)]
+    cursors = [log.cursor(TopicPartition(name, number), 0, size=100) for number in (0, 1)]
     waiting = [asyncio.create_task(cursor.read()) for cursor in cursors]
     await async_until(lambda: log._fetcher._polls)
     kafka.produce(name, [b"small", bytes(500_000)], partition=lambda index, _: index)
@@ -98,14 +98,14 @@ async def test_a_large_record_reaches_a_waiting_cursor_beside_a_busy_one(log, ka
 
 async def test_two_cursors_wait_on_one_partition(log, kafka, name):
     kafka.create(name)
-    waiting = [asyncio.create_task(log.cursor(Place(name, 0), 0).read()) for _ in range(2)]
+    waiting = [asyncio.create_task(log.cursor(TopicPartition(name, 0), 0).read()) for _ in range(2)]
     await async_until(lambda: log._fetcher._polls)
     kafka.produce(name, [b"1"])
     assert [record.value for [record] in await asyncio.wait_for(asyncio.gather(*waiting), 30)] == [b"1", b"1"]
 
 
 async def test_an_offset_outside_the_log_is_refused_and_not_reset(log, kafka, name):
-    place = Place(kafka.create(name), 0)
+    place = TopicPartition(kafka.create(name), 0)
     kafka.produce(name, range(5))
     kafka.delete_records(name, 0, 3)
     assert await log.offsets([place], EARLIEST) == {place: 3}
@@ -115,7 +115,7 @@ async def test_an_offset_outside_the_log_is_refused_and_not_reset(log, kafka, na
 
 
 async def test_a_time_finds_its_first_offset_or_the_end(log, kafka, name):
-    place = Place(kafka.create(name, retention_ms=-1), 0)
+    place = TopicPartition(kafka.create(name, retention_ms=-1), 0)
     kafka.produce(name, range(3), timestamp=lambda index, _: 1000 * (index + 1))
     assert [(await log.offsets([place], at))[place] for at in (0, 1500, 9000)] == [0, 1, 3]
 

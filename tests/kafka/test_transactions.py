@@ -9,10 +9,10 @@ import pytest
 from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.record.memory_records import MemoryRecords
 
-from semel.engine.log import LATEST, GroupOffset, LogError, Place
 from semel.kafka import cluster
 from semel.kafka.records import Producer
 from semel.kafka.writing import Sender
+from semel.log import LATEST, GroupOffset, LogError, TopicPartition
 from tests.support.waiting import async_until, until
 
 
@@ -26,7 +26,7 @@ def values(kafka, topic):
 
 @pytest.fixture
 def place(kafka, name):
-    return Place(kafka.create(name), 0)
+    return TopicPartition(kafka.create(name), 0)
 
 
 async def test_records_and_offsets_commit_together(log, kafka, name, place):
@@ -45,7 +45,7 @@ async def test_records_and_offsets_commit_together(log, kafka, name, place):
     ],
 )
 async def test_a_failed_send_commits_neither_records_nor_offsets(log, kafka, name, place, config, refused, error):
-    picky = Place(kafka.create(f"{name}-picky", **config), 0)
+    picky = TopicPartition(kafka.create(f"{name}-picky", **config), 0)
     writer = await log.fence(name)
     with pytest.raises(LogError, match=error):
         await writer.commit({place: records(b"lost"), picky: [refused]}, name, {place: 7})
@@ -134,7 +134,7 @@ async def test_a_send_whose_answer_is_lost_is_written_once(log, kafka, name, pla
 
 
 async def test_a_transaction_of_many_batches_stays_under_the_topics_limit_and_in_order(log, kafka, name):
-    place = Place(kafka.create(name, max_message_bytes=20_000), 0)
+    place = TopicPartition(kafka.create(name, max_message_bytes=20_000), 0)
     await log.config(name)
     sent = [b"%500d" % number for number in range(1000)]
     assert await (await log.fence(name)).commit({place: records(*sent)}, name, {}) == {place: 1000}
@@ -142,7 +142,7 @@ async def test_a_transaction_of_many_batches_stays_under_the_topics_limit_and_in
 
 
 def test_sequence_numbers_wrap_to_zero():
-    place, sender = Place("topic", 0), Sender(None, {"topic": 1}, "id", Producer(1, 0))
+    place, sender = TopicPartition("topic", 0), Sender(None, {"topic": 1}, "id", Producer(1, 0))
     sender._sequences[place] = 2**31 - 2
     batches = [batch for count in (3, 1) for batch, _ in sender.encode({place: records(*[b""] * count)})[place]]
     assert [MemoryRecords(batch).next_batch().base_sequence for batch in batches] == [2**31 - 2, 2**31 - 1, 0, 1]

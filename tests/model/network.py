@@ -2,7 +2,7 @@
 
 import asyncio
 
-from semel.engine.log import LogError
+from semel.log import LogError
 from semel.testing.store import MemoryStore
 
 

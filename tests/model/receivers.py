@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import semel
 from semel.core.json import loads
-from semel.engine.pipeline import Pipeline
+from semel.pipeline.pipeline import Pipeline
 from semel.steps import BulkStep, dumps
 from semel.testing.loop import Process
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from semel.core.errors import ConfigError
 from semel.engine import worker
-from semel.engine.log import LogError
 from semel.ledger.formats import MANIFEST
+from semel.log import LogError
 from semel.testing.loop import VirtualLoop
 from tests.model.network import Network
 from tests.model.world import Shape, World

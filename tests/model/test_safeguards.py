@@ -9,13 +9,13 @@ import pytest
 
 from semel.core import json
 from semel.core.errors import SemelError
-from semel.engine import screen
-from semel.engine.call import Call
-from semel.engine.claims import ClaimCaller
-from semel.engine.intake import Intake
+from semel.engine.decode import decoder as screen
+from semel.engine.execute.call import Call
+from semel.engine.execute.claims import ClaimCaller
 from semel.engine.partition import Partition
-from semel.engine.reader import Reader
-from semel.engine.tenure import Tenure
+from semel.engine.schedule.deduplicator import Deduplicator
+from semel.engine.schedule.reader import Reader
+from semel.engine.task import PartitionTask
 from semel.ledger.formats import Entry
 from tests.model.test_invariants import STEPS, WEIGHTS, play, play_a_replaced_restore, play_refused_reports
 from tests.model.world import Shape
@@ -36,8 +36,14 @@ REMOVALS = {
         "await scope.log.append(routed)",
         "scope.start(scope.log.append(routed))",
     ),
-    "awaiting the commit": ("7", Tenure, "_commit", "if records or moved:", "confirm()\n    if records or moved:"),
-    "the expiry horizon": ("9", Intake, "admit", "if horizon and ", "if False and "),
+    "awaiting the commit": (
+        "7",
+        PartitionTask,
+        "_commit",
+        "if records or moved:",
+        "confirm()\n    if records or moved:",
+    ),
+    "the expiry horizon": ("9", Deduplicator, "admit", "if horizon and ", "if False and "),
     "a number's digits": ("12", json, "_plain", "type(value) is ExactFloat", "False"),
     "doubt after Invalid": (
         "13",

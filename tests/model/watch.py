@@ -3,10 +3,10 @@
 import json
 from collections import defaultdict
 
-from semel.engine import router
-from semel.engine.log import Place
+from semel.engine.decode import router
 from semel.ledger import formats
 from semel.ledger.ledger import Checkpoint
+from semel.log import TopicPartition
 
 
 class Watch:
@@ -69,7 +69,7 @@ class Watch:
     def stored(self, store, number):
         checkpoint, truth = Checkpoint.read(store), {}
         for topic, offset in checkpoint.offsets.items():
-            for record in self.history[Place(topic, number)]:
+            for record in self.history[TopicPartition(topic, number)]:
                 truth.setdefault(record.key, set())
                 if record.offset < offset:
                     truth[record.key].add(record.value)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from semel.core import keys
 from semel.core.commands import Command, Target
 from semel.core.settings import Settings
-from semel.engine.log import LogError, Place
+from semel.log import LogError, TopicPartition
 from semel.testing.log import MemoryLog
 from tests.model.group import PARTITIONS, SESSION_TIMEOUT, Group
 from tests.model.receivers import AMOUNT, CONCURRENCY, REMEMBER, TIMEOUT, Receivers
@@ -122,7 +122,7 @@ class World:
         await self.kill(n // 2)
 
     async def rewind(self, n):
-        self.log.set_offsets("app", {Place("in", number): 0 for number in range(PARTITIONS)})
+        self.log.set_offsets("app", {TopicPartition("in", number): 0 for number in range(PARTITIONS)})
         self.group.changed.set()
 
     async def compact(self, n):
@@ -163,7 +163,7 @@ class World:
                 done=done,
             )
             if await self.log.topics(["app-control"]):
-                self.log.write({Place("app-control", 0): [(None, command.encode(), [])] * (1 + n % 2)})
+                self.log.write({TopicPartition("app-control", 0): [(None, command.encode(), [])] * (1 + n % 2)})
 
     # What must be true in the end.
 
@@ -194,7 +194,7 @@ class World:
         completed = Counter(int(line["key"][0]) for line in watch.audit if line["outcome"] == "completed")
         assert completed == Counter(self.events.keys()), "4, 9: each event completes once"
         if "count" in self.shape.steps:
-            published = Counter(int(record.value) for record in watch.history[Place("out", 0)])
+            published = Counter(int(record.value) for record in watch.history[TopicPartition("out", 0)])
             assert published == Counter(id for id in self.events if ("count", id) not in self._waived)
         if self.shape.on_failure == "block":
             for (step, lane), ids in self.receivers.arrivals.items():
@@ -242,7 +242,7 @@ class World:
         return f'{json.dumps(self.events[id])[:-1]}, "amount": {AMOUNT}}}'.encode()
 
     def _produce(self, partition, value):
-        records = {Place("in", partition): [(None, value, [])]}
+        records = {TopicPartition("in", partition): [(None, value, [])]}
         self.watch.wrote(records, self.log.write(records))
 
     def _pick(self, n):

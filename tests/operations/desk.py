@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from aiohttp import web
 
 from semel.core.settings import Settings
-from semel.engine.pipeline import Pipeline
 from semel.kafka.connection import connect
 from semel.operations.decisions import Decision, decide
 from semel.operations.events import list_events
 from semel.operations.selection import Selector
+from semel.pipeline.pipeline import Pipeline
 from tests.operations import desk_app
 from tests.support.receiver import Receiver
 from tests.support.waiting import until

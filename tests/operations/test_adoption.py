@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from semel.core.errors import ConfigError, SemelError
-from semel.engine.log import Place
+from semel.log import TopicPartition
 from semel.operations import adoption
 from tests.operations.simulated import Desk, names, shop
 
@@ -105,7 +105,7 @@ def test_an_adoption_fails_if_a_worker_takes_over_or_the_group_moves_meanwhile()
 def test_a_partition_that_the_group_never_read_runs_from_its_start():
     with Desk(shop(start="latest")) as desk:
         desk.publish_ids(range(20))
-        unread, ends = Place("orders", 1), desk.ends()
+        unread, ends = TopicPartition("orders", 1), desk.ends()
         count = ends.pop(unread)
         desk.log.set_offsets("old", ends)
         assert desk.adopt().unread == [unread]
@@ -169,7 +169,7 @@ def test_the_manuals_walk_through_a_changed_partition_count():
         desk.retry(5)
         desk.run()
         desk.deploy(shop("orders2", app={"partitions": 5}))
-        desk.log.write({Place("orders", 0): [(None, b'{"id": %d}' % id, ()) for id in range(10)]})
+        desk.log.write({TopicPartition("orders", 0): [(None, b'{"id": %d}' % id, ()) for id in range(10)]})
         assert (desk.adopt("shop").new, desk.adopt("shop").new) == (8, 0)
         desk.run()
         desk.rewind()
@@ -181,7 +181,7 @@ def test_events_that_were_routed_and_not_yet_judged_are_not_adopted_unasked():
     with Desk(shop()) as desk:
         desk.run()
         desk.stop()
-        desk.log.write({Place("shop-orders-lanes", 0): [(b"", b"{}", ())]})
+        desk.log.write({TopicPartition("shop-orders-lanes", 0): [(b"", b"{}", ())]})
         desk.deploy(shop(key_version=2))
         with pytest.raises(SemelError, match="has 1 unfinished"):
             desk.adopt("shop")

@@ -3,7 +3,7 @@
 import pytest
 
 from semel.core.commands import Command, Target
-from semel.engine.log import Place
+from semel.log import TopicPartition
 from semel.operations.answers import ask
 from semel.operations.events import show
 from tests.operations.simulated import Desk, shop
@@ -25,7 +25,7 @@ def desk():
 
 
 def write_foreign(desk):
-    desk.log.write({Place(desk.settings.audit_topic, 0): [(None, value, []) for value in FOREIGN]})
+    desk.log.write({TopicPartition(desk.settings.audit_topic, 0): [(None, value, []) for value in FOREIGN]})
 
 
 def test_show_tells_the_story_without_it(desk):

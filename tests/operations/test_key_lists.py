@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from semel.engine.pipeline import Pipeline
 from semel.operations.key_lists import read_keys
 from semel.operations.selection import written
+from semel.pipeline.pipeline import Pipeline
 from tests.operations.test_selection import parts
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from semel.core.errors import ConfigError, SemelError
-from semel.engine.log import EARLIEST, LATEST, Place
+from semel.log import EARLIEST, LATEST, TopicPartition
 from tests.operations.simulated import Desk, names, shop
 
 
@@ -63,7 +63,7 @@ def test_a_dry_run_takes_an_event_that_ends_between_the_two_changelogs_for_a_dup
         desk.broken = {"1", "2"}
         desk.publish({"id": 1, "lane": "a"})
         desk.run()
-        seen = desk.log._partition(Place(desk.settings.seen_topic("orders"), 0))
+        seen = desk.log._partition(TopicPartition(desk.settings.seen_topic("orders"), 0))
         earlier = list(seen.records)
         desk.discard(1)
         desk.run()
@@ -124,7 +124,7 @@ def test_a_replay_goes_on_after_lost_offsets_and_audits_them():
         desk.run()
         desk.stop()
         desk.publish_ids(range(5))
-        desk.wait(desk.log.purge({Place("orders", 0): 3}))
+        desk.wait(desk.log.purge({TopicPartition("orders", 0): 3}))
         with pytest.raises(SemelError, match="offsets 0 to 2 were deleted"):
             desk.run()
         desk.replay("latest")
@@ -153,7 +153,7 @@ def test_a_lane_topic_that_moves_on_while_its_bounds_are_asked_has_lost_nothing(
         replay, offsets = desk.start_replay(), desk.log.offsets
 
         async def slow_for_one_partition(places, at):
-            if at != bound or set(places) != {Place("orders", 0), Place("shop-orders-lanes", 0)}:
+            if at != bound or set(places) != {TopicPartition("orders", 0), TopicPartition("shop-orders-lanes", 0)}:
                 return await offsets(places, at)
             await asyncio.sleep(on_the_way_out)
             return await asyncio.sleep(on_the_way_back, await offsets(places, at))

@@ -1,7 +1,7 @@
 import pytest
 
 from semel.core.errors import ConfigError
-from semel.engine.log import LogError
+from semel.log import LogError
 from semel.operations import switches
 from semel.testing.log import _Cursor
 from tests.operations.simulated import Desk, names, shop

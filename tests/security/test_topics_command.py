@@ -9,10 +9,10 @@ from click.testing import CliRunner
 import semel
 from semel.broker.ports import HOST
 from semel.cli import main, topics
-from semel.engine.layout import prepare
-from semel.engine.source import Source
 from semel.kafka.connection import connect
+from semel.layout import prepare
 from semel.operations import topics as needed
+from semel.pipeline.source import Source
 from tests.security import shop
 from tests.support.ports import free_port
 

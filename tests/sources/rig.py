@@ -6,9 +6,9 @@ import time
 from contextlib import asynccontextmanager, suppress
 
 from semel.core.settings import Settings
-from semel.engine.log import LATEST, LogError
-from semel.engine.pipeline import Pipeline
-from semel.engine.source import Feed
+from semel.log import LATEST, LogError
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.source import Feed
 from semel.testing.log import MemoryLog
 
 

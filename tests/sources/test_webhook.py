@@ -13,8 +13,8 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from semel.core.http import SERVER
 from semel.core.settings import Settings
-from semel.engine.source import Feed
 from semel.kafka.connection import connect
+from semel.pipeline.source import Feed
 from semel.sources import Webhook
 from tests.sources.rig import Rig, warnings
 from tests.support.hooks import SECRET, signed

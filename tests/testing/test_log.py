@@ -12,10 +12,10 @@ from aiokafka.partitioner import DefaultPartitioner
 from semel import Pipeline
 from semel.core.json import dumps, loads
 from semel.core.settings import Settings
-from semel.engine.log import EARLIEST, LATEST, GroupOffset, LogError, OutOfRange, Place, read_until
 from semel.engine.partition import Host
 from semel.engine.worker import Worker
 from semel.kafka.connection import connect
+from semel.log import EARLIEST, LATEST, GroupOffset, LogError, OutOfRange, TopicPartition, read_until
 from semel.testing.log import MemoryLog
 from semel.testing.store import MemoryStore
 
@@ -46,7 +46,7 @@ async def log(address, name):
 @pytest.fixture
 async def place(log, name):
     await log.create(name, 2, None, {})
-    return Place(name, 0)
+    return TopicPartition(name, 0)
 
 
 def records(*values):
@@ -166,7 +166,7 @@ async def test_a_refused_record_takes_its_whole_transaction_with_it(log, place, 
     await log.create(f"{name}-strict", 1, None, config)
     with pytest.raises(LogError):
         await (await log.fence(name)).commit(
-            {place: records(b"a"), Place(f"{name}-strict", 0): [bad]}, name, {place: 1}
+            {place: records(b"a"), TopicPartition(f"{name}-strict", 0): [bad]}, name, {place: 1}
         )
     ends = await (await log.fence(name)).commit({place: records(b"b")}, name, {})
     assert [record.value for record in await read(log, place, 0, ends[place])] == [b"b"]
@@ -216,7 +216,7 @@ async def worker(log, name, function):
 
 
 async def outcomes(log, name):
-    return Counter(loads(record.value)["outcome"] for record in await read(log, Place(f"{name}-audit", 0)))
+    return Counter(loads(record.value)["outcome"] for record in await read(log, TopicPartition(f"{name}-audit", 0)))
 
 
 async def audited(log, name, outcome, count):

@@ -8,8 +8,8 @@ from pathlib import Path
 from aiohttp import web
 
 import semel
-from semel.engine.log import Place
-from semel.engine.source import Source
+from semel.log import TopicPartition
+from semel.pipeline.source import Source
 
 
 class Door(Source):
@@ -17,7 +17,7 @@ class Door(Source):
         async def take(request):
             Path("reading").touch()
             body = await request.read()
-            await feed.log.append({Place(feed.pipeline.topics[0], 0): [(None, body.strip(), ())]})
+            await feed.log.append({TopicPartition(feed.pipeline.topics[0], 0): [(None, body.strip(), ())]})
             return web.Response(status=202)
 
         return [web.post("/in", take)]

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import semel
 from semel.core.settings import Settings
-from semel.engine.log import Place
 from semel.engine.partition import Host
-from semel.engine.pipeline import Pipeline
 from semel.engine.worker import Worker
+from semel.log import TopicPartition
+from semel.pipeline.pipeline import Pipeline
 from semel.testing.log import MemoryLog
 from semel.testing.loop import VirtualLoop
 from semel.testing.store import MemoryStore
@@ -29,7 +29,7 @@ def virtual(test):
 
 
 def send(log, *ids, do="reject"):
-    log.write({Place("in", 0): [(None, f'{{"id":{id},"do":"{do}"}}'.encode(), ()) for id in ids]})
+    log.write({TopicPartition("in", 0): [(None, f'{{"id":{id},"do":"{do}"}}'.encode(), ()) for id in ids]})
 
 
 @asynccontextmanager

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 from unittest.mock import patch
 
-from semel.engine.log import LogError
+from semel.log import LogError
 from semel.testing import log as memory
 from semel.web.census import Census, count
 from semel.web.health import Health

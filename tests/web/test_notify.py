@@ -9,9 +9,9 @@ from aiohttp import web
 from semel.core.errors import ConfigError
 from semel.core.notices import Digest
 from semel.core.notify import Notify
-from semel.engine import courier
-from semel.engine.log import LogError, Place
-from semel.engine.notifier import Notifier
+from semel.log import LogError, TopicPartition
+from semel.notify import courier
+from semel.notify.notifier import Notifier
 from semel.testing import log as memory
 from tests.support.waiting import until
 from tests.web.memory import send, virtual, working
@@ -145,7 +145,9 @@ async def test_a_topic_that_never_gets_a_record_falls_silent(log):
 async def test_a_record_that_is_no_notice_is_passed_over(log):
     chat = Chat()
     async with notifying(log, chat):
-        log.write({Place("app-notices", 0): [(None, value, ()) for value in (None, b"\xff", b"[]", b'{"key":1}')]})
+        log.write(
+            {TopicPartition("app-notices", 0): [(None, value, ()) for value in (None, b"\xff", b"[]", b'{"key":1}')]}
+        )
         send(log, 1)
         await asyncio.sleep(10)
     assert chat.counts == [1]

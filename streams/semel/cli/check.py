@@ -15,8 +15,8 @@ from semel.core.secrets import scrub
 
 if TYPE_CHECKING:
     from semel.core.settings import Settings
-    from semel.engine.pipeline import Pipeline
     from semel.operations.check import Forecast
+    from semel.pipeline.pipeline import Pipeline
 
 
 @click.command()

@@ -14,9 +14,9 @@ from semel.core.secrets import scrub
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from semel.engine.pipeline import Pipeline
     from semel.kafka.app import App
     from semel.kafka.log import KafkaLog
+    from semel.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
 

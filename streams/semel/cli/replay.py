@@ -9,8 +9,8 @@ from semel.cli import common
 from semel.cli.times import wait_of
 
 if TYPE_CHECKING:
-    from semel.engine.log import Log
     from semel.kafka.log import KafkaLog
+    from semel.log import Log
     from semel.operations.copies import OnProgress
     from semel.operations.replay import Replay, Span
 
@@ -82,7 +82,7 @@ def replay(pipeline: str, since: str, dry_run: bool, wait: str, as_json: bool, *
 async def _watch(log: "Log", started: "Replay", patience: float, show: "OnProgress") -> str:
     import asyncio
 
-    from semel.engine.log import LogError
+    from semel.log import LogError
 
     last, deadline = None, time.monotonic() + patience
     while True:

@@ -12,7 +12,7 @@ from semel.cli.common import counted, load_app, on_kafka, pipeline_of, progress_
 from semel.cli.files import FILE, file_options
 
 if TYPE_CHECKING:
-    from semel.engine.log import Log
+    from semel.log import Log
 
 
 @click.command()

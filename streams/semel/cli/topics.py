@@ -27,7 +27,7 @@ def topics(
     script: bool, worker: str | None, operator: str | None, offline: bool, essential: bool, as_json: bool
 ) -> None:
     """List the topics and ACLs that the app needs. Nothing is changed."""
-    from semel.engine.layout import DEFAULT_PARTITIONS, REPLICAS, durability
+    from semel.layout import DEFAULT_PARTITIONS, REPLICAS, durability
     from semel.operations import topics as needed
 
     if script and as_json:

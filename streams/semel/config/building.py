@@ -12,10 +12,10 @@ from semel.config.variables import filled
 from semel.core.errors import ConfigError, within
 from semel.core.options import unknown
 from semel.core.step import Step
-from semel.engine.pipeline import Pipeline
-from semel.engine.source import Source
-from semel.engine.stage import Stage
 from semel.kafka.app import App
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.source import Source
+from semel.pipeline.stage import Stage
 
 Table = dict[str, Any]
 Parameters = Mapping[str, inspect.Parameter]

@@ -12,8 +12,8 @@ from semel import sources
 from semel.config.building import Parameters, parameters_of, step_class
 from semel.core import notify
 from semel.core.security import Security
-from semel.engine.stage import Stage
 from semel.kafka.app import _FAUST_OPTIONS, App
+from semel.pipeline.stage import Stage
 
 Schema = dict[str, Any]
 

@@ -14,13 +14,13 @@ from typing import Any
 
 from semel.core.errors import Invalid
 from semel.core.step import BulkStep
-from semel.engine.batch import Batch
-from semel.engine.gate import Gate
-from semel.engine.job import RUNNING, WAITING, Job, Origin, revived
-from semel.engine.lanes import Lanes, new_entry
-from semel.engine.pipeline import Pipeline
+from semel.engine.decode.batch import Batch
+from semel.engine.execute.gate import Gate
+from semel.engine.schedule.job import RUNNING, WAITING, Job, Origin, revived
+from semel.engine.schedule.scheduler import Scheduler, new_entry
 from semel.engine.scope import Scope
-from semel.ledger.formats import Record
+from semel.log import Record
+from semel.pipeline.pipeline import Pipeline
 
 
 @dataclass(slots=True)
@@ -39,9 +39,9 @@ class Parcel:
 
 
 class Convoy:
-    """It holds events only while no lane does, in memory or in the ledger. `Lanes` counts them with its own."""
+    """It holds events only while no lane does, in memory or in the ledger. `Scheduler` counts them with its own."""
 
-    def __init__(self, scope: Scope, lanes: Lanes, gate: Gate | None) -> None:
+    def __init__(self, scope: Scope, lanes: Scheduler, gate: Gate | None) -> None:
         self._scope = scope
         self._lanes = lanes
         self._gate = gate

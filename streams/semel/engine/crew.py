@@ -4,24 +4,24 @@ import asyncio
 from collections import Counter
 
 from semel.engine.clock import Clock
-from semel.engine.committing import Written
-from semel.engine.control import Control
-from semel.engine.gate import Gate
-from semel.engine.permit import Permit
-from semel.engine.pipeline import Pipeline
-from semel.engine.screen import Screen
-from semel.engine.stage import Stage
+from semel.engine.commit.committer import Written
+from semel.engine.control.lease import Lease
+from semel.engine.control.topic import Control
+from semel.engine.decode.decoder import Decoder
+from semel.engine.execute.gate import Gate
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.stage import Stage
 
 
 class Crew:
-    def __init__(self, pipeline: Pipeline, max_event_size: int, permit: Permit, control: Control, clock: Clock) -> None:
+    def __init__(self, pipeline: Pipeline, max_event_size: int, permit: Lease, control: Control, clock: Clock) -> None:
         self._pipeline = pipeline
         self._tick = asyncio.Event()
         self._judged_until = 0.0
         self.clock = clock
         self.permit = permit
         self.control = control
-        self.screen = Screen(pipeline, max_event_size)
+        self.screen = Decoder(pipeline, max_event_size)
         self.gates = [Gate(pipeline.name, stage, permit) for stage in pipeline.stages]
         #: The committed audit records, by outcome.
         self.outcomes: Counter[str] = Counter()

@@ -11,9 +11,9 @@ from semel.core.errors import Invalid
 from semel.core.json import dumps, loads
 from semel.core.signals import outage_behind
 from semel.core.transitions import probe_wait
-from semel.engine.log import LogError
 from semel.ledger.formats import OUTAGES
 from semel.ledger.ledger import Ledger
+from semel.log import LogError
 
 logger = logging.getLogger("semel")
 

@@ -8,24 +8,24 @@ from dataclasses import dataclass, field
 from semel.core import keys
 from semel.core.commands import Command
 from semel.core.event import Owner
-from semel.engine.committing import announce
+from semel.engine.commit.committer import announce
+from semel.engine.commit.transaction import Transaction
+from semel.engine.control.lost_switches import check_control
+from semel.engine.control.reporter import Reporter
 from semel.engine.crew import Crew
-from semel.engine.knowledge import Knowledge, reported, reports
-from semel.engine.layout import Layout
-from semel.engine.log import Log, LogError, Place
-from semel.engine.lost_switches import check_control
-from semel.engine.outbox import Outbox
-from semel.engine.positions import check_adoption, pin_manifest, settle_positions
-from semel.engine.renames import pin_step_names
-from semel.engine.reporter import Reporter
-from semel.engine.restore import Restorer
+from semel.engine.execute.known_calls import Knowledge, reported, reports
 from semel.engine.scope import Scope
-from semel.engine.tenure import Tenure
-from semel.engine.trouble import Trouble
-from semel.engine.waiting import Turns
+from semel.engine.takeover.positions import check_adoption, pin_manifest, settle_positions
+from semel.engine.takeover.renames import pin_step_names
+from semel.engine.takeover.restore import Restorer
+from semel.engine.task import PartitionTask
+from semel.layout import Layout
 from semel.ledger.formats import BIRTH
 from semel.ledger.ledger import Ledger
 from semel.ledger.store import Damaged, InUse, Store
+from semel.log import Log, LogError, TopicPartition
+from semel.log.trouble import Trouble
+from semel.waiting import Turns
 
 logger = logging.getLogger("semel")
 
@@ -55,7 +55,7 @@ class Partition:
         self._task: asyncio.Task[None] | None = None
         self._drain: asyncio.Future[None] = asyncio.Future()
         self.number = number
-        self.tenure: Tenure | None = None
+        self.tenure: PartitionTask | None = None
         self.restorer: Restorer | None = None
 
     def own(self, layout: Layout, budget: int) -> asyncio.Task[None]:
@@ -122,14 +122,14 @@ class Partition:
             failures += 1
             await asyncio.sleep(min(0.05 * 2 ** min(failures, 10), 1))
 
-    async def _take_over(self, layout: Layout, budget: int) -> Tenure:
+    async def _take_over(self, layout: Layout, budget: int) -> PartitionTask:
         host, crew, name = self._host, self._crew, layout.pipeline.name
         store = self._open(layout)
         # Whoever fences last wins, even a worker that lost the partition long ago. So ask before and after.
         await self._confirm()
         writer = await host.log.fence(layout.transactional_id(self.number))
         await self._confirm()
-        time, opened = asyncio.get_running_loop().time, Place(layout.open, self.number)
+        time, opened = asyncio.get_running_loop().time, TopicPartition(layout.open, self.number)
         began = time()
         ends = await announce(host.log, writer, layout, self.number, host.run, host.now())
         ended = time()
@@ -139,7 +139,7 @@ class Partition:
         # If another owner has written meanwhile, the two changelogs were read at different moments and may disagree.
         await self._confirm()
 
-        ledger, outbox = Ledger(store), Outbox(layout, self.number, host.run, host.now)
+        ledger, outbox = Ledger(store), Transaction(layout, self.number, host.run, host.now)
         scope = Scope(layout, self.number, Owner("", 0), host.log, ledger, outbox, crew.clock, budget, host.turns)
         check_adoption(scope)
         if pin_manifest(scope):
@@ -153,7 +153,7 @@ class Partition:
         for report in reversed(self._reporter.unsent):
             if report.partition == self.number:
                 self._knowledge = reported(report) | self._knowledge  # the latest word on a claim holds
-        tenure = Tenure(scope, crew, writer, self.restorer.checkpoint, self._knowledge)
+        tenure = PartitionTask(scope, crew, writer, self.restorer.checkpoint, self._knowledge)
         await tenure.begin()
         return tenure
 

@@ -7,13 +7,13 @@ from collections.abc import Collection
 
 from semel.core.errors import ConfigError, SemelError
 from semel.core.manifest import NEW_LEDGER
+from semel.engine.control.reporter import Reporter
 from semel.engine.crew import Crew
-from semel.engine.layout import Layout, control_topics, ledger_topics, shared_topics
-from semel.engine.log import LATEST, GroupOffset, LogError, Place
 from semel.engine.partition import Host, Partition
-from semel.engine.reporter import Reporter
-from semel.engine.trouble import Trouble
+from semel.layout import Layout, control_topics, ledger_topics, shared_topics
 from semel.ledger import expiry
+from semel.log import LATEST, GroupOffset, LogError, TopicPartition
+from semel.log.trouble import Trouble
 
 logger = logging.getLogger("semel")
 
@@ -31,8 +31,8 @@ class Runner:
         self._assigning = asyncio.Lock()
         self._failure: asyncio.Future[None] = asyncio.Future()
         self._failing = False
-        self._purged: dict[Place, int] = {}
-        self._mirrored: dict[Place, GroupOffset] = {}
+        self._purged: dict[TopicPartition, int] = {}
+        self._mirrored: dict[TopicPartition, GroupOffset] = {}
         self._drain_time = layout.pipeline.longest_call + DRAIN_MARGIN
         #: The topics that it needs, and that have been deleted.
         self.missing: list[str] = []
@@ -111,12 +111,12 @@ class Runner:
         if not task.cancelled() and (error := task.exception()) and not self._failure.done():
             self._failure.set_exception(error)
 
-    def _hops(self) -> list[list[Place]]:
+    def _hops(self) -> list[list[TopicPartition]]:
         """The places that a record passes, in order."""
         lanes = [place for number in range(self.layout.partitions) for place in self.layout.lane_places(number)]
         return [self.layout.sources, lanes] if lanes else [self.layout.sources]
 
-    async def _reached(self, ends: dict[Place, int]) -> bool:
+    async def _reached(self, ends: dict[TopicPartition, int]) -> bool:
         mirrored = self._mirrored  # an offset that Kafka has dropped since was reached all the same
         mirrored |= await self._host.log.group_offsets(self.layout.group, ends)
         return all(

@@ -8,15 +8,15 @@ from typing import Any
 
 from semel.core.event import Owner
 from semel.engine.clock import Clock
-from semel.engine.job import Origin
-from semel.engine.layout import Layout
-from semel.engine.log import Log, Place
-from semel.engine.outbox import Outbox
-from semel.engine.outlets import Outlets
-from semel.engine.waiting import Turns
+from semel.engine.commit.transaction import Transaction
+from semel.engine.execute.publisher import Outlets
+from semel.engine.schedule.job import Origin
+from semel.layout import Layout
 from semel.ledger import expiry
 from semel.ledger.formats import stamp
 from semel.ledger.ledger import Ledger
+from semel.log import Log, TopicPartition
+from semel.waiting import Turns
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Scope:
     owner: Owner
     log: Log
     ledger: Ledger
-    outbox: Outbox
+    outbox: Transaction
     clock: Clock
     budget: int  # how much weight of jobs it may hold in memory
     turns: Turns = field(default_factory=Turns)
@@ -44,7 +44,7 @@ class Scope:
         self._step = expiry.step(self.pipeline.remember)
         self._revisions = itertools.count(1)
 
-    def origin(self, place: Place) -> Origin:
+    def origin(self, place: TopicPartition) -> Origin:
         return Origin(place.topic, place.partition, self.layout.settings.name, self.pipeline, self.owner)
 
     def revision(self) -> str:

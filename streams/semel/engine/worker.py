@@ -9,15 +9,15 @@ from semel.core.errors import ConfigError, within
 from semel.core.settings import MIB, Settings
 from semel.core.step import Context
 from semel.engine.clock import Clock
-from semel.engine.control import Control
+from semel.engine.control.lease import Lease, Membership
+from semel.engine.control.topic import Control
 from semel.engine.crew import Crew
-from semel.engine.layout import prepare
-from semel.engine.log import LogError
 from semel.engine.partition import Host
-from semel.engine.permit import Membership, Permit
-from semel.engine.pipeline import Pipeline
 from semel.engine.runner import Runner
-from semel.engine.trouble import Trouble
+from semel.layout import prepare
+from semel.log import LogError
+from semel.log.trouble import Trouble
+from semel.pipeline.pipeline import Pipeline
 
 _SWITCH_INTERVAL = 0.25
 _LEAST_GRACE, _LAST_COMMIT = 25.0, 5.0
@@ -31,7 +31,7 @@ class Worker:
         self._host = host = dataclasses.replace(host, now=self._clock.now)
         self._settings = settings
         self._pipelines = pipelines
-        self._permit = Permit(is_member, settings.session_timeout, self._clock)
+        self._permit = Lease(is_member, settings.session_timeout, self._clock)
         self._trouble = Trouble()
         self._exits = AsyncExitStack()
         self.control = Control(host.log, settings.control_topic, self._permit)

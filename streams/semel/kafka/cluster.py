@@ -18,7 +18,6 @@ from aiokafka.errors import KafkaError
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 
 from semel.core.security import OAUTHBEARER, Security
-from semel.engine.log import LogError, Place, Topic
 from semel.kafka import tokens
 from semel.kafka.channel import Channel, throttle
 from semel.kafka.metadata import MetadataRequest, described
@@ -26,6 +25,7 @@ from semel.kafka.patience import LONGEST_HOLD, limit
 from semel.kafka.refusals import BUSY, UNKNOWN_TOPIC, Passing, TurnedAway, check, check_whole
 from semel.kafka.security import connection_options, objection
 from semel.kafka.versions import APIS, require
+from semel.log import LogError, Topic, TopicPartition
 
 logger = logging.getLogger("semel")
 
@@ -49,7 +49,7 @@ class Cluster:
         self._channels: dict[tuple[Address, Hashable], Channel] = {}
         self._warned_at: dict[int, float] = {}
         self._refreshing = asyncio.Lock()
-        self._leaders: dict[Place, Address] = {}
+        self._leaders: dict[TopicPartition, Address] = {}
         self._coordinators: dict[tuple[int, str], Address] = {}
         self._answering: Address | None = None
         self.brokers: dict[int, Address] = {}
@@ -132,10 +132,10 @@ class Cluster:
                 found[name] = Topic(id, 1 + max(number for _, number, *_ in partitions))
                 for _, number, leader, *_ in partitions:
                     if leader in self.brokers:
-                        self._leaders[Place(name, number)] = self.brokers[leader]
+                        self._leaders[TopicPartition(name, number)] = self.brokers[leader]
         return found
 
-    async def leader(self, place: Place) -> Address:
+    async def leader(self, place: TopicPartition) -> Address:
         if place not in self._leaders:
             async with self._refreshing:
                 if place not in self._leaders and place.topic not in await self.topics([place.topic]):
@@ -144,7 +144,7 @@ class Cluster:
             raise Passing(f"{place} has no leader", UNKNOWN_TOPIC)
         return self._leaders[place]
 
-    async def by_leader(self, places: Iterable[Place]) -> dict[Address, list[Place]]:
+    async def by_leader(self, places: Iterable[TopicPartition]) -> dict[Address, list[TopicPartition]]:
         grouped = defaultdict(list)
         for place in places:
             grouped[await self.leader(place)].append(place)
@@ -187,7 +187,7 @@ class Cluster:
             logger.warning("A quota of Kafka at %s is slowing %s requests down.", _shown(address), APIS[key].name)
 
 
-def by_topic(rows: Iterable[tuple[Place, tuple[Any, ...]]]) -> list[tuple[str, list[tuple[Any, ...]]]]:
+def by_topic(rows: Iterable[tuple[TopicPartition, tuple[Any, ...]]]) -> list[tuple[str, list[tuple[Any, ...]]]]:
     """The shape that most requests take: `[(topic, [(partition, *fields)])]`."""
     topics = defaultdict(list)
     for place, fields in rows:
@@ -195,13 +195,13 @@ def by_topic(rows: Iterable[tuple[Place, tuple[Any, ...]]]) -> list[tuple[str, l
     return list(topics.items())
 
 
-def numbers_by_topic(places: Iterable[Place]) -> list[tuple[str, list[int]]]:
+def numbers_by_topic(places: Iterable[TopicPartition]) -> list[tuple[str, list[int]]]:
     return [(topic, [number for (number,) in rows]) for topic, rows in by_topic((place, ()) for place in places)]
 
 
-def by_place(topics: Iterable[Any]) -> dict[Place, list[Any]]:
+def by_place(topics: Iterable[Any]) -> dict[TopicPartition, list[Any]]:
     """The fields of an answer that has that shape."""
-    return {Place(topic, number): fields for topic, rows, *_ in topics for number, *fields in rows}
+    return {TopicPartition(topic, number): fields for topic, rows, *_ in topics for number, *fields in rows}
 
 
 def _shown(address: Address) -> str:

@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from semel.broker import Broker
 from semel.core.errors import ConfigError, SemelError
 from semel.core.settings import Settings
-from semel.engine.log import LogError
 from semel.kafka.cluster import Cluster
 from semel.kafka.log import KafkaLog
 from semel.kafka.refusals import Passing, TurnedAway
+from semel.log import LogError
 
 EMBEDDED = "embedded"
 

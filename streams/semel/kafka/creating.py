@@ -10,11 +10,11 @@ from functools import partial
 from aiokafka.protocol.admin import CreateTopicsRequest
 
 from semel.core.errors import ConfigError
-from semel.engine.configs import TopicConfig
-from semel.engine.layout import REPLICAS, durability
 from semel.kafka import refusals
 from semel.kafka.cluster import Cluster
 from semel.kafka.refusals import Passing, check, check_whole
+from semel.layout import REPLICAS, durability
+from semel.log.configs import TopicConfig
 
 logger = logging.getLogger("semel")
 

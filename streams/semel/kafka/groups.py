@@ -10,11 +10,11 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
 
 from semel.core.errors import SemelError
-from semel.engine.log import Place
 from semel.kafka import refusals
 from semel.kafka.cluster import GROUP, by_place, by_topic
 from semel.kafka.log import KafkaLog
 from semel.kafka.versions import Unsupported
+from semel.log import TopicPartition
 
 _NO_GENERATION, _NO_MEMBER, _BROKERS_RETENTION = -1, "", -1
 _Text = CompactString("utf-8")
@@ -93,7 +93,7 @@ class GroupInUse(SemelError):
     """The group has members. A killed one counts until its session times out."""
 
 
-async def reset_group(log: KafkaLog, group: str, offsets: Mapping[Place, int]) -> None:
+async def reset_group(log: KafkaLog, group: str, offsets: Mapping[TopicPartition, int]) -> None:
     """Raises `GroupInUse`, having changed nothing, unless the group is empty."""
     # Empty metadata is how a worker tells these offsets from the ones that it mirrored.
     topics = by_topic((place, (offset, "")) for place, offset in offsets.items())

@@ -11,8 +11,6 @@ from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from semel.core.settings import MIB
-from semel.engine.configs import Described
-from semel.engine.log import LATEST, GroupOffset, Outgoing, Place, Topic
 from semel.kafka import refusals
 from semel.kafka.cluster import GROUP, Cluster, by_place, by_topic, numbers_by_topic
 from semel.kafka.creating import Creator
@@ -21,6 +19,8 @@ from semel.kafka.records import marker_time
 from semel.kafka.refusals import Passing, check, check_whole
 from semel.kafka.versions import Unsupported
 from semel.kafka.writing import OURS, KafkaWriter, Sender
+from semel.log import LATEST, GroupOffset, Outgoing, Topic, TopicPartition
+from semel.log.configs import Described
 
 logger = logging.getLogger("semel")
 
@@ -57,8 +57,8 @@ class KafkaLog:
     async def create(self, topic: str, partitions: int, replicas: int | None, config: Mapping[str, str]) -> None:
         await self._creator.create(topic, partitions, replicas, config)
 
-    async def offsets(self, places: Collection[Place], at: int) -> dict[Place, int]:
-        async def ask() -> dict[Place, int]:
+    async def offsets(self, places: Collection[TopicPartition], at: int) -> dict[TopicPartition, int]:
+        async def ask() -> dict[TopicPartition, int]:
             found = {}
             for address, some in (await self.cluster.by_leader(places)).items():
                 request = OffsetRequest(-1, _READ_COMMITTED, by_topic((place, (at,)) for place in some))
@@ -75,7 +75,7 @@ class KafkaLog:
         ends = await self.offsets(places, LATEST) if at >= 0 else {}
         return {place: ends[place] if at < 0 else at for place, at in (await self.cluster.persist(ask)).items()}
 
-    async def commit_time(self, place: Place, end: int) -> float | None:
+    async def commit_time(self, place: TopicPartition, end: int) -> float | None:
         async def ask() -> float | None:
             if (fetched := await self._fetcher.fetch(place, end, 1, 0, "peek")) is None:
                 return None
@@ -84,8 +84,8 @@ class KafkaLog:
 
         return await self.cluster.persist(ask)
 
-    async def group_offsets(self, group: str, places: Collection[Place]) -> dict[Place, GroupOffset]:
-        async def ask() -> dict[Place, GroupOffset]:
+    async def group_offsets(self, group: str, places: Collection[TopicPartition]) -> dict[TopicPartition, GroupOffset]:
+        async def ask() -> dict[TopicPartition, GroupOffset]:
             address = await self.cluster.coordinator(GROUP, group)
             response = await self.cluster.send(address, OffsetFetchRequest(group, numbers_by_topic(places)))
             if response.error_code == refusals.NO_GROUP:
@@ -101,16 +101,16 @@ class KafkaLog:
 
         return await self.cluster.persist(ask) if places else {}
 
-    def cursor(self, place: Place, offset: int, size: int = MIB) -> KafkaCursor:
+    def cursor(self, place: TopicPartition, offset: int, size: int = MIB) -> KafkaCursor:
         return KafkaCursor(self._fetcher, place, offset, size)
 
-    async def append(self, records: Mapping[Place, Iterable[Outgoing]]) -> dict[Place, int]:
+    async def append(self, records: Mapping[TopicPartition, Iterable[Outgoing]]) -> dict[TopicPartition, int]:
         return await self._sender.send(self._sender.encode(records))
 
     async def fence(self, transactional_id: str) -> KafkaWriter:
         return await KafkaWriter.fence(self.cluster, self._largest, transactional_id)
 
-    async def purge(self, before: Mapping[Place, int]) -> None:
+    async def purge(self, before: Mapping[TopicPartition, int]) -> None:
         async def ask() -> None:
             for address, places in (await self.cluster.by_leader(before)).items():
                 request = DeleteRecordsRequest(by_topic((place, (before[place],)) for place in places), _TIMEOUT_MS)

@@ -12,15 +12,13 @@ from typing import Any, NamedTuple
 from aiokafka.protocol.fetch import FetchRequest
 
 from semel.core.settings import MIB
-from semel.engine.job import CHUNK
-from semel.engine.log import LogError, Place
 from semel.kafka.channel import throttle
 from semel.kafka.cluster import Address, Cluster, by_place, by_topic
 from semel.kafka.pace import Pace
 from semel.kafka.patience import LONGEST_HOLD
 from semel.kafka.records import Decoded, decode
 from semel.kafka.refusals import check, check_whole
-from semel.ledger.formats import Record, metadata_size
+from semel.log import CHUNK, LogError, Record, TopicPartition, metadata_size
 
 logger = logging.getLogger("semel")
 
@@ -44,7 +42,7 @@ class Fetched(NamedTuple):
 
 
 class _Wish(NamedTuple):
-    place: Place
+    place: TopicPartition
     offset: int
     size: int
     answer: asyncio.Future[Fetched | None]
@@ -58,12 +56,14 @@ class Fetcher:
         self._polls: dict[Address, asyncio.Task[None]] = {}
         self._lively_until = 0.0
 
-    async def fetch(self, place: Place, offset: int, size: int, wait: int, channel: Hashable) -> Fetched | None:
+    async def fetch(
+        self, place: TopicPartition, offset: int, size: int, wait: int, channel: Hashable
+    ) -> Fetched | None:
         """None if a quota turned it away."""
         address = await self.cluster.leader(place)
         return (await self._request(address, {place: (offset, size)}, wait, channel)).get(place)
 
-    async def poll(self, place: Place, offset: int, size: int) -> Fetched | None:
+    async def poll(self, place: TopicPartition, offset: int, size: int) -> Fetched | None:
         """As `fetch`, but it answers only once there is something at the offset, or some trouble."""
         address = await self.cluster.leader(place)
         wish = _Wish(place, offset, size, asyncio.Future())
@@ -103,8 +103,8 @@ class Fetcher:
             del self._polls[address]
 
     async def _request(
-        self, address: Address, asked: dict[Place, tuple[int, int]], wait: int, channel: Hashable
-    ) -> dict[Place, Fetched]:
+        self, address: Address, asked: dict[TopicPartition, tuple[int, int]], wait: int, channel: Hashable
+    ) -> dict[TopicPartition, Fetched]:
         request = FetchRequest(wait, 1, 16 * MIB, _READ_COMMITTED, by_topic(asked.items()))
         sent = asyncio.get_running_loop().time()
         response: Any = await self.cluster.send(address, request, channel)
@@ -122,7 +122,7 @@ class Fetcher:
 
 
 class KafkaCursor:
-    def __init__(self, fetcher: Fetcher, place: Place, offset: int, size: int) -> None:
+    def __init__(self, fetcher: Fetcher, place: TopicPartition, offset: int, size: int) -> None:
         self._fetcher = fetcher
         self._place = place
         self._size = size

@@ -9,9 +9,7 @@ from aiokafka.errors import KafkaError
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 
-from semel.engine.job import CHUNK
-from semel.engine.log import LogError, Outgoing
-from semel.ledger.formats import Record
+from semel.log import CHUNK, LogError, Outgoing, Record
 
 _ABORT = b"\0\0"  # the end of a marker's key
 _LENGTH = slice(8, 12)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from aiokafka.errors import for_code
 
 from semel.core.errors import ConfigError
-from semel.engine.log import LogError, OutOfRange
+from semel.log import LogError, OutOfRange
 
 OUT_OF_RANGE, UNKNOWN_TOPIC, TOPIC_EXISTS, BUSY = 1, 3, 36, 51
 ILLEGAL_GENERATION, UNKNOWN_MEMBER, REBALANCING, FENCED_INSTANCE = 22, 25, 27, 82

@@ -12,16 +12,16 @@ from typing import Any
 from mode import Service
 
 from semel.core.settings import MIB
-from semel.engine.log import LogError
-from semel.engine.notifier import Notifier
 from semel.engine.partition import Host
-from semel.engine.source import Feed
 from semel.engine.worker import Worker
 from semel.kafka.connection import connect
 from semel.kafka.log import KafkaLog
 from semel.ledger.directories import own_directory
 from semel.ledger.rocks import RocksStore
 from semel.ledger.store import Store
+from semel.log import LogError
+from semel.notify.notifier import Notifier
+from semel.pipeline.source import Feed
 
 logger = logging.getLogger("semel")
 

@@ -11,12 +11,12 @@ from aiokafka.protocol import transaction
 from aiokafka.protocol.produce import ProduceRequest
 
 from semel.core.settings import MIB
-from semel.engine.log import LogError, Outgoing, Place
 from semel.kafka.cluster import GROUP, TRANSACTION, Address, Cluster, by_place, by_topic, numbers_by_topic
 from semel.kafka.epochs import NextEpochRequest
 from semel.kafka.patience import LONGEST_HOLD
 from semel.kafka.records import Producer, encode, following
 from semel.kafka.refusals import NOT_ATTEMPTED, UNKNOWN_TOPIC, check, check_whole
+from semel.log import LogError, Outgoing, TopicPartition
 
 #: The metadata of the offsets that semel commits, by which it tells them from an outside reset.
 OURS = "semel"
@@ -45,9 +45,11 @@ class Sender:
         self._largest = largest  # by topic, where it is known
         self._id = id
         self._producer = producer or Producer()
-        self._sequences: defaultdict[Place, int] = defaultdict(int)
+        self._sequences: defaultdict[TopicPartition, int] = defaultdict(int)
 
-    def encode(self, records: Mapping[Place, Iterable[Outgoing]]) -> dict[Place, list[tuple[bytes, int]]]:
+    def encode(
+        self, records: Mapping[TopicPartition, Iterable[Outgoing]]
+    ) -> dict[TopicPartition, list[tuple[bytes, int]]]:
         encoded = {}
         for place, outgoing in records.items():
             size = min(_BATCH, self._largest.get(place.topic, _BATCH))
@@ -56,24 +58,26 @@ class Sender:
                 self._sequences[place] = following(self._sequences[place], sum(count for _, count in batches))
         return encoded
 
-    async def send(self, encoded: dict[Place, list[tuple[bytes, int]]]) -> dict[Place, int]:
-        ends: dict[Place, int] = {}
+    async def send(self, encoded: dict[TopicPartition, list[tuple[bytes, int]]]) -> dict[TopicPartition, int]:
+        ends: dict[TopicPartition, int] = {}
         for batches in zip_longest(*encoded.values()):
             unsent = {place: batch for place, batch in zip(encoded, batches, strict=True) if batch}
             while unsent:
                 await self._cluster.persist(partial(self._send_round, unsent, ends))
         return ends
 
-    async def _send_round(self, unsent: dict[Place, tuple[bytes, int]], ends: dict[Place, int]) -> None:
+    async def _send_round(
+        self, unsent: dict[TopicPartition, tuple[bytes, int]], ends: dict[TopicPartition, int]
+    ) -> None:
         leaders = await self._cluster.by_leader(unsent)
         await together(self._send_to(address, places, unsent, ends) for address, places in leaders.items())
 
     async def _send_to(
         self,
         address: Address,
-        places: list[Place],
-        unsent: dict[Place, tuple[bytes, int]],
-        ends: dict[Place, int],
+        places: list[TopicPartition],
+        unsent: dict[TopicPartition, tuple[bytes, int]],
+        ends: dict[TopicPartition, int],
     ) -> None:
         size = 0
         places = [place for place in places if (size := size + len(unsent[place][0])) < _REQUEST] or places[:1]
@@ -107,8 +111,8 @@ class KafkaWriter:
         return cls(cluster, largest, id, producer, patient=patient)
 
     async def commit(
-        self, records: Mapping[Place, Iterable[Outgoing]], group: str, offsets: Mapping[Place, int]
-    ) -> dict[Place, int]:
+        self, records: Mapping[TopicPartition, Iterable[Outgoing]], group: str, offsets: Mapping[TopicPartition, int]
+    ) -> dict[TopicPartition, int]:
         if not self._usable:
             raise LogError(f'an earlier transaction of "{self._id}" did not end')
         if not self._patient and _rationed(self._cluster):
@@ -143,7 +147,7 @@ class KafkaWriter:
                 raise LogError(f'another worker may have taken over the transactional id "{id}"')
             self._become(new)
 
-    async def _add_partitions(self, places: Collection[Place]) -> None:
+    async def _add_partitions(self, places: Collection[TopicPartition]) -> None:
         request = transaction.AddPartitionsToTxnRequest(*self._who, numbers_by_topic(places))
         address = await self._cluster.coordinator(TRANSACTION, self._id)
         # Where the records will go, so that a quota's wait is over before the transaction's time begins.
@@ -153,7 +157,7 @@ class KafkaWriter:
             check(code, "Write", f'transactional id "{self._id}"' if code == _ID_FORBIDDEN else f'topic "{topic}"')
         check_whole(places, answers)
 
-    async def _send_offsets(self, group: str, offsets: Mapping[Place, int]) -> None:
+    async def _send_offsets(self, group: str, offsets: Mapping[TopicPartition, int]) -> None:
         if not offsets:
             return
         cluster, (id, *producer) = self._cluster, self._who

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, Self, TypeVar, get_args
 import orjson
 
 from semel.core.errors import ConfigError
-from semel.core.event import Headers, Source
+from semel.core.event import Source
 from semel.core.json import dumps, loads
 from semel.core.keys import digest
 from semel.core.transitions import STUCK, Status
+from semel.log import Record
 
 T = TypeVar("T")
 
@@ -74,21 +75,6 @@ def entry_key(lane_digest: bytes, number: int) -> bytes:
 
 def state_key(lane: tuple[str, ...], *name: str) -> bytes:
     return STATE + digest(lane) + digest(name)
-
-
-class Record(NamedTuple):
-    """A Kafka record. `timestamp` is in milliseconds."""
-
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: Headers
-
-
-def metadata_size(record: Record) -> int:
-    """About how many bytes its key and headers take."""
-    return len(record.key or b"") + sum(16 + len(name) + len(value or b"") for name, value in record.headers)
 
 
 class Claim(NamedTuple):

@@ -13,17 +13,17 @@ from typing import Protocol
 from semel.core import keys
 from semel.core.errors import ConfigError, SemelError
 from semel.core.settings import Settings
-from semel.engine.job import Job
-from semel.engine.layout import prepare
-from semel.engine.log import EARLIEST, LATEST, Log, LogError, Place, read_until
-from semel.engine.pipeline import Pipeline
-from semel.engine.screen import Screen
+from semel.engine.decode.decoder import Decoder
+from semel.engine.schedule.job import Job
+from semel.layout import prepare
+from semel.log import EARLIEST, LATEST, Log, LogError, TopicPartition, read_until
 from semel.operations.copies import BATCH, OnProgress, temporary_stores, unwatched
 from semel.operations.decisions import operator
-from semel.operations.deputy import Deputy
+from semel.operations.deputy import Adopter
 from semel.operations.ledgers import places_of, read_open
 from semel.operations.selection import Key, written
 from semel.operations.status import lag
+from semel.pipeline.pipeline import Pipeline
 
 _OPEN = "-open-changelog"
 #: How many keys are committed at a time.
@@ -43,8 +43,10 @@ class Adopted:
     new: int = 0  # keys that are now completed
     known: int = 0  # repeats, and keys that the ledger had
     keyless: int = 0  # events that are invalid, or that the pipeline skips
-    offsets: dict[Place, int] = field(default_factory=dict)  # where the pipeline goes on from
-    unread: list[Place] = field(default_factory=list)  # partitions with records, for which the group has no offset
+    offsets: dict[TopicPartition, int] = field(default_factory=dict)  # where the pipeline goes on from
+    unread: list[TopicPartition] = field(
+        default_factory=list
+    )  # partitions with records, for which the group has no offset
 
 
 @dataclass
@@ -117,7 +119,7 @@ class Adoption:
                 self.on_progress("Adopting", adopted.new + adopted.known, total)
         return adopted
 
-    def _remember(self, deputies: list[Deputy], chunk: list[Key]) -> int:
+    def _remember(self, deputies: list[Adopter], chunk: list[Key]) -> int:
         homes: defaultdict[int, list[Key]] = defaultdict(list)
         for key in chunk:
             homes[keys.partition_of(keys.digest(key), len(deputies))].append(key)
@@ -130,8 +132,8 @@ class Adoption:
                 deputy.remember(chunk)
         return count
 
-    async def _read(self, deputies: list[Deputy], firsts: Mapping[Place, int], adopted: Adopted) -> None:
-        screen, count = Screen(self.pipeline, self.settings.max_event_size), len(deputies)
+    async def _read(self, deputies: list[Adopter], firsts: Mapping[TopicPartition, int], adopted: Adopted) -> None:
+        screen, count = Decoder(self.pipeline, self.settings.max_event_size), len(deputies)
         spans = {place: end for place, end in adopted.offsets.items() if end > firsts[place]}
         done, total, staged = 0, sum(end - firsts[place] for place, end in spans.items()), 0
         for place, end in spans.items():
@@ -155,14 +157,16 @@ class Adoption:
         await _commit(deputies)
 
     @asynccontextmanager
-    async def _deputies(self, mark: str, offsets: Mapping[Place, int], **details: str) -> AsyncIterator[list[Deputy]]:
+    async def _deputies(
+        self, mark: str, offsets: Mapping[TopicPartition, int], **details: str
+    ) -> AsyncIterator[list[Adopter]]:
         layout = (await prepare(self.log, self.settings, [self.pipeline]))[self.pipeline.name]
-        run, deputies = uuid.uuid4().hex[:12], list[Deputy]()
+        run, deputies = uuid.uuid4().hex[:12], list[Adopter]()
         try:
             with temporary_stores(layout.partitions) as stores:
                 for number, store in enumerate(stores):
                     self.on_progress("Restoring", number, len(stores))
-                    deputies.append(await Deputy.take_over(self.log, layout, number, store, run, self.now))
+                    deputies.append(await Adopter.take_over(self.log, layout, number, store, run, self.now))
                 for deputy in deputies:
                     deputy.begin_at(offsets)
                     if mark not in (unfinished := deputy.scope.ledger.progress.adopting):
@@ -177,7 +181,7 @@ class Adoption:
         except LogError as error:
             raise SemelError(f"{error}. The adoption is not finished: run it again before any worker.") from None
 
-    async def _stored(self, mark: str, places: list[Place]) -> dict[Place, int]:
+    async def _stored(self, mark: str, places: list[TopicPartition]) -> dict[TopicPartition, int]:
         """The offsets that an unfinished adoption stored. They outlast the group's."""
         barrier: dict[str, int] = {}
         async for snapshot in read_open(self.log, self.settings.open_topic(self.pipeline.name), lambda _: True):
@@ -212,7 +216,7 @@ class Adoption:
                 )
 
 
-async def _commit(deputies: list[Deputy]) -> None:
+async def _commit(deputies: list[Adopter]) -> None:
     # All of them end before an error is raised, because their stores are closed then.
     for outcome in await asyncio.gather(*(deputy.commit() for deputy in deputies), return_exceptions=True):
         if outcome is not None:

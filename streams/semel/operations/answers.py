@@ -8,7 +8,7 @@ from contextlib import suppress
 from semel.core.commands import PASSED_OVER, Command, Target
 from semel.core.errors import SemelError
 from semel.core.settings import Settings
-from semel.engine.log import LATEST, Cursor, Log, LogError, Place
+from semel.log import LATEST, Cursor, Log, LogError, TopicPartition
 from semel.operations.audit import parse_record
 from semel.operations.ledgers import places_of
 from semel.operations.selection import Key
@@ -28,7 +28,9 @@ async def ask(log: Log, settings: Settings, commands: Sequence[Command], wait: f
         raise SemelError(f'the topic "{topic}" does not exist. Start a worker, which makes it.')
     places = {audit[(command.partition or 0) % len(audit)] for command in commands}
     cursors = [log.cursor(place, end) for place, end in (await log.offsets(places, LATEST)).items()]
-    await log.append({Place(settings.control_topic, 0): [(None, command.encode(), ()) for command in commands]})
+    await log.append(
+        {TopicPartition(settings.control_topic, 0): [(None, command.encode(), ()) for command in commands]}
+    )
 
     tally, time = _Tally(commands, settings), asyncio.get_running_loop().time
     deadline = time() + wait

@@ -14,8 +14,8 @@ from semel.core.errors import Invalid
 from semel.core.json import dumps, loads
 from semel.core.options import unknown
 from semel.core.settings import Settings
-from semel.engine.log import EARLIEST, LATEST, Log, LogError, OutOfRange, Place
-from semel.engine.trouble import Trouble
+from semel.log import EARLIEST, LATEST, Log, LogError, OutOfRange, TopicPartition
+from semel.log.trouble import Trouble
 from semel.operations.ledgers import places_of
 from semel.operations.selection import Key, parse_key
 
@@ -54,7 +54,7 @@ async def read_audit(
     log: Log, settings: Settings, selection: Selection, *, follow: bool = False
 ) -> AsyncIterator[AuditRecord]:
     """What is committed now, oldest first. With `follow` it goes on, and outlasts Kafka's outages."""
-    partitions: dict[Place, _Partition] = {}
+    partitions: dict[TopicPartition, _Partition] = {}
     topic, trouble = settings.audit_topic, Trouble()
     hashed = settings.audited(parse_key(selection.key)) if selection.key and settings.hash_keys else None
     start = EARLIEST if selection.since is None else max(0, int(selection.since * 1000))
@@ -79,7 +79,7 @@ async def read_audit(
 class _Partition:
     """Holds one fetch at a time, so that memory does not grow with the topic."""
 
-    def __init__(self, log: Log, place: Place, offset: int, selection: Selection, hashed: Key | None) -> None:
+    def __init__(self, log: Log, place: TopicPartition, offset: int, selection: Selection, hashed: Key | None) -> None:
         self._place = place
         self._cursor = log.cursor(place, offset, _FETCH)
         self._selection = selection

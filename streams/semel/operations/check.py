@@ -4,23 +4,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from semel import layout
 from semel.core.audit import printable
 from semel.core.durations import spoken
 from semel.core.errors import Invalid, within
 from semel.core.manifest import Manifest, check_change
 from semel.core.settings import Settings
 from semel.core.signals import Reject
-from semel.engine import layout
-from semel.engine.call import describe
-from semel.engine.job import Job, Origin
-from semel.engine.log import Log
-from semel.engine.pipeline import Pipeline
-from semel.engine.renames import Course, Renames
-from semel.engine.screen import Screen, conflicts
-from semel.engine.splitting import item_number
-from semel.engine.stage import Stage
-from semel.ledger.formats import Record
+from semel.engine.decode.decoder import Decoder, conflicts
+from semel.engine.decode.splitting import item_number
+from semel.engine.execute.call import describe
+from semel.engine.schedule.job import Job, Origin
+from semel.engine.takeover.renames import Course, Renames
+from semel.log import Log, Record
 from semel.operations.ledgers import places_of, snapshots
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.stage import Stage
 
 
 class Forecast(NamedTuple):
@@ -75,7 +74,7 @@ async def _check_ledger(log: Log, settings: Settings, pipeline: Pipeline) -> Non
 
 
 def forecast(settings: Settings, pipeline: Pipeline, events: Iterable[bytes]) -> Iterator[Forecast]:
-    screen, origin = Screen(pipeline, settings.max_event_size), Origin(pipeline.topics[0], 0, settings.name, pipeline)
+    screen, origin = Decoder(pipeline, settings.max_event_size), Origin(pipeline.topics[0], 0, settings.name, pipeline)
     seen: dict[bytes, tuple[int, bytes]] = {}
 
     def judge(number: int, record: Record) -> Forecast:

@@ -8,14 +8,14 @@ from pathlib import Path
 from semel.core.event import Owner
 from semel.core.settings import MIB
 from semel.engine.clock import Clock
-from semel.engine.layout import Layout
-from semel.engine.log import Log, Place
-from semel.engine.outbox import Outbox
-from semel.engine.restore import Restorer
+from semel.engine.commit.transaction import Transaction
 from semel.engine.scope import Scope
+from semel.engine.takeover.restore import Restorer
+from semel.layout import Layout
 from semel.ledger.ledger import Checkpoint, Ledger
 from semel.ledger.rocks import RocksStore
 from semel.ledger.store import Store
+from semel.log import Log, TopicPartition
 
 #: Is told what is being done, how much of it is done, and of how much.
 OnProgress = Callable[[str, int, int], object]
@@ -41,10 +41,10 @@ async def restored(
     store: Store,
     run: str,
     now: Callable[[], float],
-    ends: dict[Place, int] | None = None,
+    ends: dict[TopicPartition, int] | None = None,
 ) -> tuple[Scope, Checkpoint]:
     """One partition as its owner would see it. Nothing that is staged in the scope commits by itself."""
     restorer = Restorer(log, layout, number, store, now)
     await restorer.restore(ends)
-    outbox = Outbox(layout, number, run, now)
+    outbox = Transaction(layout, number, run, now)
     return Scope(layout, number, Owner("", 0), log, Ledger(store), outbox, Clock(now), BATCH), restorer.checkpoint

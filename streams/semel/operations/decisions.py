@@ -15,14 +15,14 @@ from semel.core.commands import Action, Command, Target, Verb
 from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.json import dumps
 from semel.core.settings import Settings
-from semel.engine.call import MAX_RESULT
-from semel.engine.log import Log
-from semel.engine.objections import objection
-from semel.engine.pipeline import Pipeline
+from semel.engine.control.objections import objection
+from semel.engine.execute.call import MAX_RESULT
 from semel.ledger.formats import ENTRY, Entry
+from semel.log import Log
 from semel.operations.answers import ask
 from semel.operations.ledgers import snapshots
 from semel.operations.selection import Key, Selector
+from semel.pipeline.pipeline import Pipeline
 
 #: What a decision is about when it names neither keys nor statuses.
 USUAL: dict[Verb, tuple[str, ...]] = {

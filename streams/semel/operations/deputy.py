@@ -4,22 +4,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from semel.core.errors import Invalid
-from semel.engine import once
-from semel.engine.committing import announce, commit, sealed_changes
-from semel.engine.job import Job
-from semel.engine.layout import Layout
-from semel.engine.log import LATEST, NO_ID, Log, Place, Writer
+from semel.engine.commit.committer import announce, commit, sealed_changes
 from semel.engine.outages import raise_if_outage
-from semel.engine.positions import pin_manifest, settle_positions
+from semel.engine.schedule import once
+from semel.engine.schedule.job import Job
 from semel.engine.scope import Scope
+from semel.engine.takeover.positions import pin_manifest, settle_positions
+from semel.layout import Layout
 from semel.ledger.formats import SEEN
 from semel.ledger.ledger import Checkpoint
 from semel.ledger.store import Store
+from semel.log import LATEST, NO_ID, Log, TopicPartition, Writer
 from semel.operations.copies import restored
 from semel.operations.selection import Key
 
 
-class Deputy:
+class Adopter:
     """It fences as a worker does, so a worker that starts meanwhile takes over, and the next `commit` fails."""
 
     def __init__(self, scope: Scope, checkpoint: Checkpoint, writer: Writer) -> None:
@@ -36,13 +36,13 @@ class Deputy:
         scope, checkpoint = await restored(log, layout, number, store, run, now, ends)
         progress = scope.ledger.progress
         if pin_manifest(scope):
-            [end] = (await log.offsets([Place(layout.settings.control_topic, 0)], LATEST)).values()
+            [end] = (await log.offsets([TopicPartition(layout.settings.control_topic, 0)], LATEST)).values()
             progress.born = progress.commands = end
         if any(topic.replaces(progress.topics.get(name)) for name, topic in layout.topics.items()):
             await settle_positions(scope)  # it drops the offsets of a topic that was made anew
         return cls(scope, checkpoint, writer)
 
-    def begin_at(self, offsets: Mapping[Place, int]) -> None:
+    def begin_at(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Go on from these offsets, and never run a record below them."""
         layout, progress = self.scope.layout, self.scope.ledger.progress
         adopted = {place.topic for place in offsets}

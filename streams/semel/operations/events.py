@@ -9,12 +9,12 @@ import orjson
 
 from semel.core.event import Source
 from semel.core.settings import Settings
-from semel.engine.log import Log
-from semel.engine.pipeline import Pipeline
 from semel.ledger.formats import Entry
+from semel.log import Log
 from semel.operations.audit import parse_record
 from semel.operations.ledgers import places_of, read_all, snapshots
 from semel.operations.selection import Key, Selector
+from semel.pipeline.pipeline import Pipeline
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,11 +11,11 @@ from semel.core.audit import printable
 from semel.core.errors import Invalid, SemelError
 from semel.core.json import loads
 from semel.core.settings import Settings
-from semel.engine.job import Origin
-from semel.engine.pipeline import Pipeline
-from semel.engine.screen import Screen
-from semel.ledger.formats import Record
+from semel.engine.decode.decoder import Decoder
+from semel.engine.schedule.job import Origin
+from semel.log import Record
 from semel.operations.reads import Field, expressions_of, fields_of, innermost
+from semel.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("semel")
 
@@ -36,7 +36,7 @@ class FieldCheck:
         self.tabular = False
         self._file = file
         self._origin = Origin(pipeline.topics[0], 0, settings.name, pipeline)
-        self._screen = Screen(pipeline, settings.max_event_size)
+        self._screen = Decoder(pipeline, settings.max_event_size)
         # What a `format` function makes of an event need not have the names that are in the file.
         self._read = fields_of(expressions_of(pipeline)) if pipeline.parse is loads else []
         #: The fields that no event has had so far, and the names that were there instead.

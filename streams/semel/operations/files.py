@@ -11,12 +11,12 @@ import orjson
 from semel.core.options import unknown
 from semel.core.settings import MIB, Settings
 from semel.core.text import BadLine, Block
-from semel.engine.pipeline import Pipeline
 from semel.operations.fields import FieldCheck
 from semel.operations.ids import IdCheck
 from semel.operations.json_files import TOO_LONG, read_json
 from semel.operations.spreadsheets import Cells, read_table
 from semel.operations.text_files import lines_of, name_of, reading
+from semel.pipeline.pipeline import Pipeline
 
 Format = Literal["jsonl", "json", "csv", "tsv", "text"]
 FORMATS: tuple[str, ...] = get_args(Format)

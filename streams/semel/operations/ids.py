@@ -8,11 +8,11 @@ from semel.core.audit import printable
 from semel.core.json import dumps
 from semel.core.settings import Settings
 from semel.core.text import BadLine
-from semel.engine.job import Origin
-from semel.engine.pipeline import Pipeline
-from semel.engine.screen import Screen
-from semel.ledger.formats import Record
+from semel.engine.decode.decoder import Decoder
+from semel.engine.schedule.job import Origin
+from semel.log import Record
 from semel.operations.selection import Key
+from semel.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("semel")
 
@@ -25,7 +25,7 @@ class IdCheck:
 
     def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
         self._origin = Origin(pipeline.topics[0], 0, settings.name, pipeline)
-        self._screen = Screen(pipeline, settings.max_event_size)
+        self._screen = Decoder(pipeline, settings.max_event_size)
         self._warned: set[str] = set()
 
     def __call__(self, line: int, row: Mapping[str, str | None]) -> None:

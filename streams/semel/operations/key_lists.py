@@ -10,15 +10,15 @@ from semel.core import keys
 from semel.core.errors import ConfigError, Invalid
 from semel.core.settings import MIB
 from semel.core.text import BadLine
-from semel.engine.job import Job, Origin
-from semel.engine.pipeline import Pipeline
-from semel.ledger.formats import Record
+from semel.engine.schedule.job import Job, Origin
+from semel.log import Record
 from semel.operations.fields import folded
 from semel.operations.key_forms import columns_for, tidier
 from semel.operations.reads import Field
 from semel.operations.selection import Key, listed_key, parse_key
 from semel.operations.spreadsheets import DELIMITERS, SEP_LINE, Cells, Row, head_of, rows_below, sample_of
 from semel.operations.text_files import lines_of, reading
+from semel.pipeline.pipeline import Pipeline
 
 _LONGEST = 4 * MIB  # a line of `list --json`, or of a table, has more than the key
 _TITLES = 10  # the rows that may be above a header

@@ -6,9 +6,9 @@ from typing import Generic, TypeVar
 
 from semel.core.json import loads
 from semel.core.settings import Settings
-from semel.engine.log import EARLIEST, LATEST, Log, Place, read_until
-from semel.engine.pipeline import Pipeline
-from semel.ledger.formats import ASIDE, ENTRY, MANIFEST, OUTAGES, OWNER, PROGRESS, STEP_NAMES, Entry, Progress, Record
+from semel.ledger.formats import ASIDE, ENTRY, MANIFEST, OUTAGES, OWNER, PROGRESS, STEP_NAMES, Entry, Progress
+from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition, read_until
+from semel.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
 
@@ -62,13 +62,13 @@ async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> 
         yield snapshot
 
 
-async def places_of(log: Log, topic: str) -> list[Place]:
+async def places_of(log: Log, topic: str) -> list[TopicPartition]:
     """None if the topic does not exist."""
     found = (await log.topics([topic])).get(topic)
-    return [Place(topic, number) for number in range(found.partitions if found else 0)]
+    return [TopicPartition(topic, number) for number in range(found.partitions if found else 0)]
 
 
-async def read_all(log: Log, place: Place) -> AsyncIterator[list[Record]]:
+async def read_all(log: Log, place: TopicPartition) -> AsyncIterator[list[Record]]:
     """All that is committed now, and no part of a later transaction."""
     [start] = (await log.offsets([place], EARLIEST)).values()
     [end] = (await log.offsets([place], LATEST)).values()

@@ -7,7 +7,7 @@ from types import CodeType, FunctionType, ModuleType
 
 from semel.core.expressions import Expression
 from semel.core.syntax import Node, parse
-from semel.engine.pipeline import Pipeline
+from semel.pipeline.pipeline import Pipeline
 
 #: The names that lead to a field, such as ("order", "id").
 Field = tuple[str, ...]

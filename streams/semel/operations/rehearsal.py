@@ -7,24 +7,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from semel.core.settings import Settings
-from semel.engine import router
-from semel.engine.cases import Case, Cases
 from semel.engine.convoy import Convoy
-from semel.engine.intake import Intake
-from semel.engine.job import Job
-from semel.engine.lanes import Lanes
-from semel.engine.layout import prepare
-from semel.engine.log import Log, Outgoing, Place, read_until
-from semel.engine.pipeline import Pipeline
-from semel.engine.positions import pin_manifest
-from semel.engine.reader import Reader
+from semel.engine.decode import router
+from semel.engine.decode.decoder import Decoder
+from semel.engine.schedule.deduplicator import Deduplicator
+from semel.engine.schedule.job import Job
+from semel.engine.schedule.lane_store import LaneStore
+from semel.engine.schedule.open_events import Case, OpenEvents
+from semel.engine.schedule.reader import Reader
+from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.scope import Scope
-from semel.engine.screen import Screen
-from semel.engine.shelf import Shelf
-from semel.ledger.formats import OPEN, Entry, Record
+from semel.engine.takeover.positions import pin_manifest
+from semel.layout import prepare
+from semel.ledger.formats import OPEN, Entry
 from semel.ledger.ledger import Checkpoint
+from semel.log import Log, Outgoing, Record, TopicPartition, read_until
 from semel.operations.copies import BATCH, OnProgress, restored, temporary_stores, unwatched
 from semel.operations.replay import Span
+from semel.pipeline.pipeline import Pipeline
 
 #: What can become of a record. But for the first two, these are the audit's outcomes.
 VERDICTS = ("run", "resumed", "duplicate", "too_old", "skipped", "conflict", "invalid")
@@ -61,8 +61,8 @@ async def rehearse(
     return {verdict: counts[verdict] for verdict in VERDICTS}
 
 
-class _CountingShelf(Shelf):
-    def __init__(self, scope: Scope, lanes: Lanes, convoy: Convoy, counts: Counter[str]) -> None:
+class _CountingShelf(LaneStore):
+    def __init__(self, scope: Scope, lanes: Scheduler, convoy: Convoy, counts: Counter[str]) -> None:
         super().__init__(scope, lanes, convoy, lambda _: False)
         self._counts = counts
 
@@ -71,7 +71,7 @@ class _CountingShelf(Shelf):
         super().admit(jobs)
 
 
-class _CopiedCases(Cases):
+class _CopiedCases(OpenEvents):
     """The changelogs were copied one after the other while the owner went on, so an open event may have ended."""
 
     def find(self, id: bytes) -> Case | None:
@@ -88,17 +88,17 @@ class _Understudy(Reader):
 
     def __init__(self, scope: Scope, checkpoint: Checkpoint, counts: Counter[str]) -> None:
         pin_manifest(scope)
-        screen, lanes = Screen(scope.pipeline, scope.layout.settings.max_event_size), Lanes(scope)
+        screen, lanes = Decoder(scope.pipeline, scope.layout.settings.max_event_size), Scheduler(scope)
         convoy = Convoy(scope, lanes, None)
         self._shelf = shelf = _CountingShelf(scope, lanes, convoy, counts)
         self._checkpoint = checkpoint
         self._counts = counts
         cases = _CopiedCases(scope, lanes, shelf)
-        super().__init__(scope, screen, Intake(scope, screen, lanes, convoy, shelf, cases), lanes)
+        super().__init__(scope, screen, Deduplicator(scope, screen, lanes, convoy, shelf, cases), lanes)
 
-    def take(self, place: Place, records: Sequence[Record]) -> dict[Place, list[Outgoing]]:
+    def take(self, place: TopicPartition, records: Sequence[Record]) -> dict[TopicPartition, list[Outgoing]]:
         """Judge a source's records, or return them routed."""
-        routed: dict[Place, list[Outgoing]] = {}
+        routed: dict[TopicPartition, list[Outgoing]] = {}
         if self._scope.pipeline.partitioned:
             self._take_in(place, records)
         else:
@@ -107,7 +107,7 @@ class _Understudy(Reader):
         self._commit()
         return routed
 
-    def take_routed(self, lane: Place, routed: list[Outgoing]) -> None:
+    def take_routed(self, lane: TopicPartition, routed: list[Outgoing]) -> None:
         for source, run in router.unwrap([Record(0, 0, *record) for record in routed]):
             self._admit_routed(lane, source, run)
         self._commit()

@@ -12,14 +12,14 @@ from semel.core.commands import replay_offset
 from semel.core.durations import seconds
 from semel.core.errors import ConfigError, SemelError
 from semel.core.settings import Settings
-from semel.engine.log import EARLIEST, LATEST, Log, Place, read_until
-from semel.engine.pipeline import Pipeline, moment
 from semel.ledger.formats import PROGRESS, Progress
+from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
 from semel.operations.decisions import signed
 from semel.operations.ledgers import places_of, snapshots
+from semel.pipeline.pipeline import Pipeline, moment
 
 #: A moment as `Log.offsets` takes it, or an offset for each partition that is to be read again.
-Start = int | Mapping[Place, int]
+Start = int | Mapping[TopicPartition, int]
 
 _OFFSET = re.compile(r"(?:([\w.-]+)/)?([0-9]{1,9})@([0-9]{1,18})")
 
@@ -27,7 +27,7 @@ _OFFSET = re.compile(r"(?:([\w.-]+)/)?([0-9]{1,9})@([0-9]{1,18})")
 class Span(NamedTuple):
     """What a replay reads of one partition."""
 
-    place: Place
+    place: TopicPartition
     start: int
     end: int
     position: int  # where the pipeline was. If that is below `start`, the offsets between them are lost
@@ -44,7 +44,7 @@ def parse_start(text: str, pipeline: Pipeline, now: float) -> Start:
     """`earliest`, `latest`, a time, how long ago, or offsets as the audit shows them: `orders/0@120,orders/1@7`."""
     found = [_OFFSET.fullmatch(part.strip()) for part in text.split(",")]
     if all(each and (each[1] or len(pipeline.topics) == 1) for each in found):
-        offsets = {Place(each[1] or pipeline.topics[0], int(each[2])): int(each[3]) for each in found if each}
+        offsets = {TopicPartition(each[1] or pipeline.topics[0], int(each[2])): int(each[3]) for each in found if each}
         if len(offsets) < len(found):
             raise ConfigError("--from: a partition is named twice. Give each one offset.")
         return offsets
@@ -84,13 +84,13 @@ class Replay:
     """One that was asked for. It goes on whether or not anybody follows it, and it holds no connection."""
 
     spans: list[Span]
-    _lanes: list[Place]
+    _lanes: list[TopicPartition]
     _command_end: int
-    _read: dict[Place, int]  # how far each `open` changelog has been followed
+    _read: dict[TopicPartition, int]  # how far each `open` changelog has been followed
 
     def __post_init__(self) -> None:
-        self._applied: dict[Place, dict[str, int]] = {}
-        self._lane_ends: dict[Place, int] | None = None
+        self._applied: dict[TopicPartition, dict[str, int]] = {}
+        self._lane_ends: dict[TopicPartition, int] | None = None
 
     async def advance(self, log: Log) -> Advance:
         """How far it has come, by what is committed now."""
@@ -122,7 +122,7 @@ async def start_replay(
     now: Callable[[], float] = time.time,
 ) -> Replay:
     """Each partition's owner goes back once: now, or when a worker next starts."""
-    spans, control = await plan(log, settings, pipeline, start), Place(settings.control_topic, 0)
+    spans, control = await plan(log, settings, pipeline, start), TopicPartition(settings.control_topic, 0)
     lanes = [] if pipeline.partitioned else await places_of(log, settings.lane_topic(pipeline.name))
     read = await log.offsets(await places_of(log, settings.open_topic(pipeline.name)), LATEST)
     offsets = {str(span.place): span.start for span in spans}

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 from semel.core.errors import SemelError
 from semel.core.settings import MIB, Settings
-from semel.engine.job import OVERHEAD, Origin
-from semel.engine.layout import DEFAULT_PARTITIONS
-from semel.engine.log import Log, LogError, Outgoing, Place
-from semel.engine.pipeline import Pipeline
-from semel.engine.screen import Screen
-from semel.ledger.formats import Record
+from semel.engine.decode.decoder import Decoder
+from semel.engine.schedule.job import OVERHEAD, Origin
+from semel.layout import DEFAULT_PARTITIONS
+from semel.log import Log, LogError, Outgoing, Record, TopicPartition
+from semel.pipeline.pipeline import Pipeline
 from semel.sources.publisher import FRAMING, ensure, kafka_key
 
 _CHUNK = 2 * MIB
@@ -36,7 +35,7 @@ class Sender:
         self.topic = pipeline.topics[0]
         self._settings = settings
         self._origin = Origin(self.topic, 0, settings.name, pipeline)
-        self._screen = Screen(pipeline, settings.max_event_size)
+        self._screen = Decoder(pipeline, settings.max_event_size)
         self._partitions = 0
         # A Kafka key of our own making must not become part of what tells events apart.
         read = [*pipeline.key, *pipeline.order_by, *filter(None, [pipeline.when, pipeline.split])]
@@ -73,10 +72,10 @@ class Sender:
 
     async def send(self, log: Log, events: Iterable[bytes]) -> None:
         for chunk in _chunks(events):
-            records: defaultdict[Place, list[Outgoing]] = defaultdict(list)
+            records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
             for event, lane in zip(chunk, self._lanes(chunk, Counter()), strict=True):
                 number = 0 if lane is None else log.partition_for(lane, self._partitions)
-                records[Place(self.topic, number)].append((lane if self._keyed else None, event, ()))
+                records[TopicPartition(self.topic, number)].append((lane if self._keyed else None, event, ()))
             try:
                 await log.append(records)
             except LogError as error:

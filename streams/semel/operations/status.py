@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from semel.core.commands import Command, Switches, throw
 from semel.core.settings import Settings
-from semel.engine.control import commands
-from semel.engine.log import EARLIEST, LATEST, Log
+from semel.engine.control.topic import commands
 from semel.engine.outages import Outage, decode
-from semel.engine.pipeline import Pipeline
 from semel.ledger.formats import Entry
+from semel.log import EARLIEST, LATEST, Log
 from semel.operations.ledgers import places_of, read_all, snapshots
+from semel.pipeline.pipeline import Pipeline
 
 _Kind = tuple[str, str | None, str | None]  # status, step and error
 

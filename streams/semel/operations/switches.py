@@ -10,12 +10,12 @@ from semel.core.commands import Command, Switch, throw
 from semel.core.errors import ConfigError, SemelError
 from semel.core.options import unknown
 from semel.core.settings import Settings
-from semel.engine.layout import prepare
-from semel.engine.log import Log, LogError, Place
-from semel.engine.permit import covers
-from semel.engine.pipeline import Pipeline
+from semel.engine.control.lease import covers
+from semel.layout import prepare
+from semel.log import Log, LogError, TopicPartition
 from semel.operations.decisions import signed
 from semel.operations.status import switches
+from semel.pipeline.pipeline import Pipeline
 
 
 class Resumed(NamedTuple):
@@ -85,12 +85,12 @@ def _check(switch: Switch, pipelines: Sequence[Pipeline]) -> None:
 
 
 async def _send(log: Log, settings: Settings, command: Command) -> None:
-    await log.append({Place(settings.control_topic, 0): [(None, command.encode(), ())]})
+    await log.append({TopicPartition(settings.control_topic, 0): [(None, command.encode(), ())]})
     # A switch has no owner to audit it, and must work while no worker runs.
     stale = None if command.discard_before is None else audit.timestamp(max(0, command.discard_before))
     details = {"tag": command.tag, "by": command.by, "reason": command.reason, "discard_before": stale}
     line = audit.record(command.at, command.pipeline, uuid.uuid4().hex[:12], command.action, (), None, **details)
     try:
-        await log.append({Place(settings.audit_topic, 0): [(None, line, ())]})
+        await log.append({TopicPartition(settings.audit_topic, 0): [(None, line, ())]})
     except (LogError, ConfigError) as error:
         raise SemelError(f"the {command.action} is in force, but could not be audited: {error}") from None

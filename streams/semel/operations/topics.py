@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from semel import layout
 from semel.core.settings import Settings
-from semel.engine import layout
-from semel.engine.configs import TopicConfig
-from semel.engine.log import Log
-from semel.engine.pipeline import Pipeline
-from semel.engine.source import MARK_CONFIG, mark_topic
 from semel.kafka.app import App
 from semel.kafka.refusals import Forbidden
 from semel.kafka.tables import LedgerTable
+from semel.log import Log
+from semel.log.configs import TopicConfig
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.source import MARK_CONFIG, mark_topic
 
 WORKER, OPERATOR = "worker", "operator"
 TOPIC, GROUP, TRANSACTIONAL_ID = "topic", "group", "transactional-id"

@@ -2,8 +2,8 @@
 
 from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.settings import Settings
-from semel.engine.log import Log, LogError
-from semel.engine.pipeline import Pipeline
+from semel.log import Log, LogError
+from semel.pipeline.pipeline import Pipeline
 from semel.sources.cron import Cron, tick
 from semel.sources.publisher import Publisher
 

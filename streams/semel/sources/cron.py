@@ -8,11 +8,11 @@ from semel.core.errors import ConfigError
 from semel.core.json import dumps
 from semel.core.options import checked
 from semel.core.settings import MIB
-from semel.engine.job import Origin
-from semel.engine.pipeline import Pipeline
-from semel.engine.screen import Screen
-from semel.engine.source import Feed, Source
-from semel.ledger.formats import Record
+from semel.engine.decode.decoder import Decoder
+from semel.engine.schedule.job import Origin
+from semel.log import Record
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.source import Feed, Source
 from semel.sources.mark import Mark
 from semel.sources.polling import warn, while_leading
 from semel.sources.publisher import Publisher, check_reads
@@ -40,7 +40,7 @@ class Cron(Source):
                 f"catch_up is longer than remember ({spoken(pipeline.remember)}), so a tick could be sent again "
                 "once its key is forgotten. Raise remember."
             )
-        origin, screen = Origin("", 0, "", pipeline), Screen(pipeline, MIB)
+        origin, screen = Origin("", 0, "", pipeline), Decoder(pipeline, MIB)
         events, refusals = screen.split(origin, [Record(0, 0, None, tick(0), ())])
         for refusal in refusals + screen(origin, events)[1]:
             if refusal.outcome == "invalid":

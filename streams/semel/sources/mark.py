@@ -8,8 +8,8 @@ from typing import Any
 
 from semel.core.errors import Invalid
 from semel.core.json import dumps, loads
-from semel.engine.log import EARLIEST, LATEST, Place, read_until
-from semel.engine.source import MARK_CONFIG, Feed, mark_topic
+from semel.log import EARLIEST, LATEST, TopicPartition, read_until
+from semel.pipeline.source import MARK_CONFIG, Feed, mark_topic
 from semel.sources.publisher import ensure
 
 logger = logging.getLogger("semel")
@@ -18,7 +18,7 @@ logger = logging.getLogger("semel")
 class Mark:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._place = Place(mark_topic(feed.settings, feed.pipeline), 0)
+        self._place = TopicPartition(mark_topic(feed.settings, feed.pipeline), 0)
 
     async def read(self) -> dict[str, Any]:
         """The last value written. It is empty on the first run, and a source then sends nothing old."""

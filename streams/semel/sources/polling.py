@@ -9,7 +9,7 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.http import TooLarge
 from semel.core.secrets import scrub
-from semel.engine.source import Feed
+from semel.pipeline.source import Feed
 from semel.sources.publisher import Publisher, Unread
 
 logger = logging.getLogger("semel")

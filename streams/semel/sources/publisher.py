@@ -8,12 +8,11 @@ from semel.core.event import Headers
 from semel.core.http import TooLarge
 from semel.core.json import dumps, loads
 from semel.core.settings import Settings
-from semel.engine.job import Origin
-from semel.engine.layout import DEFAULT_PARTITIONS
-from semel.engine.log import LATEST, Log, LogError, Outgoing, Place
-from semel.engine.pipeline import Pipeline
-from semel.engine.screen import Screen
-from semel.ledger.formats import Record
+from semel.engine.decode.decoder import Decoder
+from semel.engine.schedule.job import Origin
+from semel.layout import DEFAULT_PARTITIONS
+from semel.log import LATEST, Log, LogError, Outgoing, Record, TopicPartition
+from semel.pipeline.pipeline import Pipeline
 
 #: The most that Kafka's framing adds to a record, and to each of its headers.
 FRAMING, _HEADER_FRAMING = 82, 8
@@ -32,7 +31,7 @@ class Publisher:
         self._pipeline = pipeline
         self._log = log
         self._origin = Origin(self.topic, 0, settings.name, pipeline)
-        self._screen = Screen(pipeline, settings.max_event_size)
+        self._screen = Decoder(pipeline, settings.max_event_size)
         self._partitions = self._room = 0
 
     async def ready(self) -> None:
@@ -43,7 +42,7 @@ class Publisher:
         partitions = await ensure(log, settings, self.topic, settings.partitions or DEFAULT_PARTITIONS, {})
         self._room = int((await log.config(self.topic))["max.message.bytes"])
         if self._pipeline.start == LATEST:
-            places = [Place(self.topic, number) for number in range(partitions)]
+            places = [TopicPartition(self.topic, number) for number in range(partitions)]
             groups = settings.name, f"{settings.name}-{self._pipeline.name}"
             if not any([len(await log.group_offsets(group, places)) == partitions for group in groups]):
                 raise Unread('no worker has begun to read this pipeline, and start = "latest" would pass this over')
@@ -68,9 +67,11 @@ class Publisher:
 
     async def send(self, records: Iterable[Outgoing]) -> None:
         """Returns once Kafka has acknowledged them all."""
-        placed: defaultdict[Place, list[Outgoing]] = defaultdict(list)
+        placed: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
         for record in records:
-            placed[Place(self.topic, self._log.partition_for(record[0] or b"", self._partitions))].append(record)
+            placed[TopicPartition(self.topic, self._log.partition_for(record[0] or b"", self._partitions))].append(
+                record
+            )
         if placed:
             try:
                 await self._log.append(placed)

@@ -16,9 +16,9 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import ConfigError
 from semel.core.json import dumps
 from semel.core.options import checked
-from semel.engine.log import EARLIEST, LATEST
-from semel.engine.pipeline import Pipeline
-from semel.engine.source import Feed, Source
+from semel.log import EARLIEST, LATEST
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.source import Feed, Source
 from semel.sources.headers import is_private, to_send
 from semel.sources.items import MOST_ITEMS, Item
 from semel.sources.mark import Mark

@@ -11,8 +11,8 @@ from semel.core.errors import ConfigError, SemelError
 from semel.core.options import checked
 from semel.core.secrets import secret
 from semel.core.settings import check_at_least
-from semel.engine.pipeline import Pipeline
-from semel.engine.source import Feed, Source
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.source import Feed, Source
 from semel.sources.polling import Repeater, Round, patience, warn, while_leading
 from semel.sources.publisher import check_reads
 from semel.sources.rows import Query

@@ -17,9 +17,9 @@ from semel.core.event import Headers
 from semel.core.http import Garbled, TooLarge, unpacked
 from semel.core.json import loads
 from semel.core.options import checked
-from semel.engine.log import LogError
-from semel.engine.pipeline import Pipeline
-from semel.engine.source import Feed, Source
+from semel.log import LogError
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.source import Feed, Source
 from semel.sources import forms, handshakes, signatures
 from semel.sources.headers import is_private
 from semel.sources.polling import Outage, warn

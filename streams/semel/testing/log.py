@@ -10,8 +10,7 @@ from operator import attrgetter
 
 from semel.core.event import Headers
 from semel.core.settings import MIB
-from semel.engine.log import EARLIEST, LATEST, GroupOffset, LogError, Outgoing, OutOfRange, Place, Topic
-from semel.ledger.formats import Record
+from semel.log import EARLIEST, LATEST, GroupOffset, LogError, Outgoing, OutOfRange, Record, Topic, TopicPartition
 
 _DEFAULTS = {
     "cleanup.policy": "delete",
@@ -41,8 +40,8 @@ class MemoryLog:
         self._now = now
         self._topics: dict[str, Topic] = {}
         self._configs: dict[str, dict[str, str]] = {}
-        self._partitions: dict[Place, _Partition] = {}
-        self._groups: dict[tuple[str, Place], GroupOffset] = {}
+        self._partitions: dict[TopicPartition, _Partition] = {}
+        self._groups: dict[tuple[str, TopicPartition], GroupOffset] = {}
         self._writers: dict[str, _Writer] = {}
         #: While this is held, no cursor gives out `pieces`, which is how events are read.
         self.intake = asyncio.Lock()
@@ -51,16 +50,16 @@ class MemoryLog:
         return {name: self._topics[name] for name in names if name in self._topics}
 
     async def config(self, topic: str) -> dict[str, str]:
-        self._partition(Place(topic, 0))
+        self._partition(TopicPartition(topic, 0))
         return dict(self._configs[topic])
 
     async def create(self, topic: str, partitions: int, replicas: int | None, config: Mapping[str, str]) -> None:
         if topic not in self._topics:
             self._topics[topic] = Topic(uuid.uuid4().hex, partitions)
             self._configs[topic] = {**_DEFAULTS, **config}
-            self._partitions |= {Place(topic, number): _Partition() for number in range(partitions)}
+            self._partitions |= {TopicPartition(topic, number): _Partition() for number in range(partitions)}
 
-    async def offsets(self, places: Collection[Place], at: int) -> dict[Place, int]:
+    async def offsets(self, places: Collection[TopicPartition], at: int) -> dict[TopicPartition, int]:
         def offset(partition: _Partition) -> int:
             if at in (EARLIEST, LATEST):
                 return partition.start if at == EARLIEST else partition.end
@@ -68,23 +67,23 @@ class MemoryLog:
 
         return {place: offset(self._partition(place)) for place in places}
 
-    async def commit_time(self, place: Place, end: int) -> float | None:
+    async def commit_time(self, place: TopicPartition, end: int) -> float | None:
         return self._partition(place).commits.get(end)
 
-    async def group_offsets(self, group: str, places: Collection[Place]) -> dict[Place, GroupOffset]:
+    async def group_offsets(self, group: str, places: Collection[TopicPartition]) -> dict[TopicPartition, GroupOffset]:
         return {place: self._groups[group, place] for place in places if (group, place) in self._groups}
 
-    def cursor(self, place: Place, offset: int, size: int = MIB) -> "_Cursor":
+    def cursor(self, place: TopicPartition, offset: int, size: int = MIB) -> "_Cursor":
         return _Cursor(lambda: self._partition(place), offset, size, self.intake)
 
-    async def append(self, records: Mapping[Place, Iterable[Outgoing]]) -> dict[Place, int]:
+    async def append(self, records: Mapping[TopicPartition, Iterable[Outgoing]]) -> dict[TopicPartition, int]:
         return self.write(records)
 
     async def fence(self, transactional_id: str) -> "_Writer":
         writer = self._writers[transactional_id] = _Writer(self, lambda: self._writers[transactional_id])
         return writer
 
-    async def purge(self, before: Mapping[Place, int]) -> None:
+    async def purge(self, before: Mapping[TopicPartition, int]) -> None:
         for place, offset in before.items():
             partition = self._partition(place)
             if offset > partition.end:
@@ -95,7 +94,9 @@ class MemoryLog:
     def partition_for(self, key: bytes, partitions: int) -> int:
         return (_murmur2(key) & 0x7FFFFFFF) % partitions
 
-    def write(self, records: Mapping[Place, Iterable[Outgoing]], *, marker: bool = False) -> dict[Place, int]:
+    def write(
+        self, records: Mapping[TopicPartition, Iterable[Outgoing]], *, marker: bool = False
+    ) -> dict[TopicPartition, int]:
         """All of the records, or none."""
         batches = {place: batch for place, outgoing in records.items() if (batch := list(outgoing))}
         for place, batch in batches.items():
@@ -118,10 +119,10 @@ class MemoryLog:
             partition.grew = asyncio.Event()
         return ends
 
-    def set_offsets(self, group: str, offsets: Mapping[Place, int], *, ours: bool = False) -> None:
+    def set_offsets(self, group: str, offsets: Mapping[TopicPartition, int], *, ours: bool = False) -> None:
         self._groups |= {(group, place): GroupOffset(offset, ours) for place, offset in offsets.items()}
 
-    def records(self, topic: str) -> dict[Place, list[Record]]:
+    def records(self, topic: str) -> dict[TopicPartition, list[Record]]:
         return {place: partition.records for place, partition in self._partitions.items() if place.topic == topic}
 
     def compact(self) -> None:
@@ -131,7 +132,7 @@ class MemoryLog:
                 latest = {record.key: record for record in partition.records}
                 partition.records = sorted(latest.values(), key=attrgetter("offset"))
 
-    def _partition(self, place: Place) -> _Partition:
+    def _partition(self, place: TopicPartition) -> _Partition:
         if place not in self._partitions:
             raise LogError(f"{place} does not exist")
         return self._partitions[place]
@@ -143,8 +144,8 @@ class _Writer:
         self._latest = latest
 
     async def commit(
-        self, records: Mapping[Place, Iterable[Outgoing]], group: str, offsets: Mapping[Place, int]
-    ) -> dict[Place, int]:
+        self, records: Mapping[TopicPartition, Iterable[Outgoing]], group: str, offsets: Mapping[TopicPartition, int]
+    ) -> dict[TopicPartition, int]:
         if self._latest() is not self:
             raise LogError("another worker took over")
         ends = self._log.write(records, marker=True)

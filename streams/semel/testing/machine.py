@@ -12,13 +12,13 @@ from semel.core.event import Event, Owner
 from semel.core.settings import Settings
 from semel.core.signals import Unavailable
 from semel.core.step import BatchStep, BulkStep, Step
-from semel.engine.log import Log
 from semel.engine.partition import Host
-from semel.engine.pipeline import Pipeline
-from semel.engine.stage import Stage
-from semel.engine.tenure import Tenure
+from semel.engine.task import PartitionTask
 from semel.engine.worker import Worker, default_grace
 from semel.ledger.store import Store
+from semel.log import Log
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.stage import Stage
 from semel.testing.calls import Calls
 from semel.testing.loop import Process, VirtualLoop
 from semel.testing.points import Name, Point, StepName, WatchedLog, WatchedStore
@@ -71,7 +71,7 @@ class Machine:
         return steps + [outage.subject for outage in outages if outage.waiter != "call"]
 
     @property
-    def _tenures(self) -> list[Tenure]:
+    def _tenures(self) -> list[PartitionTask]:
         runners = self._worker.runners.values()
         return [each.tenure for runner in runners for each in runner.partitions.values() if each.tenure]
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from semel.core.settings import Settings
-from semel.engine.log import Log, Outgoing, Place, Writer
-from semel.engine.pipeline import Pipeline
 from semel.ledger.formats import ENTRY, Entry
 from semel.ledger.store import Change, Store
+from semel.log import Log, Outgoing, TopicPartition, Writer
+from semel.pipeline.pipeline import Pipeline
 
 Name = Literal[
     "after_routing",
@@ -64,7 +64,7 @@ class WatchedLog:
     def call_ended(self, step: StepName, partition: int) -> None:
         self._ended[f"{self._settings.name}-{step[1]}-{partition}"][step] = None
 
-    async def append(self, records: Mapping[Place, Iterable[Outgoing]]) -> dict[Place, int]:
+    async def append(self, records: Mapping[TopicPartition, Iterable[Outgoing]]) -> dict[TopicPartition, int]:
         self._check()
         ends = await self._log.append(records)
         self._reach("after_routing", ())
@@ -75,8 +75,12 @@ class WatchedLog:
         return _Writer(self, await self._log.fence(transactional_id), transactional_id)
 
     async def commit(
-        self, writer: "_Writer", records: Mapping[Place, list[Outgoing]], group: str, offsets: Mapping[Place, int]
-    ) -> dict[Place, int]:
+        self,
+        writer: "_Writer",
+        records: Mapping[TopicPartition, list[Outgoing]],
+        group: str,
+        offsets: Mapping[TopicPartition, int],
+    ) -> dict[TopicPartition, int]:
         pipeline = writer.id.removeprefix(f"{self._settings.name}-").rpartition("-")[0]
         claimed, ended = self._newly_claimed(pipeline, records), self._ended.pop(writer.id, {})
         if claimed:
@@ -88,7 +92,7 @@ class WatchedLog:
         self._reach("after_commit", ended)
         return ends
 
-    def _newly_claimed(self, pipeline: str, records: Mapping[Place, list[Outgoing]]) -> list[StepName]:
+    def _newly_claimed(self, pipeline: str, records: Mapping[TopicPartition, list[Outgoing]]) -> list[StepName]:
         claims = {
             claim.token: (step, pipeline)
             for place, batch in records.items()
@@ -108,8 +112,8 @@ class _Writer(NamedTuple):
     id: str
 
     async def commit(
-        self, records: Mapping[Place, Iterable[Outgoing]], group: str, offsets: Mapping[Place, int]
-    ) -> dict[Place, int]:
+        self, records: Mapping[TopicPartition, Iterable[Outgoing]], group: str, offsets: Mapping[TopicPartition, int]
+    ) -> dict[TopicPartition, int]:
         return await self.log.commit(self, {place: list(batch) for place, batch in records.items()}, group, offsets)
 
 

@@ -17,12 +17,12 @@ from semel.core.event import Event
 from semel.core.expressions import Expression
 from semel.core.json import loads
 from semel.core.settings import check_at_least
-from semel.engine.functions import Function
-from semel.engine.layout import group_of
-from semel.engine.pipeline import Pipeline, moment
-from semel.engine.stage import Stage
+from semel.layout import group_of
 from semel.ledger.formats import SEEN
 from semel.operations import replay, switches
+from semel.pipeline.functions import Function
+from semel.pipeline.pipeline import Pipeline, moment
+from semel.pipeline.stage import Stage
 from semel.testing import views
 from semel.testing.decisions import decide
 from semel.testing.points import STEPLESS, Name, Point

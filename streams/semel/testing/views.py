@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from semel.core.event import Event
 from semel.core.json import loads
-from semel.ledger.formats import Entry, Record
+from semel.ledger.formats import Entry
+from semel.log import Record
 from semel.testing.log import MemoryLog
 
 

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from semel.core.errors import SemelError
 from semel.core.json import dumps
 from semel.core.settings import Settings
-from semel.engine.layout import largest_record
-from semel.engine.log import Outgoing, Place
-from semel.engine.pipeline import Pipeline
+from semel.layout import largest_record
 from semel.ledger.formats import ASIDE, ENTRY, Entry
+from semel.log import Outgoing, TopicPartition
+from semel.pipeline.pipeline import Pipeline
 from semel.testing import views
 from semel.testing.log import MemoryLog
 from semel.testing.loop import VirtualLoop
@@ -73,7 +73,7 @@ class World:
         data = value if value is None or isinstance(value, bytes) else dumps(value)
         record: Outgoing = raw_key, data, [(name, text.encode()) for name, text in headers.items()]
         partition = 0 if raw_key is None else self.log.partition_for(raw_key, self.settings.partitions or 1)
-        self.log.write({Place(topic, partition): [record] * times})
+        self.log.write({TopicPartition(topic, partition): [record] * times})
 
     async def run(self, patience: float = PATIENCE, trap: Point | None = None, first: float = 0) -> Machine:
         """Start a worker if none runs. Let it run for `first` seconds, and then until it is idle or crashes."""

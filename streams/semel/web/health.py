@@ -10,10 +10,10 @@ import logging
 from collections.abc import Hashable, Iterator
 
 from semel.core.errors import SemelError
-from semel.engine.log import LATEST, Place
-from semel.engine.restore import Restorer
+from semel.engine.takeover.restore import Restorer
 from semel.engine.worker import Worker
 from semel.kafka.app import App
+from semel.log import LATEST, TopicPartition
 
 logger = logging.getLogger("semel")
 
@@ -34,7 +34,7 @@ class Health:
         #: Why it is stuck, if it is.
         self.stuck: list[str] = []
         #: The offsets yet to be committed, by pipeline and place, for this worker's partitions.
-        self.lag: dict[tuple[str, Place], int] = {}
+        self.lag: dict[tuple[str, TopicPartition], int] = {}
 
     @property
     def unready(self) -> str | None:
@@ -60,14 +60,14 @@ class Health:
             self._judge(worker)
             await asyncio.sleep(_LOOK if self._has_run else _LOOK / 4)
 
-    async def _ask_kafka(self, worker: Worker) -> dict[tuple[str, Place], int]:
+    async def _ask_kafka(self, worker: Worker) -> dict[tuple[str, TopicPartition], int]:
         """Ask the leader of each partition that this worker needs, and its groups' coordinators."""
         log, lag = self._app.engine.kafka, {}
         await log.group_offsets(self._app.settings.name, [worker.control.place])
         for name, runner in worker.runners.items():
             layout = runner.layout
             read = [place for n in runner.owned for place in layout.source_places(n) + layout.lane_places(n)]
-            written = [Place(topic, n) for n in runner.owned for topic in (layout.seen, layout.open)]
+            written = [TopicPartition(topic, n) for n in runner.owned for topic in (layout.seen, layout.open)]
             ends = await log.offsets([*read, *written, worker.control.place], LATEST)
             for place, (offset, _) in (await log.group_offsets(layout.group, read)).items():
                 lag[name, place] = max(0, ends[place] - offset)

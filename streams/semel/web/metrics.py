@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from semel.core.transitions import Status
+from semel.engine.execute.timings import BOUNDS
 from semel.engine.runner import Runner
-from semel.engine.timings import BOUNDS
 from semel.kafka.app import App
 from semel.web.census import Census
 from semel.web.health import Health

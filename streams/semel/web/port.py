@@ -14,8 +14,8 @@ from aiohttp.typedefs import Handler
 from semel.core import http
 from semel.core.errors import ConfigError, SemelError
 from semel.core.settings import MIB
-from semel.engine.waiting import set_within
 from semel.kafka.app import App
+from semel.waiting import set_within
 from semel.web.monitor import Monitor
 
 logger = logging.getLogger("semel")

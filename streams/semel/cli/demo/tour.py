@@ -17,10 +17,10 @@ from semel.cli.demo.tally import Tally
 from semel.config import load
 from semel.core.errors import SemelError
 from semel.core.json import dumps
-from semel.engine.log import EARLIEST, LATEST, Place
 from semel.kafka.connection import connect
 from semel.kafka.groups import GroupInUse, reset_group
 from semel.kafka.log import KafkaLog
+from semel.log import EARLIEST, LATEST, TopicPartition
 from semel.operations.audit import Selection, read_audit
 from semel.operations.ledgers import places_of
 from semel.operations.send import Sender
@@ -108,7 +108,7 @@ async def _watch(worker: Tethered, directory: Path, until: Callable[[], bool]) -
         await asyncio.sleep(0.02)
 
 
-async def _rewind(log: KafkaLog, group: str, places: list[Place]) -> None:
+async def _rewind(log: KafkaLog, group: str, places: list[TopicPartition]) -> None:
     offsets = await log.offsets(places, EARLIEST)
     try:
         await reset_group(log, group, offsets)

@@ -12,13 +12,13 @@ from semel.core.errors import ConfigError, within
 from semel.core.json import loads
 from semel.core.options import unknown
 from semel.core.settings import Settings
-from semel.engine.log import Log
-from semel.engine.pipeline import Pipeline
 from semel.ledger.formats import Entry
+from semel.log import Log
 from semel.operations import switches
 from semel.operations.decisions import Decision, decide
 from semel.operations.replay import parse_start, plan
 from semel.operations.selection import Key, Selector, parse_key, written
+from semel.pipeline.pipeline import Pipeline
 from semel.web.console import bodies, views
 from semel.web.console.pulse import Pulse
 from semel.web.console.replays import Rehearsed

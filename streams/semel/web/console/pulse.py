@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from semel.core.settings import Settings
-from semel.engine.log import EARLIEST, LATEST, Log, Place
+from semel.log import EARLIEST, LATEST, Log, TopicPartition
 from semel.operations.ledgers import places_of
 
 #: The chart has so many bars, of so many seconds each.
@@ -26,7 +26,7 @@ class Pulse:
         self._log = log
         self._topic = settings.audit_topic
         self._now = now
-        self._positions: dict[Place, int] = {}
+        self._positions: dict[TopicPartition, int] = {}
         self._counts: defaultdict[int, defaultdict[tuple[bytes, ...], float]] = defaultdict(lambda: defaultdict(float))
         self._estimated: set[int] = set()
         self._bar = 0  # the earliest that may still grow
@@ -46,7 +46,7 @@ class Pulse:
                 series[pipeline.decode()].setdefault(outcome.decode(), [0] * BARS)[bar - first] = round(count)
         return {"from": first * WIDTH, "width": WIDTH, "bars": BARS, "estimated": bool(self._estimated), "of": series}
 
-    async def _catch_up(self, places: list[Place], first: int, last: int) -> None:
+    async def _catch_up(self, places: list[TopicPartition], first: int, last: int) -> None:
         if self._bar < first:
             self._bar, self._positions = first, {}
         if new := [place for place in places if place not in self._positions]:
@@ -63,7 +63,7 @@ class Pulse:
                 for place in behind:
                     await self._count(bar, place, min(edges[place], ends[place]), share)
 
-    async def _count(self, bar: int, place: Place, end: int, most: int) -> None:
+    async def _count(self, bar: int, place: TopicPartition, end: int, most: int) -> None:
         start, seen = self._positions[place], Counter[tuple[bytes, ...]]()
         if start >= end:
             return

@@ -8,10 +8,10 @@ from typing import Any
 from semel.core.errors import ConfigError, SemelError
 from semel.core.secrets import scrub
 from semel.core.settings import Settings
-from semel.engine.log import Log
-from semel.engine.pipeline import Pipeline
+from semel.log import Log
 from semel.operations.rehearsal import rehearse
 from semel.operations.replay import Advance, Replay, Span, start_replay
+from semel.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("semel")
 

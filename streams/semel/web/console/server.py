@@ -11,7 +11,7 @@ from yarl import URL
 from semel.core import http
 from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.secrets import scrub
-from semel.engine.log import LogError
+from semel.log import LogError
 from semel.web.console.api import Api
 from semel.web.console.bodies import LARGEST_BODY
 from semel.web.console.guard import Guard, add_headers, refusal

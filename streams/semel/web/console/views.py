@@ -8,13 +8,13 @@ from semel.core.commands import Command
 from semel.core.secrets import scrub
 from semel.core.settings import Settings
 from semel.core.transitions import STUCK
-from semel.engine.log import Log
-from semel.engine.permit import covers
-from semel.engine.pipeline import Pipeline
+from semel.engine.control.lease import covers
+from semel.log import Log
 from semel.operations.check import guarantee
 from semel.operations.events import OpenEvent, list_events, show
 from semel.operations.selection import Key, Selector, written
 from semel.operations.status import PipelineStatus, status, switches
+from semel.pipeline.pipeline import Pipeline
 
 Json = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""Turn what is staged into Kafka transactions."""

@@ -1,0 +1,138 @@
+"""What a partition's next transaction will write beside the ledger, and who is waiting for it."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby, repeat
+from operator import attrgetter
+
+from orjson import dumps
+
+from semel.core import audit
+from semel.core.event import Source
+from semel.core.transitions import STUCK
+from semel.engine.outages import Outages
+from semel.engine.schedule.job import Job, Origin
+from semel.layout import Layout
+from semel.log import LogError, Outgoing, Record, TopicPartition
+
+_DEAD_LETTERS = frozenset({"invalid", "conflict", "failed"})
+_NOTHING: list[tuple[str, bytes | None]] = []
+
+
+class Transaction:
+    def __init__(self, layout: Layout, number: int, run: str, now: Callable[[], float]) -> None:
+        self._layout = layout
+        self._number = number
+        self._run = run
+        self._now = now
+        self._audit_place = layout.beside(layout.settings.audit_topic, number)
+        self._dead_letter_place = layout.beside(layout.settings.dead_letter_topic, number)
+        self._audit: list[bytes] = []
+        self._records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
+        self._outcomes: Counter[str] = Counter()
+        self._waiters: list[asyncio.Future[None]] = []
+        self._sealed: list[asyncio.Future[None]] = []
+        self._closed = False
+        #: Set when there is something to commit.
+        self.wanted = asyncio.Event()
+        #: Set when it should not wait for the commit interval.
+        self.pressing = asyncio.Event()
+        self.outages = Outages(layout.pipeline.name, run, now, self.wanted.set)
+
+    @property
+    def awaited(self) -> bool:
+        return bool(self._waiters)
+
+    @property
+    def publishes(self) -> bool:
+        """Whether it holds more than audit records."""
+        return bool(self._records)
+
+    def note(
+        self,
+        outcome: str,
+        key: tuple[str, ...],
+        source: Source | None,
+        record: Record | None = None,
+        **details: str | int | None,
+    ) -> None:
+        """Audit one decision. Where the outcome calls for it, `record` goes to the dead letters."""
+        name, settings = self._layout.pipeline.name, self._layout.settings
+        line = audit.record(self._now(), name, self._run, outcome, settings.audited(key), source, **details)
+        self._audit.append(line)
+        self._outcomes[outcome] += 1
+        if record is not None and outcome in _DEAD_LETTERS:
+            self._records[self._dead_letter_place].append(self._dead_letter(record, line))
+        if settings.notify and outcome in STUCK:
+            self._records[self._layout.beside(settings.notice_topic, self._number)].append((None, line, ()))
+        self.wanted.set()
+
+    def note_all(self, outcome: str, jobs: Sequence[Job], step: str | None = None) -> None:
+        """Audit one plain decision for each job."""
+        for origin, run in groupby(jobs, attrgetter("origin")):
+            some = list(run)
+            self.note_each(outcome, origin, [job.key for job in some], [job.record.offset for job in some], step)
+
+    def note_each(
+        self, outcome: str, origin: Origin, keys: Iterable[tuple[str, ...]], offsets: list[int], step: str | None = None
+    ) -> None:
+        """As `note_all`, for events that are not jobs."""
+        settings, name = self._layout.settings, self._layout.pipeline.name
+        template = audit.template(self._now(), name, self._run, outcome, origin.topic, origin.partition, step)
+        shown = keys if settings.hash_keys is None else map(settings.audited, keys)
+        self._audit += map(template.__mod__, zip(map(dumps, shown), offsets, strict=True))
+        self._outcomes[outcome] += len(offsets)
+        self.wanted.set()
+
+    def publish(self, place: TopicPartition, record: Outgoing) -> None:
+        self._records[place].append(record)
+        self.wanted.set()
+
+    async def committed(self) -> None:
+        """Return once all that is staged now has been committed."""
+        if self._closed:
+            raise LogError("the partition is no longer owned")
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        self.wanted.set()
+        self.pressing.set()
+        await waiter
+
+    def seal(self) -> tuple[dict[TopicPartition, Iterable[Outgoing]], Callable[[], Counter[str]]]:
+        """The records of one transaction, and what to call once it has committed. That counts its outcomes."""
+        records: dict[TopicPartition, Iterable[Outgoing]] = dict(self._records)
+        if self._audit:
+            records[self._audit_place] = zip(repeat(None), self._audit, repeat(_NOTHING))
+        waiters, outcomes = self._waiters, self._outcomes
+        self._sealed = waiters
+        self._audit, self._records, self._outcomes, self._waiters = [], defaultdict(list), Counter(), []
+        self.wanted.clear()
+        self.pressing.clear()
+
+        def confirm() -> Counter[str]:
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
+            return outcomes
+
+        return records, confirm
+
+    def close(self) -> None:
+        """Nothing more will be committed."""
+        self._closed = True
+        for waiter in self._sealed + self._waiters:
+            if not waiter.done():
+                waiter.set_exception(LogError("the commit's outcome is unknown"))
+
+    def _dead_letter(self, record: Record, line: bytes) -> Outgoing:
+        headers = [*record.headers, ("semel.audit", line)]
+        size = len(record.key or b"") + len(record.value or b"")
+        size += sum(16 + len(name.encode()) + len(value or b"") for name, value in headers)
+        if size < self._layout.largest_dead_letter - 1024:
+            return record.key, record.value, headers
+        return (
+            None,
+            b"",
+            [("semel.audit", line), ("semel.omitted", b"%d bytes, too large for this topic" % size)],
+        )

@@ -1,0 +1,1 @@
+"""Pauses, operators' commands, and workers' reports."""

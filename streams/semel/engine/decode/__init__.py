@@ -1,0 +1,1 @@
+"""Turn records into keyed events, a batch at a time."""

@@ -1,0 +1,227 @@
+"""Read records as events: parse them, apply the pipeline's `when`, and find their keys and lanes.
+
+Where one of the pipeline's functions meets an outage, no record is refused: `CannotRead` is raised.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import compress, repeat
+from operator import not_
+from typing import Any, NamedTuple, TypeVar
+
+from semel.core import keys
+from semel.core.canonical import fingerprint
+from semel.core.columns import look_up
+from semel.core.errors import Invalid
+from semel.core.event import Event
+from semel.core.expressions import Expression, stored_row
+from semel.core.json import loads, loads_ahead
+from semel.core.peek import peeker
+from semel.engine.decode import splitting
+from semel.engine.decode.batch import Batch
+from semel.engine.outages import raise_if_outage
+from semel.engine.schedule.job import OVERHEAD, Job, Origin
+from semel.ledger.formats import SEEN
+from semel.log import CHUNK, Record, metadata_size
+from semel.pipeline.parsers import is_built_in
+from semel.pipeline.pipeline import Pipeline
+
+T = TypeVar("T")
+Name = tuple[str, ...]
+
+MAX_METADATA = 256 << 10
+
+
+class Refusal(NamedTuple):
+    """A record that ends before the ledger is asked."""
+
+    record: Record
+    outcome: str
+    reason: str
+    key: tuple[str, ...] = ()
+
+
+class Decoder:
+    def __init__(self, pipeline: Pipeline, max_event_size: int) -> None:
+        self._pipeline = pipeline
+        self._limit = max_event_size
+        self._key = keys.parts(pipeline.key, "key")
+        self._lane = keys.parts(pipeline.order_by, "order_by") if pipeline.order_by else None
+        plain = pipeline.parse is loads and pipeline.when is None
+        self._peek = peeker([part.path for part in pipeline.order_by or pipeline.key]) if plain else None
+        expressions = [*pipeline.key, *pipeline.order_by, *pipeline.compare, pipeline.when, pipeline.split]
+        #: Whether it calls a user's function, and so may raise `CannotRead`.
+        self.may_wait = not is_built_in(pipeline.parse_source) or any(e and e.is_function for e in expressions)
+        self._compared = stored_row(pipeline.compare)
+        # Fingerprints start with this, so that those made under another `compare` are not held against ours.
+        self._tag = keys.digest(("", *(part.definition for part in pipeline.compare)))[:2]
+
+    def split(self, origin: Origin, records: Sequence[Record]) -> tuple[Sequence[Record], list[Refusal]]:
+        """The events in source records: the records themselves, unless the pipeline has `split`."""
+        pipeline = self._pipeline
+        if pipeline.split is None:
+            return records, []
+        events: list[Record] = []
+        refusals = []
+        for record in records:
+            if record.value is None:
+                events.append(record)
+                continue
+            try:
+                size = len(record.value)
+                if size > self._limit:
+                    raise _too_large(size, self._limit)
+                job = Job(origin, record, pipeline.parse_source(record.value), size + _checked_metadata_size(record))
+                if found := splitting.items(job, pipeline.split):
+                    events += found
+                else:
+                    refusals.append(Refusal(record, "skipped", f'split: "{pipeline.split.text}" is empty'))
+            except Invalid as error:
+                refusals.append(_invalid(record, error))
+        return events, refusals
+
+    def __call__(self, origin: Origin, records: Sequence[Record]) -> tuple[Batch, list[Refusal]]:
+        """The events that have a key and a lane, and what was refused."""
+        refusals: list[Refusal] = []
+        return self._keyed(self._wanted(origin, records, refusals), refusals), _in_order(refusals)
+
+    def route(
+        self, origin: Origin, records: Sequence[Record], partitions: int
+    ) -> tuple[list[list[Record]], list[Refusal]]:
+        """The records for each ledger partition, and what is refused. Where lanes are plain, keys wait till there."""
+        pipeline = self._pipeline
+        routed: list[list[Record]] = [[] for _ in range(partitions)]
+        refusals: list[Refusal] = []
+        for start in range(0, len(records), CHUNK):
+            some = records[start : start + CHUNK]
+            lanes: Sequence[Name] | None = self._peeked(some)
+            if not lanes:
+                batch = self._wanted(origin, some, refusals)
+                if not (lanes := _plain(pipeline.order_by or pipeline.key, batch)):
+                    batch = self._keyed(batch, refusals)
+                    lanes = batch.lanes
+                some = batch.records
+            for record, home in zip(some, map(keys.partition_of, keys.digests(lanes), repeat(partitions)), strict=True):
+                routed[home].append(record)
+        return routed, _in_order(refusals)
+
+    def identify(self, batch: Batch) -> tuple[Batch, list[Refusal]]:
+        """Give events their ids and fingerprints too. Routing needs neither."""
+        pipeline, refusals = self._pipeline, list[Refusal]()
+        if pipeline.key_version == 1:
+            batch.ids = keys.digests(batch.keys, SEEN)
+        else:
+            batch.ids = [SEEN + pipeline.digest(key) for key in batch.keys]
+        if pipeline.compare:
+            batch, batch.fingerprints = _sifted(batch, self._fingerprint, refusals)
+        return batch, refusals
+
+    def _keyed(self, batch: Batch, refusals: list[Refusal]) -> Batch:
+        pipeline = self._pipeline
+        batch, batch.keys = _named(batch, pipeline.key, self._key, refusals)
+        if self._lane is None:
+            batch.lanes = batch.keys
+        else:
+            batch, batch.lanes = _named(batch, pipeline.order_by, self._lane, refusals)
+        return batch
+
+    def _fingerprint(self, event: Event) -> bytes:
+        return self._tag + bytes.fromhex(fingerprint(list(self._compared(event))))[:10]
+
+    def _peeked(self, records: Sequence[Record]) -> list[Name] | None:
+        """The records' lanes, if all can be told without parsing. One that is not quite JSON is refused later."""
+        if self._peek is None:
+            return None
+        datas: list[Any] = [record.value for record in records]
+        if not all(datas) or max(map(len, datas)) > self._limit:
+            return None
+        heavy = compress(records, _heavy(records))
+        found = self._peek(datas) if max(map(metadata_size, heavy), default=0) <= MAX_METADATA else None
+        return keys.plain_parts(found) if found else None
+
+    def _wanted(self, origin: Origin, records: Sequence[Record], refusals: list[Refusal]) -> Batch:
+        """The records that can be parsed, and that the pipeline's `when` lets through."""
+        batch = self._parsed(origin, records, refusals)
+        if (when := self._pipeline.when) is None:
+            return batch
+        batch, holds = _sifted(batch, when.holds, refusals)
+        refusals += [Refusal(r, "skipped", f"when: {when.text}") for r in compress(batch.records, map(not_, holds))]
+        return batch.only(list(compress(range(len(batch)), holds)))
+
+    def _parsed(self, origin: Origin, records: Sequence[Record], refusals: list[Refusal]) -> Batch:
+        parse, limit = self._pipeline.parse, self._limit
+        datas: list[Any] = [record.value for record in records]
+        sizes = list(map(len, datas)) if all(datas) else [len(data or b"") for data in datas]
+        ahead = loads_ahead(datas) if parse is loads and 0 < min(sizes, default=0) <= max(sizes) <= limit else []
+        heavy = _heavy(records)
+        if len(ahead) == len(records) and not any(heavy):
+            return Batch(origin, list(records), ahead, sizes)
+        values, kept = ahead + [None] * (len(records) - len(ahead)), []
+        for index, (record, data) in enumerate(zip(records, datas, strict=True)):
+            try:
+                if data is None:
+                    refusals.append(Refusal(record, "skipped", "a tombstone"))
+                    continue
+                if sizes[index] > limit:
+                    raise _too_large(sizes[index], limit)
+                if heavy[index]:
+                    sizes[index] += _checked_metadata_size(record)
+                if index >= len(ahead):
+                    values[index] = parse(data)
+                kept.append(index)
+            except Invalid as error:
+                refusals.append(_invalid(record, error))
+        return Batch(origin, list(records), values, sizes).only(kept)
+
+
+def _heavy(records: Sequence[Record]) -> list[object]:
+    """For each record, whether its key and headers are worth weighing."""
+    return [record.headers or len(record.key or b"") > OVERHEAD for record in records]
+
+
+def _named(
+    batch: Batch, expressions: Sequence[Expression], parts: Callable[[Event], Name], refusals: list[Refusal]
+) -> tuple[Batch, list[Name]]:
+    names = _plain(expressions, batch)
+    return (batch, names) if names else _sifted(batch, parts, refusals)
+
+
+def _plain(expressions: Sequence[Expression], batch: Batch) -> list[Name] | None:
+    found = look_up(expressions, batch.values)
+    return keys.plain_parts(found) if found else None
+
+
+def _sifted(batch: Batch, function: Callable[[Event], T], refusals: list[Refusal]) -> tuple[Batch, list[T]]:
+    """The events for which `function` does not raise `Invalid`, and its results."""
+    kept, results = [], []
+    for index, job in enumerate(batch):
+        try:
+            results.append(function(job))
+            kept.append(index)
+        except Invalid as error:
+            refusals.append(_invalid(job.record, error, job.key))
+    return batch.only(kept), results
+
+
+def _invalid(record: Record, error: Invalid, key: Name = ()) -> Refusal:
+    raise_if_outage(error)
+    return Refusal(record, "invalid", str(error), key)
+
+
+def _in_order(refusals: list[Refusal]) -> list[Refusal]:
+    return sorted(refusals, key=lambda refusal: refusal.record.offset)
+
+
+def conflicts(earlier: bytes, later: bytes) -> bool:
+    """Whether two fingerprints of one key show different content."""
+    return earlier != later and earlier[:2] == later[:2]
+
+
+def _too_large(size: int, limit: int) -> Invalid:
+    return Invalid(f"it is {size} bytes, past the limit of {limit}. Raise max_event_size.")
+
+
+def _checked_metadata_size(record: Record) -> int:
+    size = metadata_size(record)
+    if size > MAX_METADATA:
+        raise Invalid(f"its Kafka key and headers are {size} bytes, past the limit of 256 KiB.")
+    return size

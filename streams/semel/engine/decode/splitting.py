@@ -1,0 +1,53 @@
+"""`split`: turn a record into one record for each item of a list in it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from semel.core.errors import Invalid
+from semel.core.expressions import Expression
+from semel.core.json import dumps
+from semel.core.settings import MIB
+from semel.core.values import converted, kind_of, plain
+from semel.engine.schedule.job import OVERHEAD, Job
+from semel.log import Record, metadata_size
+
+MAX_ITEMS = 10_000
+#: The header that gives an item's place in its list, from 0. Items share their record's offset.
+ITEM = "semel.item"
+_MOST_BYTES = 32 * MIB
+
+
+def items(job: Job, split: Expression) -> Sequence[Record]:
+    found, record = split.evaluate(job), job.record
+    if not isinstance(found, list | tuple) and not isinstance(found := plain(found), list):
+        raise Invalid(f'split: "{split.text}" is {kind_of(found)}, and a list was expected.')
+    if len(found) > MAX_ITEMS:
+        raise Invalid(f'split: "{split.text}" has {len(found)} items, past the limit of {MAX_ITEMS}.')
+    if (job.weight - len(record.value or b"")) * len(found) > _MOST_BYTES:
+        raise Invalid("split: each item gets the record's headers, and together they are past the limit of 32 MiB.")
+    return [
+        Record(record.offset, record.timestamp, record.key, _json(item), [*record.headers, (ITEM, b"%d" % number)])
+        for number, item in enumerate(found)
+    ]
+
+
+def _json(item: Any) -> bytes:
+    try:
+        return dumps(item)
+    except Invalid:
+        return dumps(converted(item))
+
+
+def fitting(records: Sequence[Record], room: int) -> int:
+    """How many of the records can be split at once, and at least one. Commas tell how many items there may be."""
+    for count, record in enumerate(records):
+        data = record.value or b""
+        room -= len(data) + min(data.count(b",") + 1, MAX_ITEMS) * (OVERHEAD + metadata_size(record))
+        if room < 0:
+            return max(count, 1)
+    return len(records)
+
+
+def item_number(record: Record) -> int:
+    name, value = record.headers[-1] if record.headers else ("", None)
+    return int(value) if name == ITEM and value and value.isdigit() and len(value) < 6 else 0

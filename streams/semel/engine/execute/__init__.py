@@ -1,0 +1,1 @@
+"""Call steps: slots, deadlines, claims and rates."""

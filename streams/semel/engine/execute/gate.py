@@ -1,0 +1,109 @@
+"""Decide when a step may start a call on this worker: its concurrency, its rate, and its receiver's health."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+
+from semel.core.audit import printable
+from semel.engine.control.lease import Lease, Purge, covers
+from semel.engine.execute.timings import Timings
+from semel.engine.outages import FIRST_PROBE, SLOWEST_PROBE
+from semel.pipeline.stage import Stage
+from semel.waiting import set_within
+
+logger = logging.getLogger("semel")
+
+
+class Gate:
+    """One for each step, shared by the worker's partitions."""
+
+    def __init__(self, pipeline: str, stage: Stage, permit: Lease) -> None:
+        self.stage = stage
+        self.timings = Timings()
+        #: Called when an outage ends.
+        self.on_recovery: list[Callable[[], None]] = []
+        self._pipeline = pipeline
+        self._permit = permit
+        self._slots = asyncio.Semaphore(stage.concurrency)
+        self._time = asyncio.get_running_loop().time
+        self._next_call = -math.inf  # by the rate
+        self._next_probe = -math.inf
+        self._down_since = -math.inf
+        self._probe_gap = FIRST_PROBE
+        self._up = asyncio.Event()
+        self._up.set()
+
+    @property
+    def permitted(self) -> bool:
+        return self._permit.allows(self._pipeline, self.stage)
+
+    @property
+    def available(self) -> bool:
+        return self._up.is_set()
+
+    def purge(self, born: int) -> Purge | None:
+        """The latest `resume --discard-older` of this step, since the control topic's offset `born`."""
+        for purge in reversed(self._permit.purges):
+            if purge.offset >= born and covers(purge.switch, self._pipeline, self.stage):
+                return purge
+        return None
+
+    async def enter(self) -> None:
+        """Take a slot, once a call may start. Follow with `charge`, and with `leave` in the end."""
+        await self._slots.acquire()
+        try:
+            while True:
+                if not self.permitted:
+                    if self._permit.paused(self._pipeline, self.stage):
+                        self._next_probe = -math.inf  # an operator's way to end a wait that outlasts restarts
+                    await self._permit.renewed()
+                elif (delay := self._next_call - self._time()) > 0:
+                    await asyncio.sleep(delay)
+                elif self.available:
+                    return
+                elif (delay := self._next_probe - self._time()) > 0:
+                    await set_within(self._up, min(delay, 1))
+                else:
+                    self._probe_gap = min(2 * self._probe_gap, SLOWEST_PROBE)
+                    self._next_probe = self._time() + self._probe_gap
+                    return
+        except BaseException:
+            self.leave()
+            raise
+
+    def charge(self, events: int) -> float:
+        """Count a call against the rate, and return when it started."""
+        now = self._time()
+        if self.stage.rate:
+            # Timers fire a little late; forgiving that much keeps a high rate from falling short.
+            self._next_call = max(self._next_call, now - 0.002) + events / self.stage.rate
+        return now
+
+    def leave(self) -> None:
+        self._slots.release()
+
+    def answered(self, started: float) -> None:
+        """A call got through. Only one that started after the outage did shows that it is over."""
+        self.timings.add(self._time() - started)
+        if not self.available and started >= self._down_since:
+            logger.info('Step "%s" of "%s" is available again.', self.stage.name, self._pipeline)
+            self._up.set()
+            for recovered in self.on_recovery:
+                recovered()
+
+    def unavailable(self, cause: str, after: float | None) -> bool:
+        """Pause the step. Returns whether that is news."""
+        news = self.available
+        if news:
+            logger.warning(
+                'Step "%s" of "%s" is unavailable and waits: %s',
+                self.stage.name,
+                self._pipeline,
+                printable(cause),
+            )
+            self._up.clear()
+            self._down_since, self._probe_gap = self._time(), FIRST_PROBE
+            self._next_probe = self._time() + FIRST_PROBE
+        self._next_probe = max(self._next_probe, self._time() + (after or 0))
+        return news

@@ -1,0 +1,1 @@
+"""Decide which events are new, which may run next, and which stay in memory."""

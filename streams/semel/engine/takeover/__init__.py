@@ -1,0 +1,1 @@
+"""What a partition's new owner does before it runs anything."""

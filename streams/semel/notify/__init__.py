@@ -1,0 +1,1 @@
+"""Tell a person of events that need one."""

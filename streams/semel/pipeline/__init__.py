@@ -1,0 +1,1 @@
+"""What a user declares: a pipeline, its steps and their options, and the contracts for steps and sources."""

@@ -1,0 +1,185 @@
+"""A pipeline: what to read, what makes two deliveries one event, and the steps to run once for each."""
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
+from typing import Any, Literal, TypeVar, Unpack
+
+from semel.core import keys
+from semel.core.durations import Duration, seconds
+from semel.core.errors import ConfigError, within
+from semel.core.event import Event
+from semel.core.expressions import Expression, Spec
+from semel.core.manifest import Manifest
+from semel.core.options import checked
+from semel.core.settings import check_at_least, check_name
+from semel.core.step import Kind, Step
+from semel.log import EARLIEST, LATEST
+from semel.pipeline.functions import Function
+from semel.pipeline.parsers import parser
+from semel.pipeline.source import Source
+from semel.pipeline.stage import Stage, StepOptions
+
+F = TypeVar("F", bound=Callable[[Event], Any])
+Specs = Spec | list[Spec] | tuple[Spec, ...]
+
+
+class Pipeline:
+    """Make one with `App.pipeline`. Its name is its ledger's, so a renamed pipeline has seen nothing."""
+
+    @checked
+    def __init__(
+        self,
+        name: str,
+        *,
+        topic: str | list[str],
+        key: Specs,
+        remember: Duration,
+        order_by: Specs | None = None,
+        start: str | datetime | date | None = None,
+        when: Spec | None = None,
+        format: str | Callable[[bytes], Any] = "json",
+        split: Spec | None = None,
+        compare: Specs | None = None,
+        partitioned: bool = False,
+        on_failure: Literal["block", "continue"] = "block",
+        expect_every: Duration | None = None,
+        key_version: int = 1,
+        source: Source | None = None,
+        removed_steps: list[str] | None = None,
+    ) -> None:
+        check_name(name, "name")
+        check_at_least(1, key_version=key_version)
+        self.name = name
+        self.topics = list(dict.fromkeys([topic] if isinstance(topic, str) else topic))
+        self.key = _expressions(key, "key")
+        self.remember = None if remember == "forever" else seconds(remember, "remember")
+        self.order_by = _expressions(order_by, "order_by")
+        self.start = None if start is None else moment(start, "start")
+        self.when = _expressions(when, "when")[0] if when is not None else None
+        self.split = _expressions(split, "split")[0] if split is not None else None
+        self.parse_source = parser(format)
+        #: For an event's own bytes. An item from `split` is JSON, whatever its record was.
+        self.parse = parser("json") if self.split else self.parse_source
+        self.compare = _expressions(compare, "compare")
+        self.partitioned = partitioned
+        self.blocks = on_failure == "block"
+        self.expect_every = None if expect_every is None else seconds(expect_every, "expect_every")
+        self.key_version = key_version
+        self.source = source
+        self.removed_steps = removed_steps or []
+        self.stages: list[Stage] = []
+        if not self.topics:
+            raise ConfigError("topic: the list is empty. Name at least one.")
+        for each in self.topics:
+            check_name(each, "topic", longest=249)
+        if partitioned and len(self.topics) > 1:
+            raise ConfigError("partitioned = true needs a single topic. Remove it, and semel routes by lane.")
+        if source is not None:
+            with within("source"):
+                source.fit(self)
+
+    def step(self, name: str, step: Step, **options: Unpack[StepOptions]) -> None:
+        """Add a step after the others. It is known by its name: one that an event has finished stays done."""
+        with within(f'pipeline "{self.name}", step "{name}"'):
+            stage = Stage(name, step, **options)
+            if twice := {known for other in self.stages for known in other.names}.intersection(stage.names):
+                raise ConfigError(f'the name "{min(twice)}" is used by another step. Give each its own.')
+            if twice := {*self.removed_steps}.intersection(stage.names):
+                raise ConfigError(f'"{min(twice)}" is in removed_steps too. Take it out of one of the two.')
+            if stage.stateful and not self.order_by:
+                what = "once_per" if stage.once_per else "this step"
+                raise ConfigError(f"{what} looks within a lane, and each key is a lane of its own. Set order_by.")
+            self._check_fit(step)
+        self.stages.append(stage)
+
+    def idempotent(self, name: str, **options: Unpack[StepOptions]) -> Callable[[F], F]:
+        """Add a function that is safe to run again."""
+        return self._adding(name, "idempotent", None, options)
+
+    def keyed(self, name: str, *, window: Duration, **options: Unpack[StepOptions]) -> Callable[[F], F]:
+        """Add a function whose receiver remembers `event.idempotency_key` for `window`."""
+        return self._adding(name, "keyed", seconds(window, "window"), options)
+
+    def unsafe_to_repeat(self, name: str, **options: Unpack[StepOptions]) -> Callable[[F], F]:
+        """Add a function that must never run twice. When its outcome is unknown, the event is `in_doubt`."""
+        return self._adding(name, "unsafe", None, options)
+
+    @property
+    def present_names(self) -> dict[str, str]:
+        """For each former name of a step, the one that it has."""
+        return {former: stage.name for stage in self.stages for former in stage.former_names}
+
+    @property
+    def stored_names(self) -> dict[str, str]:
+        """For each renamed step, its first name. The ledger keeps to that one, which every version knows."""
+        return {stage.name: stage.first_name for stage in self.stages if stage.former_names}
+
+    @property
+    def longest_call(self) -> float:
+        return max((stage.timeout for stage in self.stages), default=0)
+
+    def digest(self, key: tuple[str, ...]) -> bytes:
+        """What the ledger knows a key by. No real part is empty, so later versions' keys stand apart."""
+        return keys.digest(key if self.key_version == 1 else ("", str(self.key_version), *key))
+
+    def manifest(self, partitions: int) -> Manifest:
+        return Manifest(
+            key=[part.definition for part in self.key],
+            order_by=[part.definition for part in self.order_by],
+            partitioned_by=self.topics[0] if self.partitioned else None,
+            split=self.split.definition if self.split else None,
+            partitions=partitions,
+            key_version=self.key_version,
+        )
+
+    def _adding(self, name: str, kind: Kind, window: float | None, options: StepOptions) -> Callable[[F], F]:
+        if not isinstance(name, str):
+            raise ConfigError('a step needs a name that outlasts its function: write @pipeline.idempotent("name").')
+
+        def add(function: F) -> F:
+            self.step(name, Function(function, kind, window), **options)
+            return function
+
+        return add
+
+    def _check_fit(self, step: Step) -> None:
+        if step.kind != "idempotent" and self.start is None:
+            raise ConfigError(
+                "this step must not repeat, so say where the pipeline's first run begins: "
+                'start = "earliest" runs it for the whole topic, start = "latest" for new events only.'
+            )
+        if step.overwrites is not None and not self.order_by:
+            target = {part.definition for part in step.overwrites}
+            if not all(part.definition in target and not part.definition.startswith("<") for part in self.key):
+                fix = ", ".join(f'"{part.text}"' for part in step.overwrites) or "\"'all'\""
+                raise ConfigError(
+                    "events with different keys overwrite one target here, in any order, so an old one could "
+                    f"win. Set order_by = [{fix}] on the pipeline, or version on the step."
+                )
+
+
+def moment(value: str | date, option: str) -> int:
+    """`"earliest"`, `"latest"` or a time, as `Log.offsets` takes it."""
+    if value in ("earliest", "latest"):
+        return EARLIEST if value == "earliest" else LATEST
+    try:
+        time = datetime.fromisoformat(str(value))
+    except ValueError:
+        time = None
+    if time is None or time.tzinfo is None:
+        raise ConfigError(
+            f'{option}: "{value}" will not do. Write "earliest", "latest", '
+            'or a time with its zone, such as "2026-03-01T09:00:00Z".'
+        )
+    return max(0, int(time.timestamp() * 1000))
+
+
+def _expressions(specs: Specs | None, option: str) -> Sequence[Expression]:
+    if specs is None:
+        return ()
+    parts = [Expression(spec, option) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
+    if not parts:
+        raise ConfigError(f"{option}: the list is empty. Name at least one field.")
+    if any(part.uses_results for part in parts):
+        raise ConfigError(f"{option}: no step has run when this is read, so it cannot use result().")
+    return parts

@@ -1,0 +1,130 @@
+"""A step in its place in a pipeline: its name, and the options that any step takes."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypedDict, get_args
+
+from semel.core import keys
+from semel.core.durations import Duration, seconds
+from semel.core.errors import ConfigError
+from semel.core.event import Event
+from semel.core.expressions import Expression, Spec
+from semel.core.options import checked, unknown
+from semel.core.settings import check_at_least, check_name
+from semel.core.step import BatchStep, Kind, Step
+from semel.core.transitions import LONGEST_WAIT
+from semel.pipeline.functions import Function, resolve
+
+Verify = Callable[[Event], Any]
+
+
+class StepOptions(TypedDict, total=False):
+    when: Spec | None
+    once_per: Spec | list[Spec] | None
+    timeout: Duration
+    attempts: int
+    concurrency: int
+    rate: str | int | float | None
+    tags: list[str] | None
+    verify: Verify | str | None
+    was: str | list[str] | None
+
+
+class Stage:
+    @checked
+    def __init__(
+        self,
+        name: str,
+        step: Step,
+        *,
+        when: Spec | None = None,
+        once_per: Spec | list[Spec] | None = None,
+        timeout: Duration = timedelta(seconds=30),
+        attempts: int = 10,
+        concurrency: int = 16,
+        rate: str | int | float | None = None,
+        tags: list[str] | None = None,
+        verify: Verify | str | None = None,
+        was: str | list[str] | None = None,
+    ) -> None:
+        check_name(name, "name")
+        check_at_least(1, attempts=attempts, concurrency=concurrency)
+        _check_kind(step)
+        if verify is not None and step.kind == "idempotent":
+            raise ConfigError("verify: an idempotent step is never in doubt, so it would not be asked. Remove it.")
+        self.name = name
+        self.step = step
+        self.when = None if when is None else Expression(when, "when")
+        self.once_per = None
+        if once_per is not None:
+            specs = once_per if isinstance(once_per, list) else [once_per]
+            self.once_per = keys.parts([Expression(spec, "once_per") for spec in specs], "once_per")
+        #: Whether every event runs it.
+        self.unconditional = when is None and once_per is None
+        self.timeout = seconds(timeout, "timeout")
+        self.attempts = attempts
+        self.concurrency = concurrency
+        self.rate = None if rate is None else _per_second(rate)
+        self.tags = frozenset(tags or ())
+        self.verify = None if verify is None else Function(resolve(verify, "verify"), "idempotent")
+        self.former_names = [was] if isinstance(was, str) else was or []
+
+    @property
+    def first_name(self) -> str:
+        """Idempotency keys and lane state hang on this, so that they outlast a rename."""
+        return self.former_names[0] if self.former_names else self.name
+
+    @property
+    def kind(self) -> Kind:
+        """What the engine may do with it. It is read off the step each time, because `open` may settle it."""
+        if self.step.kind == "idempotent":
+            return "idempotent"
+        return "unsafe" if self.window is None else "keyed"
+
+    @property
+    def window(self) -> float | None:
+        """For how long a call may be repeated with its key. That takes both the step's word and its window."""
+        window = self.step.window
+        if self.step.kind != "keyed" or not window:
+            return None
+        return LONGEST_WAIT if window == math.inf else seconds(window, "window")
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.former_names, self.name]
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether a second run for an event would go unnoticed."""
+        return self.kind == "idempotent" and not self.step.topics
+
+    @property
+    def stateful(self) -> bool:
+        """Whether it judges an event by the earlier ones of its lane."""
+        return self.once_per is not None or self.step.needs_lane
+
+    @property
+    def batched(self) -> bool:
+        """A claim is for one event, so a batch step of another kind is called with one at a time."""
+        return isinstance(self.step, BatchStep) and self.step.kind == "idempotent"
+
+
+def _check_kind(step: Step) -> None:
+    kind = getattr(step, "kind", None)
+    if kind is None:
+        raise ConfigError(f"kind is missing. Set it on the step to one of: {', '.join(get_args(Kind))}.")
+    if kind not in (*get_args(Kind), "unsafe_to_repeat"):  # the decorator's name for it
+        raise unknown("kind", str(kind), get_args(Kind))
+    if kind == "keyed" and step.window and step.window != math.inf:
+        seconds(step.window, "window")
+
+
+def _per_second(rate: str | float) -> float:
+    if isinstance(rate, str):
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?/ ?(\d*)(ms|[smhd])", rate)
+        rate = float(match[1]) / seconds((match[2] or "1") + match[3], "rate") if match else 0
+    if not rate > 0:
+        raise ConfigError('rate: write how many events in what time, such as "10/s", "600/m" or "100/10s".')
+    return rate
