@@ -8,8 +8,8 @@ from semel.core.json import dumps
 from semel.core.options import checked
 from semel.core.secrets import secret
 from semel.core.signals import preparing
-from semel.core.step import BatchStep, BulkStep, Context, Kind, Step
 from semel.pipeline.functions import Function
+from semel.pipeline.step import BatchStep, BulkStep, Context, Kind, Publish, Step
 
 __all__ = [
     "BatchStep",
@@ -20,6 +20,7 @@ __all__ = [
     "Function",
     "Kind",
     "Owner",
+    "Publish",
     "Spec",
     "Step",
     "checked",

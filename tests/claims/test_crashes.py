@@ -4,7 +4,7 @@ import time
 
 import psutil
 
-from semel.engine.execute.claims import SLACK
+from semel.pipeline.stage import SLACK
 from tests.claims.rig import CONCURRENCY
 from tests.support.waiting import until
 

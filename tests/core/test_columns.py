@@ -44,7 +44,7 @@ def test_only_plain_paths_through_plain_objects_are_looked_up():
 @quick
 @given(st.lists(st.tuples(SCALARS, SCALARS), min_size=1, max_size=2))
 def test_plain_parts_are_the_parts_of_each_key(pairs):
-    one_by_one = keys.parts([Expression("[0]"), Expression("[1]")], "key")
+    one_by_one = keys.Key([Expression("[0]"), Expression("[1]")], "key")
     if (found := keys.plain_parts(list(zip(*pairs, strict=True)))) is not None:
         assert found == [one_by_one(event) for event in events(map(list, pairs))]
 

@@ -7,11 +7,11 @@ import pytest
 
 from semel.core.errors import ConfigError, Invalid
 from semel.core.expressions import Expression
-from semel.core.keys import digest, idempotency_key, partition_of, parts
+from semel.core.keys import Key, digest, idempotency_key, partition_of
 
 
 def key(value, *specs, option="key"):
-    return parts([Expression(spec) for spec in specs], option)(SimpleNamespace(value=value))
+    return Key([Expression(spec) for spec in specs], option)(SimpleNamespace(value=value))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_function_may_give_several_parts():
 
 def test_key_needs_a_part():
     with pytest.raises(ConfigError, match="key: it is empty"):
-        parts([], "key")
+        Key([], "key")
 
 
 def test_parts_never_run_together():

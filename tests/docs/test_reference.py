@@ -14,7 +14,7 @@ from semel import sources
 from semel.cli import COMMANDS, main
 from semel.core.notify import Notify
 from semel.core.security import Security
-from semel.core.transitions import Status
+from semel.ledger.formats import Status
 from semel.pipeline.stage import Stage
 from tests.docs.pages import DOCS, sections
 

@@ -10,7 +10,7 @@ from confluent_kafka import Producer
 
 from semel.kafka import records
 from semel.kafka.writing import Sender
-from semel.log import EARLIEST, LATEST, OutOfRange, TopicPartition, read_until
+from semel.log import EARLIEST, LATEST, OutOfRange, TopicPartition, partition_for, read_until
 from tests.kafka.compaction import leave_empty_control_batch
 from tests.support.waiting import async_until, until
 
@@ -124,7 +124,7 @@ async def test_keys_go_where_kafkas_own_producer_puts_them(log, kafka, name):
     kafka.create(name, 3)
     kafka.produce(name, range(50), key=lambda index, _: "é" * index, partitioner="murmur2")
     messages = kafka.read(name)
-    assert [log.partition_for(message.key, 3) for message in messages] == [message.partition for message in messages]
+    assert [partition_for(message.key, 3) for message in messages] == [message.partition for message in messages]
 
 
 async def test_odd_records_stop_neither_the_router_nor_the_pipeline(shop, log):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from semel.ledger.ledger import Checkpoint
+from semel.ledger.changes import Checkpoint
 from semel.ledger.rocks import RocksStore
 from tests.kafka.compaction import has_empty_control_batch, leave_empty_control_batch
 from tests.ledger.damage import damage_block

@@ -2,8 +2,7 @@
 
 import asyncio
 
-from semel.engine.partition import Host
-from semel.engine.worker import Worker
+from semel.engine import Host, Worker
 from semel.testing.loop import Process
 from tests.model.network import Disk, Network
 

@@ -10,7 +10,6 @@ class Network:
     def __init__(self, world, process):
         self._world = world
         self._process = process
-        self.partition_for = world.log.partition_for
         self.failed = False
         self.cut_until = 0
 

@@ -48,6 +48,7 @@ class Receivers:
         verify = self._verify if shape.verify else None
         steps = {
             "save": lambda: pipeline.step("save", _Save(self), **usual),
+            "copy": lambda: pipeline.step("copy", _Save(self, "copy"), when="wants_put", **usual),
             "put": lambda: pipeline.idempotent("put", when="wants_put", **usual)(self._put),
             "charge": lambda: pipeline.keyed("charge", window=WINDOW, **usual)(self._charge),
             "mail": lambda: pipeline.unsafe_to_repeat("mail", verify=verify, **usual)(self._mail),
@@ -85,11 +86,11 @@ class Receivers:
         if self.effects[step, value["id"]] == 1:
             self.arrivals[step, value["lane"]].append(value["id"])
 
-    def save(self, values, owner):
+    def save(self, step, values, owner):
         if self._epochs.setdefault(owner.name, owner.epoch) <= owner.epoch:
             self._epochs[owner.name] = owner.epoch
             for value in values:
-                self.record("save", value)
+                self.record(step, value)
 
     def _look_up(self, data):
         if self.world.loop.time() < self.registry_down_until:
@@ -128,12 +129,12 @@ class Receivers:
 
 
 class _Save(BulkStep):
-    def __init__(self, receivers):
-        self._receivers = receivers
+    def __init__(self, receivers, name="save"):
+        self._receivers, self._name = receivers, name
 
     def prepare(self, events):
         return [event.value for event in events]
 
     async def write(self, owner, prepared):
         values = [value for some in prepared for value in some]
-        await self._receivers.call(lambda: self._receivers.save(values, owner))
+        await self._receivers.call(lambda: self._receivers.save(self._name, values, owner))

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from semel.core.errors import ConfigError
 from semel.engine import worker
+from semel.engine.execute import claims
 from semel.ledger.formats import MANIFEST
 from semel.log import LogError
 from semel.testing.loop import VirtualLoop
@@ -39,7 +40,14 @@ WEIGHTS = {
     "roll": 2,
     "upset_registry": 1,
 }
-STEPS = [("save",), ("mail",), ("put", "save"), ("charge", "count"), ("save", "put", "charge", "mail", "count")]
+STEPS = [
+    ("save",),
+    ("mail",),
+    ("put", "save"),
+    ("save", "copy"),
+    ("charge", "count"),
+    ("save", "copy", "put", "charge", "mail", "count"),
+]
 
 shapes = st.builds(
     Shape, st.sampled_from(STEPS), st.booleans(), st.sampled_from(["block", "continue"]), st.booleans(), st.booleans()
@@ -80,6 +88,7 @@ def play(shape, script, budget, seed):
         # A budget of a few events makes lanes leave memory and come back.
         patch.setattr(worker, "_LEAST", budget)
         patch.setattr(worker, "_MOST", budget)
+        patch.setattr(claims, "BULK_WINDOW", 0 if seed % 3 else 600)
         return runner.run(main())
 
 

@@ -1,88 +1,115 @@
-"""The model is worth something only if it fails when a safeguard is taken out of the engine's own source."""
+"""The model is worth something only if it fails when a safeguard is taken out of the engine."""
 
-import inspect
+import asyncio
+import itertools
 import random
 import re
-import textwrap
 
 import pytest
 
 from semel.core import json
-from semel.core.errors import SemelError
-from semel.engine.decode import decoder as screen
-from semel.engine.execute.call import Call
-from semel.engine.execute.claims import ClaimCaller
+from semel.core.errors import Invalid, SemelError
+from semel.core.signals import Reject
+from semel.engine import state
+from semel.engine.commit.transaction import Transaction
+from semel.engine.decode import decoder
 from semel.engine.partition import Partition
-from semel.engine.schedule.deduplicator import Deduplicator
-from semel.engine.schedule.reader import Reader
-from semel.engine.task import PartitionTask
-from semel.ledger.formats import Entry
+from semel.layout import Layout
+from semel.ledger import expiry
+from semel.pipeline.pipeline import Pipeline
+from tests.model.network import Network
 from tests.model.test_invariants import STEPS, WEIGHTS, play, play_a_replaced_restore, play_refused_reports
 from tests.model.world import Shape
 
-REMOVALS = {
-    "the claim": ("7", ClaimCaller, "_first", "await scope.outbox.committed()", "pass"),
-    "the fence": (
-        "[1-9]",
-        Partition,
-        "_take_over",
-        "transactional_id(self.number)",
-        "transactional_id(self.number) + str(id(self))",
-    ),
-    "awaiting sends": (
-        "[36]",
-        Reader,
-        "_route",
-        "await scope.log.append(routed)",
-        "scope.start(scope.log.append(routed))",
-    ),
-    "awaiting the commit": (
-        "7",
-        PartitionTask,
-        "_commit",
-        "if records or moved:",
-        "confirm()\n    if records or moved:",
-    ),
-    "the expiry horizon": ("9", Deduplicator, "admit", "if horizon and ", "if False and "),
-    "a number's digits": ("12", json, "_plain", "type(value) is ExactFloat", "False"),
-    "doubt after Invalid": (
-        "13",
-        Call,
-        "make",
-        "del self._job.services",
-        "self.error = Reject() if isinstance(self.error, Invalid) else self.error; del self._job.services",
-    ),
-    "waiting for an outage": ("14", screen, "_invalid", "raise_if_outage(error)", "pass"),
-    "storing first names": ("15", Entry, "encode", "if stored_names:", "if False:"),
+
+def awaiting_the_claim(patch):
+    committed = Transaction.committed
+    patch.setattr(Transaction, "committed", lambda self, number=None: asyncio.sleep(0) if number else committed(self))
+
+
+def the_fence(patch):
+    numbers = itertools.count()
+    patch.setattr(Layout, "transactional_id", lambda self, number: f"app-p-{number}-{next(numbers)}")
+
+
+def awaiting_sends(patch):
+    append, sends = Network.append, []
+
+    async def unawaited(self, records):
+        sends.append(asyncio.gather(append(self, records), return_exceptions=True))
+
+    patch.setattr(Network, "append", unawaited)
+
+
+def awaiting_the_commit(patch):
+    seal = Transaction.seal
+
+    def confirmed_at_once(self):
+        records, confirm = seal(self)
+        outcomes = confirm()
+        return records, lambda: outcomes
+
+    patch.setattr(Transaction, "seal", confirmed_at_once)
+
+
+def the_expiry_horizon(patch):
+    sweep = expiry.sweep
+
+    def forgetful(ledger, *times):
+        for count in sweep(ledger, *times):
+            ledger.progress.horizon = 0
+            yield count
+
+    patch.setattr(expiry, "sweep", forgetful)
+
+
+def a_numbers_digits(patch):
+    patch.setattr(json, "ExactFloat", None)
+
+
+def doubt_after_invalid(patch):
+    patch.setitem(state._NOTHING_HAPPENED, Invalid, state._NOTHING_HAPPENED[Reject])
+
+
+def waiting_for_an_outage(patch):
+    patch.setattr(decoder, "raise_if_outage", lambda error: None)
+
+
+def storing_first_names(patch):
+    patch.setattr(Pipeline, "stored_names", {})
+
+
+#: What each removal has to break.
+INVARIANTS = {
+    awaiting_the_claim: "7",
+    the_fence: "[1-9]",
+    awaiting_sends: "[36]",
+    awaiting_the_commit: "7",
+    the_expiry_horizon: "9",
+    a_numbers_digits: "12",
+    doubt_after_invalid: "13",
+    waiting_for_an_outage: "14",
+    storing_first_names: "15",
 }
 
 
-@pytest.mark.parametrize("safeguard", REMOVALS)
+@pytest.mark.parametrize("remove", INVARIANTS)
 @pytest.mark.long
-def test_the_model_fails_without(safeguard, monkeypatch):
-    invariants, *removal = REMOVALS[safeguard]
-    remove(monkeypatch, *removal)
+def test_the_model_fails_without(remove, monkeypatch):
+    remove(monkeypatch)
     # Without a safeguard other invariants may break first, so the search goes on to the one that it is for.
-    assert any(re.search(rf"\b{invariants}\b[:,]", complaint(seed)) for seed in range(400))
+    assert any(re.search(rf"\b{INVARIANTS[remove]}\b[:,]", complaint(seed)) for seed in range(400))
 
 
 def test_a_replaced_owner_acts_on_a_torn_ledger_unless_it_asks_its_group_after_the_restore(monkeypatch):
-    remove(monkeypatch, Partition, "_take_over", "may disagree.\n    await self._confirm()", "")
+    monkeypatch.setattr(Partition, "_restore", lambda self, restorer, ends: restorer.restore(ends))
     with pytest.raises(SemelError, match="half of a ledger is gone"):
         play_a_replaced_restore(monkeypatch)
 
 
 def test_calls_end_in_doubt_unless_an_owner_reads_its_unsent_reports(monkeypatch):
-    remove(monkeypatch, Partition, "_take_over", "reversed(self._reporter.unsent)", "()")
+    monkeypatch.setattr(Partition, "_recall_reports", lambda self: None)
     assert "in_doubt" in play_refused_reports(0, monkeypatch)
-
-
-def remove(monkeypatch, owner, method, old, new):
-    source = textwrap.dedent(inspect.getsource(getattr(owner, method)))
-    assert source.count(old) == 1
-    made = {}
-    exec(source.replace(old, new), vars(inspect.getmodule(owner)), made)
-    monkeypatch.setattr(owner, method, made[method])
 
 
 def complaint(seed):

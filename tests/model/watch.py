@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from semel.engine.decode import router
 from semel.ledger import formats
-from semel.ledger.ledger import Checkpoint
+from semel.ledger.changes import Checkpoint
 from semel.log import TopicPartition
 
 

@@ -205,9 +205,8 @@ class World:
                 assert all(len(key) == 1 for key in left), "nothing of an event or a lane is left behind in `open`"
 
     def missing(self, id):
-        wanted = [
-            step for step in self.shape.steps if step != "count" and (step != "put" or self.events[id]["wants_put"])
-        ]
+        unwanted = ["count"] if self.events[id]["wants_put"] else ["count", "put", "copy"]
+        wanted = [step for step in self.shape.steps if step not in unwanted]
         return [step for step in wanted if not self.receivers.effects[step, id] and (step, id) not in self._waived]
 
     async def stop(self):

@@ -7,9 +7,7 @@ import time
 
 import pytest
 
-from semel.engine import runner
-from semel.engine.partition import Host
-from semel.engine.worker import Worker
+from semel.engine import Host, Worker, runner
 from semel.kafka.connection import connect
 from semel.kafka.refusals import Forbidden
 from semel.ledger.rocks import RocksStore

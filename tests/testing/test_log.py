@@ -12,10 +12,9 @@ from aiokafka.partitioner import DefaultPartitioner
 from semel import Pipeline
 from semel.core.json import dumps, loads
 from semel.core.settings import Settings
-from semel.engine.partition import Host
-from semel.engine.worker import Worker
+from semel.engine import Host, Worker
 from semel.kafka.connection import connect
-from semel.log import EARLIEST, LATEST, GroupOffset, LogError, OutOfRange, TopicPartition, read_until
+from semel.log import EARLIEST, LATEST, GroupOffset, LogError, OutOfRange, TopicPartition, partition_for, read_until
 from semel.testing.log import MemoryLog
 from semel.testing.store import MemoryStore
 
@@ -188,9 +187,7 @@ async def test_offsets_outside_what_a_purge_left_are_out_of_range(log, place):
 
 async def test_keys_go_where_kafkas_own_producer_puts_them(log):
     keys = [bytes(range(200, 200 + size)) for size in range(10)]
-    assert [log.partition_for(key, 1000) for key in keys] == [
-        DefaultPartitioner()(key, range(1000), ()) for key in keys
-    ]
+    assert [partition_for(key, 1000) for key in keys] == [DefaultPartitioner()(key, range(1000), ()) for key in keys]
 
 
 @asynccontextmanager

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import semel
 from semel.core.settings import Settings
-from semel.engine.partition import Host
-from semel.engine.worker import Worker
+from semel.engine import Host, Worker
 from semel.log import TopicPartition
 from semel.pipeline.pipeline import Pipeline
 from semel.testing.log import MemoryLog

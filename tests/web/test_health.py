@@ -101,7 +101,7 @@ async def test_open_events_are_counted_in_slices_and_not_in_a_store_that_was_giv
     async with working(log) as parts:
         send(log, *range(500))
         await asyncio.sleep(5)
-        store = parts.worker.runners["p"].partitions[0].tenure.scope.ledger.store
+        store = parts.worker.runners["p"].partitions[0].task.ledger.store
         with patch.object(store, "scan", wraps=store.scan) as scan:
             assert (await count(store, lambda: True))["failed"].events == 500
             assert max(call.args[2] for call in scan.call_args_list) <= 128

@@ -78,7 +78,7 @@ async def test_a_receiver_that_is_down_loses_nothing_and_stops_nothing(log):
         send(log, 2, 3)
         send(log, 4, do="work")
         await asyncio.sleep(60)
-        assert parts.worker.runners["p"].crew.outcomes["completed"] == 1
+        assert parts.worker.runners["p"].outcomes["completed"] == 1
         assert parts.notifier.failures == len(chat.tries) > 3 and len(set(chat.tries)) == 1
         chat.down = False
         await asyncio.sleep(100)

@@ -52,7 +52,7 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
 
 
 async def _reach(settings: "Settings", pipelines: "list[Pipeline]") -> str:
-    from semel.engine.worker import open_steps
+    from semel.engine import open_steps
     from semel.kafka.connection import EMBEDDED, connect
     from semel.operations.check import topics_to_make
 

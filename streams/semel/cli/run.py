@@ -57,5 +57,5 @@ async def _work(app: "App", host: str, number: int | None, patience: float, unti
 
 def _log_outcomes(app: "App") -> None:
     for name, runner in app.engine.worker.runners.items() if app.engine.worker else ():
-        counts = [f"{count:,} {outcome}" for outcome, count in Counter(runner.crew.outcomes).most_common() if count]
+        counts = [f"{count:,} {outcome}" for outcome, count in Counter(runner.outcomes).most_common() if count]
         logger.info("%s: %s.", name, ", ".join(counts) or "no events")

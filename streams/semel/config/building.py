@@ -11,11 +11,11 @@ from semel import sources
 from semel.config.variables import filled
 from semel.core.errors import ConfigError, within
 from semel.core.options import unknown
-from semel.core.step import Step
 from semel.kafka.app import App
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.source import Source
 from semel.pipeline.stage import Stage
+from semel.pipeline.step import Step
 
 Table = dict[str, Any]
 Parameters = Mapping[str, inspect.Parameter]

@@ -48,12 +48,18 @@ def record(
     return orjson.dumps(fields)
 
 
-def template(now: float, pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None) -> bytes:
+def template(
+    now: float, pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None, attempt: int = 0
+) -> bytes:
     """A record with holes, `% (key as JSON, offset)`, so that a batch encodes what is constant only once."""
-    return _timeless(pipeline, run, outcome, topic, partition, step).replace(_EPOCH, timestamp(now).encode(), 1)
+    return _timeless(pipeline, run, outcome, topic, partition, step, attempt).replace(
+        _EPOCH, timestamp(now).encode(), 1
+    )
 
 
 @lru_cache(4096)
-def _timeless(pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None) -> bytes:
-    blank = record(0, pipeline, run, outcome, (), Source(topic, partition, -1), step=step).replace(b"%", b"%%")
-    return blank.replace(b'"key":[]', b'"key":%b').replace(b'"offset":-1', b'"offset":%d')
+def _timeless(
+    pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None, attempt: int
+) -> bytes:
+    blank = record(0, pipeline, run, outcome, (), Source(topic, partition, -1), step=step, attempt=attempt)
+    return blank.replace(b"%", b"%%").replace(b'"key":[]', b'"key":%b').replace(b'"offset":-1', b'"offset":%d')

@@ -1,5 +1,6 @@
 """What the control topic holds: switches for every worker, and decisions and reports for a partition's owner."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
@@ -91,3 +92,8 @@ def throw(switches: Switches, command: Command) -> list[Switch]:
                 del switches[pipeline, tag]
                 lifted.append((pipeline, tag))
     return lifted
+
+
+def covers(switch: Switch, pipeline: str, tags: Collection[str]) -> bool:
+    """Whether a switch is about a step with these tags."""
+    return switch[0] in (None, pipeline) and (switch[1] is None or switch[1] in tags)

@@ -93,9 +93,9 @@ def row(expressions: Sequence[Expression]) -> Callable[[Event], tuple[Any, ...]]
     return _row(expressions, Program())
 
 
-def stored_row(expressions: Sequence[Expression]) -> Callable[[Event], tuple[Any, ...]]:
-    """As `row`, for values whose fingerprint a ledger remembers."""
-    return _row(expressions, Program(Stored))
+def dialect_row(expressions: Sequence[Expression], dialect: type[Stored]) -> Callable[[Event], tuple[Any, ...]]:
+    """As `row`, for values that a ledger remembers, as a key or by their fingerprint."""
+    return _row(expressions, Program(dialect))
 
 
 def _row(expressions: Sequence[Expression], program: Program) -> Callable[[Event], tuple[Any, ...]]:

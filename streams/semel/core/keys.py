@@ -3,17 +3,15 @@
 Ledgers and receivers remember these encodings, so none of them may ever change.
 """
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any
 from uuid import UUID, uuid5
 
 from semel.core.canonical import canonical, number_text
-from semel.core.compiler import Program
 from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Event
-from semel.core.expressions import Expression
+from semel.core.expressions import Expression, dialect_row
 from semel.core.standard import Keying
 from semel.core.values import kind_of
 
@@ -25,28 +23,41 @@ _INTEGER_BOUND = 10**MAX_BYTES
 _new_hash = blake2b(digest_size=16).copy  # quicker than parsing the constructor's arguments each time
 
 
-def parts(expressions: Sequence[Expression], option: str) -> Callable[[Event], tuple[str, ...]]:
-    """A function that gives an event's key or lane as text, or raises `Invalid` naming `option`."""
-    if not expressions:
-        raise ConfigError(f"{option}: it is empty. Name at least one field.")
-    program = Program(Keying)
-    values = [expression.write(program) for expression in expressions]
-    # Short ASCII text and integers need no further check. All else takes the long way.
-    share = MAX_BYTES // len(values)
-    bound = program.constant(10 ** min(share - 1, 20))
-    everything = f"{program.constant(functools.partial(_parts, expressions, option))}({', '.join(values)})"
-    for n, v in enumerate(values):
-        program.line(f"if type({v}) is str and {v}.isascii() and len({v}) <= {share} and {v}.strip():")
-        program.line(f"    part{n} = {v}")
-        program.line(f"elif type({v}) is int and abs({v}) < {bound}:")
-        program.line(f"    part{n} = f'{{{v}}}'")
-        program.line("else:")
-        program.line(f"    return {everything}")
-    return program.returning("".join(f"part{n}, " for n in range(len(values))))
+class Key:
+    """Gives an event's key or lane as text, or raises `Invalid` naming `option`."""
+
+    def __init__(self, expressions: Sequence[Expression], option: str) -> None:
+        if not expressions:
+            raise ConfigError(f"{option}: it is empty. Name at least one field.")
+        self.expressions = expressions
+        self._option = option
+        #: The expressions' values for an event.
+        self.values = dialect_row(expressions, Keying)
+
+    def __call__(self, event: Event) -> tuple[str, ...]:
+        return self.parts(self.values(event))
+
+    def parts(self, values: Sequence[Any]) -> tuple[str, ...]:
+        texts = []
+        size = 0
+        for expression, value in zip(self.expressions, values, strict=True):
+            several = expression.is_function and isinstance(value, tuple | list)
+            try:
+                for part in (value or [None]) if several else [value]:
+                    texts.append(_text(part))
+                    size += len(texts[-1].encode())
+                if size > MAX_BYTES:
+                    raise _too_long()
+            except UnicodeEncodeError:
+                cause = "holds half of a surrogate pair, so it is not Unicode."
+                raise Invalid(f'{self._option}: "{expression.text}" {cause}') from None
+            except Invalid as error:
+                raise Invalid(f'{self._option}: "{expression.text}" {error}') from None
+        return tuple(texts)
 
 
 def plain_parts(columns: Sequence[Sequence[Any]]) -> list[tuple[str, ...]] | None:
-    """What `parts` gives for these values, if each column is all short ASCII text or all integers."""
+    """What `Key.parts` gives for each row of these values, if each column is all short ASCII text or all integers."""
     share, texts = MAX_BYTES // len(columns), list[Iterable[str]]()
     for column in columns:
         types = set(map(type, column))
@@ -76,6 +87,11 @@ def digests(keys: Sequence[tuple[str, ...]], prefix: bytes = b"") -> list[bytes]
     return found
 
 
+def versioned(parts: tuple[str, ...], key_version: int) -> tuple[str, ...]:
+    """What a key's digest is made of. No real part is empty, so later versions' keys stand apart."""
+    return parts if key_version == 1 else ("", str(key_version), *parts)
+
+
 def partition_of(digest: bytes, partitions: int) -> int:
     """The partition that holds a lane: its digest as a big-endian number, modulo the count."""
     return int.from_bytes(digest) % partitions
@@ -84,25 +100,6 @@ def partition_of(digest: bytes, partitions: int) -> int:
 def idempotency_key(app: str, pipeline: str, step: str, key_version: int, parts: Sequence[str]) -> str:
     """The UUID of one step's effect for one key. It is of version 5, which receivers' validators know."""
     return str(uuid5(_NAMESPACE, canonical([app, pipeline, step, key_version, list(parts)]).decode()))
-
-
-def _parts(expressions: Sequence[Expression], option: str, *values: Any) -> tuple[str, ...]:
-    texts = []
-    size = 0
-    for expression, value in zip(expressions, values, strict=True):
-        several = expression.is_function and isinstance(value, tuple | list)
-        try:
-            for part in (value or [None]) if several else [value]:
-                texts.append(_text(part))
-                size += len(texts[-1].encode())
-            if size > MAX_BYTES:
-                raise _too_long()
-        except UnicodeEncodeError:
-            cause = "holds half of a surrogate pair, so it is not Unicode."
-            raise Invalid(f'{option}: "{expression.text}" {cause}') from None
-        except Invalid as error:
-            raise Invalid(f'{option}: "{expression.text}" {error}') from None
-    return tuple(texts)
 
 
 def _text(part: Any) -> str:

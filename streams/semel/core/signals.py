@@ -59,3 +59,12 @@ def outage_behind(error: BaseException | None) -> Retry | Unavailable | None:
     if cause is error or not isinstance(cause, Retry | Unavailable):
         return None
     return (Retry if isinstance(cause, Retry) else Unavailable)(str(error), after=getattr(cause, "after", None))
+
+
+def describe(error: BaseException) -> str:
+    name = type(error).__name__
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return text if text and isinstance(error, Signal | Invalid) else f"{name}: {text}".removesuffix(": ")

@@ -1,1 +1,28 @@
-"""Runs pipelines on any `Log`: takeover, routing, lanes, calls and commits."""
+"""Runs pipelines on any `Log`. Other packages use these names alone."""
+
+from semel.engine.control.objections import objection
+from semel.engine.decode.decoder import Decoder
+from semel.engine.event import Delivery
+from semel.engine.execute.call import Call
+from semel.engine.host import Host
+from semel.engine.offline.adopter import Adopter
+from semel.engine.offline.dry_run import DryRun
+from semel.engine.runner import Runner
+from semel.engine.takeover.renames import Course, Renames
+from semel.engine.worker import Worker, default_grace, open_steps
+
+__all__ = [
+    "Adopter",
+    "Call",
+    "Course",
+    "Decoder",
+    "Delivery",
+    "DryRun",
+    "Host",
+    "Renames",
+    "Runner",
+    "Worker",
+    "default_grace",
+    "objection",
+    "open_steps",
+]

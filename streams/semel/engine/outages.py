@@ -2,25 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, fields
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from semel.core.audit import printable
 from semel.core.errors import Invalid
-from semel.core.json import dumps, loads
 from semel.core.signals import outage_behind
-from semel.core.transitions import probe_wait
+from semel.core.waits import probe_wait
 from semel.ledger.formats import OUTAGES
 from semel.ledger.ledger import Ledger
+from semel.ledger.outages import Outage, Waiter, encode_outages, read_outages
 from semel.log import LogError
+from semel.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("semel")
 
 FIRST_PROBE, SLOWEST_PROBE = 0.25, 5.0
-
-#: A step's calls, its `verify`, what is asked of an event before it starts a step, or the reading of records.
-Waiter = Literal["call", "verify", "start", "read"]
 
 
 class CannotRead(LogError):
@@ -36,27 +33,6 @@ def raise_if_outage(error: Invalid) -> None:
         raise CannotRead(printable(str(signal)), probe_wait(signal)) from None
 
 
-@dataclass(frozen=True)
-class Outage:
-    waiter: Waiter
-    name: str  # the step, or the topic that is read
-    error: str
-    since: float
-    until: float | None = None  # the end of the wait that a step asked for
-
-    @property
-    def subject(self) -> str:
-        return {"read": 'the reading of "{}"', "verify": 'verify of "{}"'}.get(self.waiter, 'step "{}"').format(
-            self.name
-        )
-
-
-def decode(data: bytes) -> tuple[str, list[Outage]]:
-    """The run that wrote a record, and its outages."""
-    record, names = loads(data), [field.name for field in fields(Outage)]
-    return record["run"], [Outage(**{name: each.get(name) for name in names}) for each in record["outages"]]
-
-
 class Wait(NamedTuple):
     waiter: Waiter
     name: str
@@ -70,20 +46,20 @@ class _Probe(NamedTuple):
 
 
 class Outages:
-    def __init__(self, pipeline: str, run: str, now: Callable[[], float], changed: Callable[[], None]) -> None:
-        self._pipeline = pipeline
+    def __init__(
+        self, pipeline: Pipeline, run: str, now: Callable[[], float], ledger: Ledger, changed: Callable[[], None]
+    ) -> None:
+        """Of a former owner's outages, it keeps the waits that steps asked for. The rest show again if they last."""
+        self._pipeline = pipeline.name
         self._run = run
         self._now = now
+        self._ledger = ledger
         self._changed = changed
-        self._ledger: Ledger | None = None
         self._probes: dict[Wait, _Probe] = {}
         self.current: dict[Wait, Outage] = {}
-
-    def keep_in(self, ledger: Ledger, steps: Collection[str]) -> None:
-        """Of a former owner's outages, keep the waits that steps asked for. The rest show again if they last."""
-        self._ledger = ledger
+        steps = {stage.name for stage in pipeline.stages}
         if data := ledger.get(OUTAGES):
-            lasting = (each for each in decode(data)[1] if each.name in steps and (each.until or 0) > self._now())
+            lasting = (each for each in read_outages(data)[1] if each.name in steps and (each.until or 0) > self._now())
             self.current = {Wait(each.waiter, each.name): each for each in lasting}
             self._store()
 
@@ -132,7 +108,5 @@ class Outages:
                 logger.info('In "%s", %s waits no more.', self._pipeline, outage.subject)
 
     def _store(self) -> None:
-        assert self._ledger is not None
-        outages = list(map(asdict, self.current.values()))
-        self._ledger.open[OUTAGES] = dumps({"run": self._run, "outages": outages}) if outages else None
+        self._ledger.put(OUTAGES, encode_outages(self._run, self.current.values()))
         self._changed()

@@ -3,30 +3,32 @@
 import asyncio
 import dataclasses
 import logging
+from collections import deque
 from collections.abc import Collection
 
 from semel.core.errors import ConfigError, SemelError
 from semel.core.manifest import NEW_LEDGER
 from semel.engine.control.reporter import Reporter
-from semel.engine.crew import Crew
-from semel.engine.partition import Host, Partition
+from semel.engine.host import Host, Shared
+from semel.engine.partition import Partition
+from semel.engine.task import PartitionTask
 from semel.layout import Layout, control_topics, ledger_topics, shared_topics
 from semel.ledger import expiry
 from semel.log import LATEST, GroupOffset, LogError, TopicPartition
 from semel.log.trouble import Trouble
+from semel.pipeline.stage import DRAIN_MARGIN
 
 logger = logging.getLogger("semel")
 
 _CHORES = 5.0
-#: How much longer than its slowest call a partition gets, to be given up.
-DRAIN_MARGIN = 15.0
+_MOST_MARKS = 64
 
 
 class Runner:
-    def __init__(self, host: Host, layout: Layout, crew: Crew, trouble: Trouble) -> None:
+    def __init__(self, host: Host, layout: Layout, shared: Shared, trouble: Trouble) -> None:
         self._host = host
         self._trouble = trouble
-        self._reporter = Reporter(host.log, crew.control.place, trouble)
+        self._reporter = Reporter(host.log, shared.control.place, trouble)
         self._budget = 0
         self._assigning = asyncio.Lock()
         self._failure: asyncio.Future[None] = asyncio.Future()
@@ -37,14 +39,26 @@ class Runner:
         #: The topics that it needs, and that have been deleted.
         self.missing: list[str] = []
         self.layout = layout
-        self.crew = crew
+        self._shared = shared
+        self.gates = shared.gates
+        #: The committed audit records, by outcome.
+        self.outcomes = shared.commits.outcomes
         self.partitions: dict[int, Partition] = {}
         self.owned: set[int] = set()
 
     @property
     def leads(self) -> bool:
         """What one worker is enough for falls to the one that runs partition 0. Its first positions are settled."""
-        return 0 in self.owned and self.partitions[0].tenure is not None
+        return 0 in self.owned and self.partitions[0].task is not None
+
+    @property
+    def tasks(self) -> list[PartitionTask]:
+        """Those of its partitions that are running."""
+        return [task for number in self.owned if (task := self.partitions[number].task)]
+
+    @property
+    def sweeping(self) -> bool:
+        return self._shared.watermark.sweeping.locked()
 
     async def assign(self, owned: Collection[int], standing_by: Collection[int], budget: int) -> None:
         """Begin on a new assignment, after `drain`. The local copies of partitions that stay are kept open."""
@@ -56,7 +70,7 @@ class Runner:
             self.owned, self._budget = set(owned), budget
             for number in sorted({*owned, *standing_by}):
                 if number not in self.partitions:
-                    self.partitions[number] = Partition(self._host, self.crew, self._trouble, self._reporter, number)
+                    self.partitions[number] = Partition(self._host, self._shared, self._trouble, self._reporter, number)
                 self._begin(number)
 
     async def drain(self, timeout: float) -> None:
@@ -71,7 +85,7 @@ class Runner:
     async def serve(self) -> None:
         """Do the chores until a partition meets something that a person has to put right, and raise that."""
         chores = [
-            asyncio.create_task(work) for work in (self._keep_time(), self._look_around(), self._reporter.serve())
+            asyncio.create_task(work) for work in (self._keep_watermark(), self._look_around(), self._reporter.serve())
         ]
         try:
             done, _ = await asyncio.wait([self._failure, *chores], return_when=asyncio.FIRST_COMPLETED)
@@ -87,20 +101,20 @@ class Runner:
         source = self.layout.pipeline.source
         if self._failing or (source and source.owes_poll and 0 in self.owned):
             return False
-        tenures = [tenure for number in self.owned if (tenure := self.partitions[number].tenure)]
-        if len(tenures) < len(self.owned) or not all(tenure.idle for tenure in tenures):
+        tasks = self.tasks
+        if len(tasks) < len(self.owned) or not all(task.idle for task in tasks):
             return False
-        if lost := [message for tenure in tenures for message in tenure.lost]:
+        if lost := [message for task in tasks for message in task.lost]:
             raise SemelError(" ".join(lost))
         # The group may still show where a position was before it went back.
-        positions = {place: offset for tenure in tenures for place, offset in tenure.positions.items()}
+        positions = {place: offset for task in tasks for place, offset in task.positions.items()}
         for places in self._hops():
             ends = await self._host.log.offsets(places, LATEST)
             if any(positions.get(place, end) != end for place, end in ends.items()) or not await self._reached(ends):
                 return False
-        if not await self.crew.written.shows(self._host.log):
+        if not await self._shared.commits.are_stable(self._host.log):
             return False
-        return all(tenure.idle and not tenure.scope.draining for tenure in tenures)
+        return all(task.idle and not task.draining for task in tasks)
 
     def _begin(self, number: int) -> None:
         partition, layout = self.partitions[number], self.layout
@@ -123,21 +137,28 @@ class Runner:
             place in mirrored and mirrored[place].ours and mirrored[place].offset >= ends[place] for place in ends
         )
 
-    async def _keep_time(self) -> None:
+    async def _keep_watermark(self) -> None:
         """Tell expiry of each instant whose records have all been judged. An outage stops it."""
-        remember = self.layout.pipeline.remember
-        interval = min(expiry.step(remember) / 2, 60)
+        interval = min(expiry.step(self.layout.pipeline.remember) / 2, 60)
+        # For each hop, the instants whose records have got that far, each with the ends that those lie below.
+        marks: list[deque[tuple[float, dict[TopicPartition, int]]]] = [deque() for _ in self._hops()]
+        time, due = asyncio.get_running_loop().time, 0.0
         while True:
-            await asyncio.sleep(interval)
+            await asyncio.sleep(min(interval, _CHORES) if any(marks) else interval)
             if not self.owned:
+                for waiting in marks:
+                    waiting.clear()
                 continue
             try:
-                instant = asyncio.get_running_loop().time()
-                for places in self._hops():
-                    ends = await self._host.log.offsets(places, LATEST)
-                    while not await self._reached(ends):
-                        await asyncio.sleep(min(interval, _CHORES))
-                self.crew.judged(instant)
+                instant, due = (time(), time() + interval) if time() >= due else (None, due)
+                for places, waiting in zip(self._hops(), marks, strict=True):
+                    if instant is not None and len(waiting) < _MOST_MARKS:
+                        waiting.append((instant, await self._host.log.offsets(places, LATEST)))
+                    instant = None
+                    while waiting and await self._reached(waiting[0][1]):
+                        instant, _ = waiting.popleft()
+                if instant is not None:
+                    self._shared.watermark.advance(instant)
             except LogError as error:
                 self._trouble.report(error)
 
@@ -178,12 +199,12 @@ class Runner:
     async def _follow_group(self) -> None:
         """Take up an outside reset, put back expired offsets, and purge the lane topic of what is committed."""
         layout, log = self.layout, self._host.log
-        running = [number for number in self.owned if self.partitions[number].tenure]
+        running = [number for number in self.owned if self.partitions[number].task]
         owner = {place: n for n in running for place in layout.source_places(n) + layout.lane_places(n)}
         mirrored = await log.group_offsets(layout.group, owner) if owner else {}
         for number in {owner[place] for place in owner.keys() - mirrored.keys()}:
-            if (partition := self.partitions.get(number)) and partition.tenure:
-                partition.tenure.mirror_again()
+            if (partition := self.partitions.get(number)) and partition.task:
+                partition.task.mirror_again()
         await self._restart({owner[place] for place, offset in mirrored.items() if not offset.ours})
         spent = {
             place: offset

@@ -7,21 +7,20 @@ from contextlib import AsyncExitStack
 
 from semel.core.errors import ConfigError, within
 from semel.core.settings import MIB, Settings
-from semel.core.step import Context
 from semel.engine.clock import Clock
 from semel.engine.control.lease import Lease, Membership
 from semel.engine.control.topic import Control
-from semel.engine.crew import Crew
-from semel.engine.partition import Host
+from semel.engine.host import Host, Shared
 from semel.engine.runner import Runner
 from semel.layout import prepare
 from semel.log import LogError
 from semel.log.trouble import Trouble
 from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.step import Context
 
 _SWITCH_INTERVAL = 0.25
 _LEAST_GRACE, _LAST_COMMIT = 25.0, 5.0
-#: The weight of jobs that a worker holds in memory, and the least and most for one partition.
+#: The weight of events that a worker holds in memory, and the least and most for one partition.
 _BUDGET, _LEAST, _MOST = 16 * MIB, 64 << 10, 2 * MIB
 
 
@@ -31,10 +30,10 @@ class Worker:
         self._host = host = dataclasses.replace(host, now=self._clock.now)
         self._settings = settings
         self._pipelines = pipelines
-        self._permit = Lease(is_member, settings.session_timeout, self._clock)
+        self._lease = Lease(is_member, settings.session_timeout, self._clock)
         self._trouble = Trouble()
         self._exits = AsyncExitStack()
-        self.control = Control(host.log, settings.control_topic, self._permit)
+        self.control = Control(host.log, settings.control_topic, self._lease)
         self.runners: dict[str, Runner] = {}
         #: Whether it has an assignment, which may be empty.
         self.assigned = False
@@ -47,23 +46,20 @@ class Worker:
         layouts = await prepare(self._host.log, settings, self._pipelines, other_topics)
         await self.control.catch_up()
         for name, layout in layouts.items():
-            crew = Crew(layout.pipeline, settings.max_event_size, self._permit, self.control, self._clock)
-            self.runners[name] = Runner(self._host, layout, crew, self._trouble)
+            shared = Shared(layout.pipeline, settings, self._lease, self.control, self._clock)
+            self.runners[name] = Runner(self._host, layout, shared, self._trouble)
 
     async def serve(self) -> None:
-        """Keep the permit fresh. Run it beside each runner's `serve`."""
+        """Keep the lease fresh. Run it beside each runner's `serve`."""
         await asyncio.gather(
             self._repeat(self.control.catch_up, _SWITCH_INTERVAL),
-            self._repeat(self._permit.confirm_membership, self._settings.session_timeout / 5),
+            self._repeat(self._lease.confirm_membership, self._settings.session_timeout / 5),
         )
 
     async def assign(self, owned: Mapping[str, Collection[int]], standing_by: Mapping[str, Collection[int]]) -> None:
         """The partitions are by pipeline."""
-        share = _BUDGET // max(1, sum(map(len, owned.values())))
+        budget = min(max(_BUDGET // max(1, sum(map(len, owned.values()))), _LEAST), _MOST)
         for name, runner in self.runners.items():
-            # Only batches gain from a large budget. Other steps' jobs wait longer, and get entries, which weigh more.
-            batched = all(stage.batched for stage in runner.layout.pipeline.stages)
-            budget = min(max(share if batched else share // 3, _LEAST), _MOST)
             await runner.assign(owned.get(name, ()), standing_by.get(name, ()), budget)
         self.assigned = True
 

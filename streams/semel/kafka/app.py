@@ -21,8 +21,7 @@ from semel.core.options import checked, unknown
 from semel.core.secrets import secret
 from semel.core.security import Security
 from semel.core.settings import MIB, Settings
-from semel.engine.runner import DRAIN_MARGIN
-from semel.engine.worker import default_grace
+from semel.engine import default_grace
 from semel.kafka.connection import servers
 from semel.kafka.security import credentials
 from semel.kafka.service import Engine
@@ -32,6 +31,7 @@ from semel.layout import REPLICAS
 from semel.ledger import formats
 from semel.pipeline.pipeline import Pipeline, Specs
 from semel.pipeline.source import Source
+from semel.pipeline.stage import DRAIN_MARGIN
 
 _FAUST_OPTIONS = {*faust.Settings.setting_names(), "monitor", "config_source", "loop", "beacon"}
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
-from aiokafka.partitioner import murmur2
 from aiokafka.protocol.admin import DeleteRecordsRequest, DescribeConfigsRequest
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
@@ -132,9 +131,6 @@ class KafkaLog:
         if topic not in self._unpurged:
             self._unpurged.add(topic)
             logger.warning('The topic "%s" will grow for ever. %s A `partitioned` pipeline needs none.', topic, why)
-
-    def partition_for(self, key: bytes, partitions: int) -> int:
-        return int(murmur2(key) & 0x7FFFFFFF) % partitions
 
     async def is_member(self, group: str, generation: int, member: str) -> bool:
         """Whether no later assignment has been made. One that is being prepared still waits for this member."""

@@ -12,8 +12,7 @@ from typing import Any
 from mode import Service
 
 from semel.core.settings import MIB
-from semel.engine.partition import Host
-from semel.engine.worker import Worker
+from semel.engine import Host, Worker
 from semel.kafka.connection import connect
 from semel.kafka.log import KafkaLog
 from semel.ledger.directories import own_directory
@@ -123,8 +122,8 @@ class Engine(Service):
 
     def stores(self, pipeline: str) -> Iterator[Store]:
         for partition in self.worker.runners[pipeline].partitions.values() if self.worker else ():
-            if partition.tenure is not None:
-                yield partition.tenure.scope.ledger.store
+            if partition.task is not None:
+                yield partition.task.ledger.store
 
     async def _is_member(self) -> bool:
         return self._membership is not None and await self.kafka.is_member(self._app.conf.id, *self._membership)

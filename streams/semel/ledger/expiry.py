@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from semel.ledger.changes import Changelogs
 from semel.ledger.formats import LANE, SEEN, STAMP_SIZE, STATE, past, stamp
-from semel.ledger.ledger import Ledger
 
 _SLICE = 2048
 _STEP_FOREVER = 4 * 86400  # keys are stamped all the same, so that `remember` can be lowered later
@@ -19,7 +19,7 @@ def sighting(time: float, step: int) -> int:
     return math.ceil(time / step) * step
 
 
-def sweep(ledger: Ledger, before: int, now: float) -> Iterator[int]:
+def sweep(ledger: Changelogs, before: int, now: float) -> Iterator[int]:
     """Stage a tombstone for each key stamped earlier than `before`. Yields each slice's count, for pacing."""
     progress, limit, oldest = ledger.progress, stamp(before), stamp(max(int(now), before))
     start, stop = SEEN, past(STATE)

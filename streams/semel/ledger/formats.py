@@ -8,7 +8,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
 
 import orjson
 
@@ -16,10 +16,13 @@ from semel.core.errors import ConfigError
 from semel.core.event import Source
 from semel.core.json import dumps, loads
 from semel.core.keys import digest
-from semel.core.transitions import STUCK, Status
 from semel.log import Record
 
 T = TypeVar("T")
+
+Status = Literal["received", "processing", "failed", "in_doubt", "held"]
+#: The statuses in which an event waits for a person.
+STUCK: frozenset[str] = frozenset({"failed", "in_doubt", "held"})
 
 # In the `seen` changelog. Values start with a stamp: when the key was last sighted.
 SEEN = b"s"  # + key digest: stamp + the fingerprint of `compare`, or OPEN + the ledger key of its entry
@@ -40,6 +43,8 @@ OUTAGES = b"w"  # the run that wrote it, and what the partition waits for
 OWNER = b"o"  # in both: the run that took the partition over
 
 STAMP_SIZE = 4
+#: The most bytes of a step's result, or of its state.
+MAX_RESULT = 64 << 10
 #: The stamp of a key that is still open. It is later than any real one, so it never expires.
 OPEN = b"\xff\xff\xff\xff"
 #: `LaneMark.waits` of a lane whose first event is stuck.

@@ -63,6 +63,7 @@ class RocksStore:
         with self._errors():
             reading: Any = rocksdict.ReadOptions()
             reading.fill_cache(False)
+            reading.set_iterate_upper_bound(stop)
             pairs = list(islice(self._db.items(from_key=start, read_opt=reading), limit))
             if len(pairs) < limit:
                 # `items` ends at a damaged block as it does at the end. Only a bare iterator tells which.

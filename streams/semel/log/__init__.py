@@ -6,6 +6,8 @@ Every call ends within a bounded time, with its answer or a `LogError`. Reads se
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
+from murmurhash2 import murmurhash2
+
 from semel.core.errors import SemelError
 from semel.core.event import Headers
 from semel.core.settings import MIB
@@ -122,8 +124,10 @@ class Log(Protocol):
 
     async def purge(self, before: Mapping[TopicPartition, int]) -> None: ...
 
-    def partition_for(self, key: bytes, partitions: int) -> int:
-        """Where Kafka's own producer puts a record with this key."""
+
+def partition_for(key: bytes, partitions: int) -> int:
+    """Where Kafka's own producer puts a record with this key."""
+    return int(murmurhash2(key, 0x9747B28C) & 0x7FFFFFFF) % partitions
 
 
 async def read_until(cursor: Cursor, end: int) -> AsyncIterator[list[Record]]:

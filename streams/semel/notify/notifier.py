@@ -15,8 +15,7 @@ from semel.core.errors import Invalid
 from semel.core.json import loads
 from semel.core.notices import SILENT, Digest
 from semel.core.notify import Notify
-from semel.engine.partition import Host
-from semel.engine.runner import Runner
+from semel.engine import Host, Runner
 from semel.log import EARLIEST, LATEST, Cursor, LogError, TopicPartition, Writer
 from semel.log.trouble import Trouble
 from semel.notify import courier

@@ -13,13 +13,11 @@ from typing import Protocol
 from semel.core import keys
 from semel.core.errors import ConfigError, SemelError
 from semel.core.settings import Settings
-from semel.engine.decode.decoder import Decoder
-from semel.engine.schedule.job import Job
+from semel.engine import Adopter, Decoder
 from semel.layout import prepare
 from semel.log import EARLIEST, LATEST, Log, LogError, TopicPartition, read_until
 from semel.operations.copies import BATCH, OnProgress, temporary_stores, unwatched
 from semel.operations.decisions import operator
-from semel.operations.deputy import Adopter
 from semel.operations.ledgers import places_of, read_open
 from semel.operations.selection import Key, written
 from semel.operations.status import lag
@@ -89,8 +87,8 @@ class Adoption:
             await self._check_finished(group)
 
         adopted = Adopted(offsets=offsets, unread=[p for p in places if p not in offsets and firsts[p] < ends[p]])
-        async with self._deputies(mark, offsets, group=group) as deputies:
-            await self._read(deputies, firsts, adopted)
+        async with self._adopters(mark, offsets, group=group) as adopters:
+            await self._read(adopters, firsts, adopted)
             if await self.survey.is_live(group) or await self.log.group_offsets(group, places) != committed:
                 raise SemelError(
                     f'the group "{group}" was used during the adoption. Stop its consumers, and adopt again.'
@@ -110,74 +108,74 @@ class Adoption:
         if not total:
             raise ConfigError("there are no keys to adopt. Give one key on each line.")
         await self._check_stopped()
-        async with self._deputies("--keys-from FILE", {}) as deputies:
+        async with self._adopters("--keys-from FILE", {}) as adopters:
             remaining = iter(read())
             while chunk := list(islice(remaining, _CHUNK)):
-                new = self._remember(deputies, chunk)
-                await _commit(deputies)
+                new = self._remember(adopters, chunk)
+                await _commit(adopters)
                 adopted.new, adopted.known = adopted.new + new, adopted.known + len(chunk) - new
                 self.on_progress("Adopting", adopted.new + adopted.known, total)
         return adopted
 
-    def _remember(self, deputies: list[Adopter], chunk: list[Key]) -> int:
+    def _remember(self, adopters: list[Adopter], chunk: list[Key]) -> int:
         homes: defaultdict[int, list[Key]] = defaultdict(list)
         for key in chunk:
-            homes[keys.partition_of(keys.digest(key), len(deputies))].append(key)
+            homes[keys.partition_of(keys.digest(key), len(adopters))].append(key)
         count = 0
-        for number, deputy in enumerate(deputies):
-            for key in deputy.remember(homes[number]):
-                deputy.scope.outbox.note("adopted", key, None)
+        for number, adopter in enumerate(adopters):
+            for key in adopter.remember(homes[number]):
+                adopter.note("adopted", key, None)
                 count += 1
             if self.pipeline.order_by or self.pipeline.partitioned:  # a key does not tell its lane's partition
-                deputy.remember(chunk)
+                adopter.remember(chunk)
         return count
 
-    async def _read(self, deputies: list[Adopter], firsts: Mapping[TopicPartition, int], adopted: Adopted) -> None:
-        screen, count = Decoder(self.pipeline, self.settings.max_event_size), len(deputies)
+    async def _read(self, adopters: list[Adopter], firsts: Mapping[TopicPartition, int], adopted: Adopted) -> None:
+        decoder, count = Decoder(self.pipeline, self.settings.max_event_size, self.settings.name), len(adopters)
         spans = {place: end for place, end in adopted.offsets.items() if end > firsts[place]}
         done, total, staged = 0, sum(end - firsts[place] for place, end in spans.items()), 0
         for place, end in spans.items():
-            cursor, origin = self.log.cursor(place, firsts[place], BATCH), deputies[0].scope.origin(place)
+            cursor, origin = self.log.cursor(place, firsts[place], BATCH), decoder.origin.at(place)
             async for records in read_until(cursor, end):
-                events, unsplit = screen.split(origin, [record for record in records if record.offset < end])
-                jobs, refusals = screen(origin, events)
-                jobs, more = screen.identify(jobs)
-                homes: defaultdict[int, list[Job]] = defaultdict(list)
-                for job in jobs:
-                    home = place.partition if self.pipeline.partitioned else None
-                    homes[keys.partition_of(keys.digest(job.lane), count) if home is None else home].append(job)
-                new = sum(deputies[number].complete(some) for number, some in homes.items())
-                adopted.new, adopted.known = adopted.new + new, adopted.known + len(jobs) - new
-                adopted.keyless += len(unsplit) + len(refusals) + len(more)
+                batch, refusals = decoder.events([record for record in records if record.offset < end], origin)
+                batch, more = decoder.identify(batch)
+                homes: defaultdict[int, list[int]] = defaultdict(list)
+                for index, lane in enumerate(keys.digests(batch.lanes)):
+                    homes[place.partition if self.pipeline.partitioned else keys.partition_of(lane, count)].append(
+                        index
+                    )
+                new = sum(adopters[number].complete(batch.only(some)) for number, some in homes.items())
+                adopted.new, adopted.known = adopted.new + new, adopted.known + len(batch) - new
+                adopted.keyless += len(refusals) + len(more)
                 if (staged := staged + new) >= _CHUNK:
                     staged = 0
-                    await _commit(deputies)
+                    await _commit(adopters)
                 self.on_progress("Adopting", done + min(cursor.position, end) - firsts[place], total)
             done += end - firsts[place]
-        await _commit(deputies)
+        await _commit(adopters)
 
     @asynccontextmanager
-    async def _deputies(
+    async def _adopters(
         self, mark: str, offsets: Mapping[TopicPartition, int], **details: str
     ) -> AsyncIterator[list[Adopter]]:
         layout = (await prepare(self.log, self.settings, [self.pipeline]))[self.pipeline.name]
-        run, deputies = uuid.uuid4().hex[:12], list[Adopter]()
+        run, adopters = uuid.uuid4().hex[:12], list[Adopter]()
         try:
             with temporary_stores(layout.partitions) as stores:
                 for number, store in enumerate(stores):
                     self.on_progress("Restoring", number, len(stores))
-                    deputies.append(await Adopter.take_over(self.log, layout, number, store, run, self.now))
-                for deputy in deputies:
-                    deputy.begin_at(offsets)
-                    if mark not in (unfinished := deputy.scope.ledger.progress.adopting):
-                        unfinished.append(mark)
+                    adopters.append(await Adopter.take_over(self.log, layout, number, store, run, self.now))
+                for adopter in adopters:
+                    adopter.begin_at(offsets)
+                    if mark not in adopter.unfinished:
+                        adopter.unfinished.append(mark)
                 by = self.by or operator()
-                deputies[0].scope.outbox.note("adopt", (), None, None, by=by, reason=self.reason, **details)
-                await _commit(deputies)
-                yield deputies
-                for deputy in deputies:
-                    deputy.scope.ledger.progress.adopting.remove(mark)
-                await _commit(deputies)
+                adopters[0].note("adopt", (), None, None, by=by, reason=self.reason, **details)
+                await _commit(adopters)
+                yield adopters
+                for adopter in adopters:
+                    adopter.unfinished.remove(mark)
+                await _commit(adopters)
         except LogError as error:
             raise SemelError(f"{error}. The adoption is not finished: run it again before any worker.") from None
 
@@ -216,8 +214,8 @@ class Adoption:
                 )
 
 
-async def _commit(deputies: list[Adopter]) -> None:
+async def _commit(adopters: list[Adopter]) -> None:
     # All of them end before an error is raised, because their stores are closed then.
-    for outcome in await asyncio.gather(*(deputy.commit() for deputy in deputies), return_exceptions=True):
+    for outcome in await asyncio.gather(*(adopter.commit() for adopter in adopters), return_exceptions=True):
         if outcome is not None:
             raise outcome

@@ -10,12 +10,8 @@ from semel.core.durations import spoken
 from semel.core.errors import Invalid, within
 from semel.core.manifest import Manifest, check_change
 from semel.core.settings import Settings
-from semel.core.signals import Reject
-from semel.engine.decode.decoder import Decoder, conflicts
-from semel.engine.decode.splitting import item_number
-from semel.engine.execute.call import describe
-from semel.engine.schedule.job import Job, Origin
-from semel.engine.takeover.renames import Course, Renames
+from semel.core.signals import Reject, describe
+from semel.engine import Course, Decoder, Delivery, Renames
 from semel.log import Log, Record
 from semel.operations.ledgers import places_of, snapshots
 from semel.pipeline.pipeline import Pipeline
@@ -74,32 +70,32 @@ async def _check_ledger(log: Log, settings: Settings, pipeline: Pipeline) -> Non
 
 
 def forecast(settings: Settings, pipeline: Pipeline, events: Iterable[bytes]) -> Iterator[Forecast]:
-    screen, origin = Decoder(pipeline, settings.max_event_size), Origin(pipeline.topics[0], 0, settings.name, pipeline)
+    decoder = Decoder(pipeline, settings.max_event_size, settings.name)
     seen: dict[bytes, tuple[int, bytes]] = {}
 
     def judge(number: int, record: Record) -> Forecast:
-        jobs, refusals = screen(origin, [record])
-        jobs, more = screen.identify(jobs)
+        batch, refusals = decoder.keyed(decoder.origin, [record])
+        batch, more = decoder.identify(batch)
         for refusal in refusals + more:
             return Forecast(number, refusal.outcome, refusal.key, reason=printable(refusal.reason))
-        [job] = jobs
-        if job.id not in seen:
-            seen[job.id] = number, job.fingerprint
-            return Forecast(number, "new", job.key, job.lane, steps=dict(_steps(job)))
-        first, fingerprint = seen[job.id]
-        if conflicts(fingerprint, job.fingerprint):
-            return Forecast(number, "conflict", job.key, job.lane, f"event {first} has this key and other content")
-        return Forecast(number, "duplicate", job.key, job.lane, f"event {first} has this key")
+        [event], [id], [fingerprint] = batch, batch.ids, batch.fingerprints or [b""]
+        if id not in seen:
+            seen[id] = number, fingerprint
+            return Forecast(number, "new", event.key, event.lane, steps=dict(_steps(event)))
+        first, earlier = seen[id]
+        if earlier != fingerprint:
+            return Forecast(number, "conflict", event.key, event.lane, f"event {first} has this key and other content")
+        return Forecast(number, "duplicate", event.key, event.lane, f"event {first} has this key")
 
     for number, data in enumerate(events, 1):
-        records, unsplit = screen.split(origin, [Record(number - 1, 0, None, data, ())])
+        records, unsplit = decoder.split(decoder.origin, [Record(number - 1, 0, None, data, ())])
         for refusal in unsplit:
             yield Forecast(number, refusal.outcome, reason=printable(refusal.reason))
-        for record in records:
-            yield judge(number, record)._replace(item=item_number(record) + 1 if pipeline.split else None)
+        for item, record in enumerate(records, 1):
+            yield judge(number, record)._replace(item=item if pipeline.split else None)
 
 
-class _Rehearsal(Job):
+class _Rehearsal(Delivery):
     """An event that notes when it is asked for results, which only a real run has."""
 
     needed_results = False
@@ -110,14 +106,13 @@ class _Rehearsal(Job):
         return super().results
 
 
-def _steps(job: Job) -> Iterator[tuple[str, str]]:
+def _steps(new: Delivery) -> Iterator[tuple[str, str]]:
     failed = False
-    for index, stage in enumerate(job.origin.pipeline.stages):
+    for index, stage in enumerate(new.origin.pipeline.stages):
         if failed:
             yield stage.name, "would not be reached"
             continue
-        event = _Rehearsal(job.origin, job.record, job.value, job.weight)
-        event.key, event.lane, event.stage = job.key, job.lane, index
+        event = _Rehearsal(new.origin, new.record, new.value, new.key, new.lane, index)
         try:
             if stage.when and not stage.when.holds(event):
                 text = f"would be passed over (when: {stage.when.text})"

@@ -15,9 +15,8 @@ from semel.core.commands import Action, Command, Target, Verb
 from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.json import dumps
 from semel.core.settings import Settings
-from semel.engine.control.objections import objection
-from semel.engine.execute.call import MAX_RESULT
-from semel.ledger.formats import ENTRY, Entry
+from semel.engine import objection
+from semel.ledger.formats import ENTRY, MAX_RESULT, Entry
 from semel.log import Log
 from semel.operations.answers import ask
 from semel.operations.ledgers import snapshots

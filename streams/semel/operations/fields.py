@@ -11,8 +11,7 @@ from semel.core.audit import printable
 from semel.core.errors import Invalid, SemelError
 from semel.core.json import loads
 from semel.core.settings import Settings
-from semel.engine.decode.decoder import Decoder
-from semel.engine.schedule.job import Origin
+from semel.engine import Decoder
 from semel.log import Record
 from semel.operations.reads import Field, expressions_of, fields_of, innermost
 from semel.pipeline.pipeline import Pipeline
@@ -35,8 +34,7 @@ class FieldCheck:
         #: Whether the events are rows, which all have the same fields.
         self.tabular = False
         self._file = file
-        self._origin = Origin(pipeline.topics[0], 0, settings.name, pipeline)
-        self._screen = Decoder(pipeline, settings.max_event_size)
+        self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
         # What a `format` function makes of an event need not have the names that are in the file.
         self._read = fields_of(expressions_of(pipeline)) if pipeline.parse is loads else []
         #: The fields that no event has had so far, and the names that were there instead.
@@ -46,7 +44,7 @@ class FieldCheck:
         """Pass the events on. After the last, raise `SemelError` if a field is misspelt."""
         for count, event in enumerate(events):
             if self._missing and not (self.tabular and count):
-                for record in self._screen.split(self._origin, [Record(0, 0, None, event, ())])[0]:
+                for record in self._decoder.split(self._decoder.origin, [Record(0, 0, None, event, ())])[0]:
                     with suppress(Invalid):
                         self._note(loads(record.value or b""))
             yield event

@@ -8,8 +8,7 @@ from semel.core.audit import printable
 from semel.core.json import dumps
 from semel.core.settings import Settings
 from semel.core.text import BadLine
-from semel.engine.decode.decoder import Decoder
-from semel.engine.schedule.job import Origin
+from semel.engine import Decoder
 from semel.log import Record
 from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
@@ -24,8 +23,7 @@ class IdCheck:
     """A `CheckRow`. It minds only the cells that an event's key or lane depends on."""
 
     def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
-        self._origin = Origin(pipeline.topics[0], 0, settings.name, pipeline)
-        self._screen = Decoder(pipeline, settings.max_event_size)
+        self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
         self._warned: set[str] = set()
 
     def __call__(self, line: int, row: Mapping[str, str | None]) -> None:
@@ -50,6 +48,5 @@ class IdCheck:
             logger.warning("Line %d: %s", line, printable(cause))
 
     def _identities(self, row: Mapping[str, str | None]) -> list[tuple[Key, Key]]:
-        events, _ = self._screen.split(self._origin, [Record(0, 0, None, dumps(dict(row)), ())])
-        jobs, _ = self._screen.identify(self._screen(self._origin, events)[0])
-        return [(job.key, job.lane) for job in jobs]
+        batch, _ = self._decoder.identify(self._decoder.events([Record(0, 0, None, dumps(dict(row)), ())])[0])
+        return list(zip(batch.keys, batch.lanes, strict=True))

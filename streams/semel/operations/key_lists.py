@@ -10,7 +10,7 @@ from semel.core import keys
 from semel.core.errors import ConfigError, Invalid
 from semel.core.settings import MIB
 from semel.core.text import BadLine
-from semel.engine.schedule.job import Job, Origin
+from semel.engine import Decoder, Delivery
 from semel.log import Record
 from semel.operations.fields import folded
 from semel.operations.key_forms import columns_for, tidier
@@ -45,8 +45,8 @@ def read_keys(path: Path, pipeline: Pipeline, *, encoding: str | None = None, ve
 class _KeyList:
     def __init__(self, pipeline: Pipeline, verbatim: bool) -> None:
         self._verbatim = verbatim
-        self._origin = Origin(pipeline.topics[0], 0, "", pipeline)
-        self._compute = keys.parts(pipeline.key, "key")
+        self._origin = Decoder(pipeline, MIB).origin
+        self._compute = keys.Key(pipeline.key, "key")
         self._tidied = tidier(pipeline.key)
         self._fields = columns_for(pipeline.key)
         self._padding: tuple[str, str] | None = None  # the empty cells round the first key
@@ -112,7 +112,7 @@ class _KeyList:
             for name in field[:-1]:
                 holder = holder.setdefault(name, {})
             holder[field[-1]] = self._undamaged(cells[column] or "") or None
-        return self._compute(Job(self._origin, Record(0, 0, None, b"", ()), value, 0))
+        return self._compute(Delivery(self._origin, Record(0, 0, None, b"", ()), value))
 
     def _of_line(self, text: str) -> Key:
         if key := listed_key(text):

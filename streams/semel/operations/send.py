@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from semel.core.errors import SemelError
 from semel.core.settings import MIB, Settings
-from semel.engine.decode.decoder import Decoder
-from semel.engine.schedule.job import OVERHEAD, Origin
+from semel.engine import Decoder
 from semel.layout import DEFAULT_PARTITIONS
-from semel.log import Log, LogError, Outgoing, Record, TopicPartition
+from semel.log import Log, LogError, Outgoing, Record, TopicPartition, partition_for
 from semel.pipeline.pipeline import Pipeline
 from semel.sources.publisher import FRAMING, ensure, kafka_key
 
+_OVERHEAD = 256  # what an event takes in memory beside its bytes
 _CHUNK = 2 * MIB
 
 
@@ -34,8 +34,7 @@ class Sender:
     def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
         self.topic = pipeline.topics[0]
         self._settings = settings
-        self._origin = Origin(self.topic, 0, settings.name, pipeline)
-        self._screen = Decoder(pipeline, settings.max_event_size)
+        self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
         self._partitions = 0
         # A Kafka key of our own making must not become part of what tells events apart.
         read = [*pipeline.key, *pipeline.order_by, *filter(None, [pipeline.when, pipeline.split])]
@@ -74,7 +73,7 @@ class Sender:
         for chunk in _chunks(events):
             records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
             for event, lane in zip(chunk, self._lanes(chunk, Counter()), strict=True):
-                number = 0 if lane is None else log.partition_for(lane, self._partitions)
+                number = 0 if lane is None else partition_for(lane, self._partitions)
                 records[TopicPartition(self.topic, number)].append((lane if self._keyed else None, event, ()))
             try:
                 await log.append(records)
@@ -86,12 +85,11 @@ class Sender:
     def _lanes(self, events: list[bytes], refused: Counter[str]) -> list[bytes | None]:
         """Each event's lane as a Kafka key, or None if it has none. With `split` it is its first item's."""
         records = [Record(n, 0, None, data, ()) for n, data in enumerate(events)]
-        items, unsplit = self._screen.split(self._origin, records)
-        jobs, refusals = self._screen(self._origin, items)
-        refused.update(refusal.outcome for refusal in unsplit + refusals)
+        batch, refusals = self._decoder.events(records)
+        refused.update(refusal.outcome for refusal in refusals)
         lanes: list[bytes | None] = [None] * len(events)
-        for job in reversed(jobs):
-            lanes[job.record.offset] = kafka_key(job.lane)
+        for event in reversed(batch):
+            lanes[event.record.offset] = kafka_key(event.lane)
         return lanes
 
 
@@ -99,7 +97,7 @@ def _chunks(events: Iterable[bytes]) -> Iterator[list[bytes]]:
     chunk, size = [], 0
     for event in events:
         chunk.append(event)
-        if (size := size + len(event) + OVERHEAD) >= _CHUNK:
+        if (size := size + len(event) + _OVERHEAD) >= _CHUNK:
             yield chunk
             chunk, size = [], 0
     if chunk:

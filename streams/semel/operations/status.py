@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from semel.core.commands import Command, Switches, throw
 from semel.core.settings import Settings
-from semel.engine.control.topic import commands
-from semel.engine.outages import Outage, decode
 from semel.ledger.formats import Entry
+from semel.ledger.outages import Outage, read_outages
 from semel.log import EARLIEST, LATEST, Log
+from semel.log.control import commands
 from semel.operations.ledgers import places_of, read_all, snapshots
 from semel.pipeline.pipeline import Pipeline
 
@@ -85,7 +85,7 @@ async def _status(log: Log, settings: Settings, pipeline: Pipeline, pauses: list
             owner = owners.setdefault(snapshot.run, Owner(snapshot.run, [], snapshot.taken_at))
             owner.partitions.append(snapshot.number)
         if snapshot.outages:
-            run, found = decode(snapshot.outages)
+            run, found = read_outages(snapshot.outages)
             outages += found if run == snapshot.run else ()  # an owner of an earlier release leaves it there
     if not positions:
         return PipelineStatus(pipeline.name, pauses)

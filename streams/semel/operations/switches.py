@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from semel.core import audit
-from semel.core.commands import Command, Switch, throw
+from semel.core.commands import Command, Switch, covers, throw
 from semel.core.errors import ConfigError, SemelError
 from semel.core.options import unknown
 from semel.core.settings import Settings
-from semel.engine.control.lease import covers
 from semel.layout import prepare
 from semel.log import Log, LogError, TopicPartition
 from semel.operations.decisions import signed
@@ -25,7 +24,9 @@ class Resumed(NamedTuple):
 
 def steps_under(switch: Switch, pipelines: Sequence[Pipeline]) -> list[tuple[str, str]]:
     """As pipeline and step."""
-    return [(each.name, stage.name) for each in pipelines for stage in each.stages if covers(switch, each.name, stage)]
+    return [
+        (each.name, stage.name) for each in pipelines for stage in each.stages if covers(switch, each.name, stage.tags)
+    ]
 
 
 async def pause(

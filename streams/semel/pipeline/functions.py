@@ -1,18 +1,15 @@
 """Run a user's function as a step."""
 
-import asyncio
-import contextvars
 import inspect
 import pkgutil
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from semel.core.errors import ConfigError
 from semel.core.event import Event
 from semel.core.signals import Retry
-from semel.core.step import Kind, Step
+from semel.pipeline.step import Kind, Step
+from semel.pipeline.threads import ThreadCall, Threads
 
 
 class Function(Step):
@@ -23,39 +20,21 @@ class Function(Step):
         self.kind = kind
         self.window = window
         self._is_async = inspect.iscoroutinefunction(function)
-        self._threads: set[tuple[str, ...]] = set()
+        self._threads = Threads()
 
-    def still_running(self, event: Event) -> bool:
+    def thread_of(self, event: Event) -> ThreadCall | None:
         """A thread cannot be cancelled, so a call for this lane may have outlived its timeout."""
-        return event.lane in self._threads
+        return self._threads.calls.get(event.lane)
 
     async def run(self, event: Event) -> Any:
         if self._is_async:
             return await self.function(event)
-        if self.still_running(event):
+        if event.lane in self._threads.calls:
             raise Retry("an earlier call for this lane passed its timeout and is still running")
-        lane = event.lane
-        self._threads.add(lane)
-        result = await self._in_thread(event, lambda: self._threads.discard(lane))
-        return await result if inspect.isawaitable(result) else result
-
-    def _in_thread(self, event: Event, ended: Callable[[], None]) -> asyncio.Future[Any]:
-        future: Future[Any] = Future()
-        future.set_running_or_notify_cancel()
-
-        def call() -> None:
-            try:
-                result = self.function(event)
-            except BaseException as error:
-                ended()
-                future.set_exception(error)
-            else:
-                ended()
-                future.set_result(result)
-
-        # Not a pool: a pool's threads hold up the exit, and hung calls would use it up.
-        threading.Thread(target=contextvars.copy_context().run, args=[call], daemon=True).start()
-        return asyncio.wrap_future(future)
+        result, error = await self._threads.call(self.function, event)
+        if error is not None:
+            raise error
+        return await result if result is not None and inspect.isawaitable(result) else result
 
 
 def resolve(function: Callable[..., Any] | str, option: str) -> Callable[..., Any]:

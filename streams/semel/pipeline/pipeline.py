@@ -12,12 +12,12 @@ from semel.core.expressions import Expression, Spec
 from semel.core.manifest import Manifest
 from semel.core.options import checked
 from semel.core.settings import check_at_least, check_name
-from semel.core.step import Kind, Step
 from semel.log import EARLIEST, LATEST
 from semel.pipeline.functions import Function
 from semel.pipeline.parsers import parser
 from semel.pipeline.source import Source
 from semel.pipeline.stage import Stage, StepOptions
+from semel.pipeline.step import Kind, Step
 
 F = TypeVar("F", bound=Callable[[Event], Any])
 Specs = Spec | list[Spec] | tuple[Spec, ...]
@@ -119,8 +119,8 @@ class Pipeline:
         return max((stage.timeout for stage in self.stages), default=0)
 
     def digest(self, key: tuple[str, ...]) -> bytes:
-        """What the ledger knows a key by. No real part is empty, so later versions' keys stand apart."""
-        return keys.digest(key if self.key_version == 1 else ("", str(self.key_version), *key))
+        """What the ledger knows a key by."""
+        return keys.digest(keys.versioned(key, self.key_version))
 
     def manifest(self, partitions: int) -> Manifest:
         return Manifest(

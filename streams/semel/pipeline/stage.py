@@ -13,11 +13,16 @@ from semel.core.event import Event
 from semel.core.expressions import Expression, Spec
 from semel.core.options import checked, unknown
 from semel.core.settings import check_at_least, check_name
-from semel.core.step import BatchStep, Kind, Step
-from semel.core.transitions import LONGEST_WAIT
+from semel.core.waits import LONGEST_WAIT
 from semel.pipeline.functions import Function, resolve
+from semel.pipeline.step import BatchStep, Kind, Step
 
 Verify = Callable[[Event], Any]
+
+#: How much longer than its call's timeout an unsafe claim lasts. It has to be committed in this time.
+SLACK = 5.0
+#: How much longer than its slowest call a partition gets, to be given up.
+DRAIN_MARGIN = 15.0
 
 
 class StepOptions(TypedDict, total=False):
@@ -60,7 +65,7 @@ class Stage:
         self.once_per = None
         if once_per is not None:
             specs = once_per if isinstance(once_per, list) else [once_per]
-            self.once_per = keys.parts([Expression(spec, "once_per") for spec in specs], "once_per")
+            self.once_per = keys.Key([Expression(spec, "once_per") for spec in specs], "once_per")
         #: Whether every event runs it.
         self.unconditional = when is None and once_per is None
         self.timeout = seconds(timeout, "timeout")
@@ -108,7 +113,7 @@ class Stage:
     @property
     def batched(self) -> bool:
         """A claim is for one event, so a batch step of another kind is called with one at a time."""
-        return isinstance(self.step, BatchStep) and self.step.kind == "idempotent"
+        return isinstance(self.step, BatchStep) and self.step.kind == "idempotent" and self.step.takes_batches
 
 
 def _check_kind(step: Step) -> None:

@@ -8,8 +8,7 @@ from semel.core.errors import ConfigError
 from semel.core.json import dumps
 from semel.core.options import checked
 from semel.core.settings import MIB
-from semel.engine.decode.decoder import Decoder
-from semel.engine.schedule.job import Origin
+from semel.engine import Decoder
 from semel.log import Record
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.source import Feed, Source
@@ -40,9 +39,7 @@ class Cron(Source):
                 f"catch_up is longer than remember ({spoken(pipeline.remember)}), so a tick could be sent again "
                 "once its key is forgotten. Raise remember."
             )
-        origin, screen = Origin("", 0, "", pipeline), Decoder(pipeline, MIB)
-        events, refusals = screen.split(origin, [Record(0, 0, None, tick(0), ())])
-        for refusal in refusals + screen(origin, events)[1]:
+        for refusal in Decoder(pipeline, MIB).events([Record(0, 0, None, tick(0), ())])[1]:
             if refusal.outcome == "invalid":
                 raise ConfigError(
                     f'a tick would be invalid: {refusal.reason.rstrip(".")}. Its instant is `at`, so write key = "at".'

@@ -8,10 +8,9 @@ from semel.core.event import Headers
 from semel.core.http import TooLarge
 from semel.core.json import dumps, loads
 from semel.core.settings import Settings
-from semel.engine.decode.decoder import Decoder
-from semel.engine.schedule.job import Origin
+from semel.engine import Decoder
 from semel.layout import DEFAULT_PARTITIONS
-from semel.log import LATEST, Log, LogError, Outgoing, Record, TopicPartition
+from semel.log import LATEST, Log, LogError, Outgoing, Record, TopicPartition, partition_for
 from semel.pipeline.pipeline import Pipeline
 
 #: The most that Kafka's framing adds to a record, and to each of its headers.
@@ -30,8 +29,7 @@ class Publisher:
         self._settings = settings
         self._pipeline = pipeline
         self._log = log
-        self._origin = Origin(self.topic, 0, settings.name, pipeline)
-        self._screen = Decoder(pipeline, settings.max_event_size)
+        self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
         self._partitions = self._room = 0
 
     async def ready(self) -> None:
@@ -50,8 +48,7 @@ class Publisher:
 
     def record(self, value: bytes, headers: Headers = (), *, strict: bool = False) -> Outgoing:
         """Its Kafka key is its lane. With `strict`, raises `Invalid` for what a worker would find invalid."""
-        events, refusals = self._screen.split(self._origin, [Record(0, 0, None, value, headers)])
-        jobs, more = self._screen(self._origin, events)
+        jobs, refusals = self._decoder.events([Record(0, 0, None, value, headers)])
         # The items of one record may be in many lanes, so all such records keep to one partition.
         key = kafka_key(jobs[0].lane) if jobs and not self._pipeline.split else b""
         beside = FRAMING + len(key) + sum(_HEADER_FRAMING + len(n.encode()) + len(v or b"") for n, v in headers)
@@ -60,7 +57,7 @@ class Publisher:
         if len(value) + beside > self._room:
             raise TooLarge(f"it needs {len(value) + beside:,} bytes, past the topic's max.message.bytes.")
         if strict and not jobs:
-            for refusal in refusals + more:
+            for refusal in refusals:
                 if refusal.outcome == "invalid":
                     raise Invalid(refusal.reason)
         return key, value, headers
@@ -69,9 +66,7 @@ class Publisher:
         """Returns once Kafka has acknowledged them all."""
         placed: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
         for record in records:
-            placed[TopicPartition(self.topic, self._log.partition_for(record[0] or b"", self._partitions))].append(
-                record
-            )
+            placed[TopicPartition(self.topic, partition_for(record[0] or b"", self._partitions))].append(record)
         if placed:
             try:
                 await self._log.append(placed)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from typing import Any
 
-from semel.engine.execute.call import Call
+from semel.engine import Call
 from semel.testing.loop import Process
 
 # These wait for the loop's own clock, and for nothing else.

@@ -12,7 +12,7 @@ from unittest import SkipTest
 
 from semel.core.event import Event
 from semel.core.signals import Retry, Signal, Unavailable
-from semel.core.step import Context, Kind, Step
+from semel.pipeline.step import Context, Kind, Step
 from semel.testing.simulation import Simulation
 
 _STEP, _TIMEOUT = "step", 10.0

@@ -91,9 +91,6 @@ class MemoryLog:
             del partition.records[: partition.first_from(offset)]
             partition.start = max(partition.start, offset)
 
-    def partition_for(self, key: bytes, partitions: int) -> int:
-        return (_murmur2(key) & 0x7FFFFFFF) % partitions
-
     def write(
         self, records: Mapping[TopicPartition, Iterable[Outgoing]], *, marker: bool = False
     ) -> dict[TopicPartition, int]:
@@ -185,19 +182,3 @@ class _Cursor:
 
 def _size(key: bytes | None, value: bytes | None, headers: Headers) -> int:
     return len(key or b"") + len(value or b"") + sum(len(name.encode()) + len(data or b"") for name, data in headers)
-
-
-def _murmur2(data: bytes) -> int:
-    """MurmurHash2 with Kafka's seed."""
-
-    def mixed(number: int) -> int:
-        return number * 0x5BD1E995 & 0xFFFFFFFF
-
-    state, whole = 0x9747B28C ^ len(data), len(data) & ~3
-    for start in range(0, whole, 4):
-        word = mixed(int.from_bytes(data[start : start + 4], "little"))
-        state = mixed(state) ^ mixed(word ^ word >> 24)
-    if rest := data[whole:]:
-        state = mixed(state ^ int.from_bytes(rest, "little"))
-    state = mixed(state ^ state >> 13)
-    return state ^ state >> 15

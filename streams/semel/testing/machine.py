@@ -11,14 +11,12 @@ from semel.core.errors import SemelError
 from semel.core.event import Event, Owner
 from semel.core.settings import Settings
 from semel.core.signals import Unavailable
-from semel.core.step import BatchStep, BulkStep, Step
-from semel.engine.partition import Host
-from semel.engine.task import PartitionTask
-from semel.engine.worker import Worker, default_grace
+from semel.engine import Host, Worker, default_grace
 from semel.ledger.store import Store
 from semel.log import Log
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
+from semel.pipeline.step import BatchStep, BulkStep, Step
 from semel.testing.calls import Calls
 from semel.testing.loop import Process, VirtualLoop
 from semel.testing.points import Name, Point, StepName, WatchedLog, WatchedStore
@@ -66,14 +64,9 @@ class Machine:
     def unavailable(self) -> list[str]:
         """What waits for an outage to end."""
         runners = self._worker.runners.values()
-        steps = [f'step "{gate.stage.name}"' for runner in runners for gate in runner.crew.gates if not gate.available]
-        outages = [outage for tenure in self._tenures for outage in tenure.scope.outbox.outages.current.values()]
+        steps = [f'step "{gate.stage.name}"' for runner in runners for gate in runner.gates if not gate.available]
+        outages = [outage for runner in runners for task in runner.tasks for outage in task.outages.current.values()]
         return steps + [outage.subject for outage in outages if outage.waiter != "call"]
-
-    @property
-    def _tenures(self) -> list[PartitionTask]:
-        runners = self._worker.runners.values()
-        return [each.tenure for runner in runners for each in runner.partitions.values() if each.tenure]
 
     async def start(self) -> None:
         """Open the steps and take the partitions over. What is waiting may begin to run."""
@@ -99,9 +92,9 @@ class Machine:
 
     async def heed(self) -> None:
         """Run until every partition has carried out the decisions that are queued."""
-        control = self._worker.control
+        control, runners = self._worker.control, self._worker.runners.values()
         await asyncio.wait([self._process.spawn(control.catch_up())])
-        while any(tenure.scope.ledger.progress.commands < control.end for tenure in self._tenures):
+        while any(task.ledger.progress.commands < control.end for runner in runners for task in runner.tasks):
             if not await self.run_for(_INSTANT):
                 return
 
@@ -112,7 +105,7 @@ class Machine:
         while await self.run_for(_GLANCE):
             if self._calls:
                 continue
-            sweeping = any(runner.crew.sweeping.locked() for runner in self._worker.runners.values())
+            sweeping = any(runner.sweeping for runner in self._worker.runners.values())
             if not sweeping and await self._worker.is_idle():
                 return True
             if loop.time() - self._answered_at > patience and self.unavailable:

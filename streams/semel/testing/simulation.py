@@ -306,7 +306,7 @@ def _copied(pipeline: Pipeline) -> Pipeline:
 def _parts(key: Key) -> tuple[str, ...]:
     """As the engine reads an event's key, so that `1` and `"1"` are one."""
     no_event: Any = None
-    return keys.parts([Expression(lambda _: key, "key")], "key")(no_event)
+    return keys.Key([Expression(lambda _: key, "key")], "key")(no_event)
 
 
 def _listed(names: Iterable[str]) -> str:

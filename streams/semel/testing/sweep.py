@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from semel.core.errors import SemelError
-from semel.engine.execute.claims import SLACK
+from semel.pipeline.stage import SLACK
 from semel.testing import views
 from semel.testing.decisions import decide
 from semel.testing.points import STEPLESS, Point

@@ -12,7 +12,7 @@ from semel.core.json import dumps
 from semel.core.settings import Settings
 from semel.layout import largest_record
 from semel.ledger.formats import ASIDE, ENTRY, Entry
-from semel.log import Outgoing, TopicPartition
+from semel.log import Outgoing, TopicPartition, partition_for
 from semel.pipeline.pipeline import Pipeline
 from semel.testing import views
 from semel.testing.log import MemoryLog
@@ -72,7 +72,7 @@ class World:
         raw_key = None if key is None else key.encode()
         data = value if value is None or isinstance(value, bytes) else dumps(value)
         record: Outgoing = raw_key, data, [(name, text.encode()) for name, text in headers.items()]
-        partition = 0 if raw_key is None else self.log.partition_for(raw_key, self.settings.partitions or 1)
+        partition = 0 if raw_key is None else partition_for(raw_key, self.settings.partitions or 1)
         self.log.write({TopicPartition(topic, partition): [record] * times})
 
     async def run(self, patience: float = PATIENCE, trap: Point | None = None, first: float = 0) -> Machine:

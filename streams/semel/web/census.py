@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from semel.core.errors import SemelError
 from semel.core.settings import MIB
-from semel.engine.partition import Partition
-from semel.engine.worker import Worker
+from semel.engine import Runner, Worker
 from semel.ledger.formats import ASIDE, ENTRY, Entry, past
 from semel.ledger.store import Store
 
@@ -34,16 +33,17 @@ class Census:
             for name, runner in worker.runners.items():
                 for number in sorted(runner.owned):
                     if number in runner.owned:
-                        await self._take(name, runner.partitions[number])
+                        await self._take(name, runner, number)
             self.tallies = {(name, n): t for (name, n), t in self.tallies.items() if n in worker.runners[name].owned}
             await asyncio.sleep(_REST if self.tallies else _REST / 5)
 
-    async def _take(self, name: str, partition: Partition) -> None:
-        if (tenure := partition.tenure) is not None:
+    async def _take(self, name: str, runner: Runner, number: int) -> None:
+        partition = runner.partitions[number]
+        if (task := partition.task) is not None:
             with suppress(SemelError):  # a damaged copy is for the engine to find and replace
-                found = await count(tenure.scope.ledger.store, lambda: partition.tenure is tenure)
+                found = await count(task.ledger.store, lambda: partition.task is task)
                 if found is not None:
-                    self.tallies[name, partition.number] = found
+                    self.tallies[name, number] = found
 
 
 async def count(store: Store, is_open: Callable[[], bool]) -> dict[str, Tally] | None:

@@ -10,8 +10,7 @@ import logging
 from collections.abc import Hashable, Iterator
 
 from semel.core.errors import SemelError
-from semel.engine.takeover.restore import Restorer
-from semel.engine.worker import Worker
+from semel.engine import Worker
 from semel.kafka.app import App
 from semel.log import LATEST, TopicPartition
 
@@ -28,7 +27,7 @@ class Health:
         longest = max((pipeline.longest_call for pipeline in app.pipelines.values()), default=0)
         self._limit = patience + app.settings.session_timeout + longest
         self._first_seen: dict[tuple[str, Hashable], float] = {}
-        self._remaining: dict[Restorer, int] = {}
+        self._remaining: dict[object, int] = {}
         self._has_run = False
         self.kafka_answers = False
         #: Why it is stuck, if it is.
@@ -82,7 +81,7 @@ class Health:
             logger.error("This worker is stuck, though Kafka has answered for %g s. %s", self._limit, " ".join(stuck))
         self.stuck = stuck
         runners = worker.runners.values()
-        self._has_run |= worker.assigned and all(r.partitions[n].tenure for r in runners for n in r.owned)
+        self._has_run |= worker.assigned and all(r.partitions[n].task for r in runners for n in r.owned)
 
     def _symptoms(self, worker: Worker) -> Iterator[tuple[str, Hashable]]:
         """What would be wrong if it lasted, each with what tells one spell of it from the next."""
@@ -92,9 +91,9 @@ class Health:
         for name, runner in worker.runners.items():
             for number in sorted(runner.owned):
                 partition, called = runner.partitions[number], f'Partition {number} of "{name}"'
-                if partition.tenure is not None:
-                    if partition.tenure.waiting_since is not None:
-                        yield f"{called} cannot commit.", partition.tenure.waiting_since
+                if partition.task is not None:
+                    if partition.task.waiting_since is not None:
+                        yield f"{called} cannot commit.", partition.task.waiting_since
                     continue
                 if (restorer := partition.restorer) is not None:
                     self._remaining[restorer] = restorer.remaining

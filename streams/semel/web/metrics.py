@@ -8,10 +8,9 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from semel.core.transitions import Status
-from semel.engine.execute.timings import BOUNDS
-from semel.engine.runner import Runner
+from semel.engine import Runner
 from semel.kafka.app import App
+from semel.ledger.formats import Status
 from semel.web.census import Census
 from semel.web.health import Health
 
@@ -52,12 +51,12 @@ class Metrics(Collector):
         for (name, place), offsets in self._health.lag.items():
             lag.add_metric([name, place.topic, str(place.partition)], offsets)
         for name, runner in runners.items():
-            tenures = [tenure for number in runner.owned if (tenure := runner.partitions[number].tenure)]
-            states.add_metric([name, "running"], len(tenures))
-            states.add_metric([name, "taking_over"], len(runner.owned) - len(tenures))
+            tasks = runner.tasks
+            states.add_metric([name, "running"], len(tasks))
+            states.add_metric([name, "taking_over"], len(runner.owned) - len(tasks))
             states.add_metric([name, "standby"], len(runner.partitions) - len(runner.owned))
-            lost.add_metric([name], sum(len(tenure.lost) for tenure in tenures))
-            waiting.add_metric([name], sum(bool(tenure.scope.outbox.outages.current) for tenure in tenures))
+            lost.add_metric([name], sum(len(task.lost) for task in tasks))
+            waiting.add_metric([name], sum(bool(task.outages.current) for task in tasks))
             for number, partition in runner.partitions.items():
                 restore.add_metric([name, str(number)], partition.restorer.remaining if partition.restorer else 0)
         yield from (lag, states, restore, lost, waiting)
@@ -81,14 +80,14 @@ def _work(runners: Runners) -> Iterator[Metric]:
     available = _gauge("step_available", "0 while the step waits for its receiver.", "step")
     paused = _gauge("step_paused", "1 while an operator has paused the step.", "step")
     for name, runner in runners.items():
-        for outcome, count in {**dict.fromkeys(_OUTCOMES.split(), 0), **runner.crew.outcomes}.items():
+        for outcome, count in {**dict.fromkeys(_OUTCOMES.split(), 0), **runner.outcomes}.items():
             outcomes.add_metric([name, outcome], count)
-        for gate in runner.crew.gates:
+        for gate in runner.gates:
             labels = [name, gate.stage.name]
-            buckets = zip([*map(str, BOUNDS), "+Inf"], accumulate(gate.timings.counts), strict=True)
+            buckets = zip([*map(str, gate.timings.bounds), "+Inf"], accumulate(gate.timings.counts), strict=True)
             times.add_metric(labels, list(buckets), gate.timings.seconds)
             available.add_metric(labels, gate.available)
-            paused.add_metric(labels, runner.crew.paused(gate.stage))
+            paused.add_metric(labels, gate.paused)
     yield from (outcomes, times, available, paused)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, repeat
 from operator import attrgetter
 
@@ -10,10 +10,11 @@ from orjson import dumps
 
 from semel.core import audit
 from semel.core.event import Source
-from semel.core.transitions import STUCK
-from semel.engine.outages import Outages
-from semel.engine.schedule.job import Job, Origin
+from semel.engine.decode.batch import Batch
+from semel.engine.event import Origin
+from semel.engine.schedule.job import Job
 from semel.layout import Layout
+from semel.ledger.formats import STUCK
 from semel.log import LogError, Outgoing, Record, TopicPartition
 
 _DEAD_LETTERS = frozenset({"invalid", "conflict", "failed"})
@@ -25,7 +26,7 @@ class Transaction:
         self._layout = layout
         self._number = number
         self._run = run
-        self._now = now
+        self.now = now
         self._audit_place = layout.beside(layout.settings.audit_topic, number)
         self._dead_letter_place = layout.beside(layout.settings.dead_letter_topic, number)
         self._audit: list[bytes] = []
@@ -33,12 +34,15 @@ class Transaction:
         self._outcomes: Counter[str] = Counter()
         self._waiters: list[asyncio.Future[None]] = []
         self._sealed: list[asyncio.Future[None]] = []
+        self._callbacks: list[Callable[[], None]] = []
+        self._confirmed = 0
         self._closed = False
         #: Set when there is something to commit.
         self.wanted = asyncio.Event()
         #: Set when it should not wait for the commit interval.
         self.pressing = asyncio.Event()
-        self.outages = Outages(layout.pipeline.name, run, now, self.wanted.set)
+        #: The number of the transaction that takes what is staged now.
+        self.number = 1
 
     @property
     def awaited(self) -> bool:
@@ -59,7 +63,7 @@ class Transaction:
     ) -> None:
         """Audit one decision. Where the outcome calls for it, `record` goes to the dead letters."""
         name, settings = self._layout.pipeline.name, self._layout.settings
-        line = audit.record(self._now(), name, self._run, outcome, settings.audited(key), source, **details)
+        line = audit.record(self.now(), name, self._run, outcome, settings.audited(key), source, **details)
         self._audit.append(line)
         self._outcomes[outcome] += 1
         if record is not None and outcome in _DEAD_LETTERS:
@@ -68,35 +72,55 @@ class Transaction:
             self._records[self._layout.beside(settings.notice_topic, self._number)].append((None, line, ()))
         self.wanted.set()
 
-    def note_all(self, outcome: str, jobs: Sequence[Job], step: str | None = None) -> None:
+    def note_jobs(self, outcome: str, jobs: Sequence[Job], step: str | None = None, attempt: int = 0) -> None:
         """Audit one plain decision for each job."""
         for origin, run in groupby(jobs, attrgetter("origin")):
             some = list(run)
-            self.note_each(outcome, origin, [job.key for job in some], [job.record.offset for job in some], step)
+            keys, offsets = [job.key for job in some], [job.record.offset for job in some]
+            self.note_each(outcome, origin, keys, offsets, step, attempt)
+
+    def note_batch(self, outcome: str, batch: Batch, step: str | None = None) -> None:
+        self.note_each(outcome, batch.origin, batch.keys, list(map(attrgetter("offset"), batch.records)), step)
 
     def note_each(
-        self, outcome: str, origin: Origin, keys: Iterable[tuple[str, ...]], offsets: list[int], step: str | None = None
+        self,
+        outcome: str,
+        origin: Origin,
+        keys: Iterable[tuple[str, ...]],
+        offsets: Sequence[int],
+        step: str | None = None,
+        attempt: int = 0,
     ) -> None:
-        """As `note_all`, for events that are not jobs."""
         settings, name = self._layout.settings, self._layout.pipeline.name
-        template = audit.template(self._now(), name, self._run, outcome, origin.topic, origin.partition, step)
+        template = audit.template(self.now(), name, self._run, outcome, origin.topic, origin.partition, step, attempt)
         shown = keys if settings.hash_keys is None else map(settings.audited, keys)
         self._audit += map(template.__mod__, zip(map(dumps, shown), offsets, strict=True))
         self._outcomes[outcome] += len(offsets)
         self.wanted.set()
 
-    def publish(self, place: TopicPartition, record: Outgoing) -> None:
-        self._records[place].append(record)
+    def publish(self, records: Mapping[TopicPartition, Sequence[Outgoing]]) -> None:
+        for place, some in records.items():
+            self._records[place] += some
+            self.wanted.set()
+
+    def on_commit(self, callback: Callable[[], None]) -> None:
+        """Call it once all that is staged now has been committed, and never if that fails."""
+        self._callbacks.append(callback)
         self.wanted.set()
 
-    async def committed(self) -> None:
-        """Return once all that is staged now has been committed."""
+    async def committed(self, number: int | None = None) -> None:
+        """Return once all that is staged now has been committed, or all that was when `self.number` was this."""
         if self._closed:
             raise LogError("the partition is no longer owned")
+        if number is not None and number <= self._confirmed:
+            return
         waiter = asyncio.get_running_loop().create_future()
-        self._waiters.append(waiter)
-        self.wanted.set()
-        self.pressing.set()
+        if number is not None and number < self.number:
+            self._sealed.append(waiter)
+        else:
+            self._waiters.append(waiter)
+            self.wanted.set()
+            self.pressing.set()
         await waiter
 
     def seal(self) -> tuple[dict[TopicPartition, Iterable[Outgoing]], Callable[[], Counter[str]]]:
@@ -104,13 +128,16 @@ class Transaction:
         records: dict[TopicPartition, Iterable[Outgoing]] = dict(self._records)
         if self._audit:
             records[self._audit_place] = zip(repeat(None), self._audit, repeat(_NOTHING))
-        waiters, outcomes = self._waiters, self._outcomes
-        self._sealed = waiters
+        waiters, callbacks, outcomes = self._waiters, self._callbacks, self._outcomes
+        self._sealed, self._callbacks, self.number = waiters, [], self.number + 1
         self._audit, self._records, self._outcomes, self._waiters = [], defaultdict(list), Counter(), []
         self.wanted.clear()
         self.pressing.clear()
 
         def confirm() -> Counter[str]:
+            self._confirmed += 1
+            for callback in callbacks:
+                callback()
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_result(None)

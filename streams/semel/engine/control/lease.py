@@ -9,7 +9,7 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from semel.core.commands import Command, Switch
+from semel.core.commands import Command, Switch, covers
 from semel.engine.clock import Clock
 from semel.pipeline.stage import Stage
 
@@ -23,10 +23,6 @@ class Purge(NamedTuple):
     switch: Switch
     offset: int
     command: Command
-
-
-def covers(switch: Switch, pipeline: str, stage: Stage) -> bool:
-    return switch[0] in (None, pipeline) and (switch[1] is None or switch[1] in stage.tags)
 
 
 class Lease:
@@ -47,7 +43,7 @@ class Lease:
         return fresh and not self.paused(pipeline, stage)
 
     def paused(self, pipeline: str, stage: Stage) -> bool:
-        return any(covers(switch, pipeline, stage) for switch in self._off)
+        return bool(self._off) and any(covers(switch, pipeline, stage.tags) for switch in self._off)
 
     async def renewed(self) -> None:
         await self._renewal.wait()

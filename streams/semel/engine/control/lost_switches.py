@@ -4,30 +4,32 @@ import logging
 
 from semel.core.commands import Command
 from semel.core.json import dumps, loads
+from semel.engine.commit.transaction import Transaction
 from semel.engine.control.topic import Control
-from semel.engine.scope import Scope
+from semel.layout import Layout
 from semel.ledger.formats import CONTROL
-from semel.log import EARLIEST
+from semel.ledger.ledger import Ledger
+from semel.log import EARLIEST, Log
 
 logger = logging.getLogger("semel")
 
 
-async def check_control(scope: Scope, control: Control) -> None:
+async def check_control(log: Log, layout: Layout, ledger: Ledger, transaction: Transaction, control: Control) -> None:
     """Each ledger partition remembers the topic as it was. The first to notice a loss pauses for all."""
-    ledger, name = scope.ledger, control.place.topic
-    topic, stored = scope.layout.topics[name], ledger.get(CONTROL)
+    name = control.place.topic
+    topic, stored = layout.topics[name], ledger.get(CONTROL)
     await control.catch_up()
-    [first] = (await scope.log.offsets([control.place], EARLIEST)).values()
+    [first] = (await log.offsets([control.place], EARLIEST)).values()
     id, began = loads(stored) if stored else ("", first)
     made_anew = topic.replaces(id) or ledger.progress.commands > control.end or first < began
     if made_anew or first > began:
         loss = "was deleted and made anew" if made_anew else "has lost its first records"
         reason = f'the topic "{name}" {loss}, so any pause in it is gone'
-        if await control.pause_once(Command("pause", "semel", scope.now(), reason, id=f"lost-before-{first}")):
-            scope.outbox.note("pause", (), None, by="semel", reason=reason)
+        if await control.pause_once(Command("pause", "semel", transaction.now(), reason, id=f"lost-before-{first}")):
+            transaction.note("pause", (), None, by="semel", reason=reason)
             logger.warning("Every step is paused, because %s. Run `semel resume` when all may run.", reason)
     if made_anew:
         ledger.progress.born = ledger.progress.commands = first
         ledger.progress.purges = {}
     if (now := dumps([topic.id or id, first])) != stored:
-        ledger.open[CONTROL] = now
+        ledger.put(CONTROL, now)

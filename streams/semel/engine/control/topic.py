@@ -1,21 +1,17 @@
 """Follow the control topic, for the switches and for news of commands."""
 
 import asyncio
-import logging
-from collections.abc import Iterator, Sequence
 
 from semel.core.commands import Command, Switches, throw
-from semel.core.errors import Invalid
 from semel.engine.control.lease import Lease, Purge
-from semel.log import EARLIEST, Cursor, Log, Record, TopicPartition
-
-logger = logging.getLogger("semel")
+from semel.log import EARLIEST, Cursor, Log, TopicPartition
+from semel.log.control import commands
 
 
 class Control:
-    def __init__(self, log: Log, topic: str, permit: Lease) -> None:
+    def __init__(self, log: Log, topic: str, lease: Lease) -> None:
         self._log = log
-        self._permit = permit
+        self._lease = lease
         self._cursor: Cursor | None = None
         self._reading = asyncio.Lock()
         self._news = asyncio.Event()
@@ -40,10 +36,10 @@ class Control:
                     self._pauses.add(command.id)
                 for switch in throw(self.switches, command):
                     if command.discard_before is not None:
-                        self._permit.purges.append(Purge(switch, offset, command))
+                        self._lease.purges.append(Purge(switch, offset, command))
             if cursor.position >= cursor.end:
                 break
-        self._permit.switches_read(frozenset(self.switches), asked)
+        self._lease.switches_read(frozenset(self.switches), asked)
         if cursor.position != self.end:
             self.end = cursor.position
             self._news.set()
@@ -62,11 +58,3 @@ class Control:
     async def past(self, offset: int) -> None:
         while self.end <= offset:
             await self._news.wait()
-
-
-def commands(records: Sequence[Record]) -> Iterator[tuple[int, Command]]:
-    for record in records:
-        try:
-            yield record.offset, Command.decode(record.value)
-        except Invalid as error:
-            logger.warning("Offset %d of the control topic is passed over: %s", record.offset, error)

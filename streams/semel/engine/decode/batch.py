@@ -1,30 +1,36 @@
-"""Events of one origin, column by column. Most are judged, and many finished, without ever becoming jobs."""
+"""Events of one origin, column by column. This is the unit in which they are decoded, run, remembered and audited."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
 from semel.core.columns import Events
-from semel.engine.schedule.job import OVERHEAD, Job, Origin
+from semel.engine.event import Delivery, Name, Origin
 from semel.log import Record
 
+#: What an event costs in memory beside its bytes, counted in the same unit.
+OVERHEAD = 256
 
-@dataclass
-class Batch(Events[Job]):
-    """The later columns are empty until they have been worked out. Each look at an event makes a new job."""
+
+@dataclass(eq=False)
+class Batch(Events[Delivery]):
+    """The later columns are empty until they have been worked out. Each look at an event makes a new object."""
 
     origin: Origin
-    records: list[Record]
+    records: Sequence[Record]
     values: Sequence[Any]
     sizes: Sequence[int]
-    keys: Sequence[tuple[str, ...]] = ()
-    lanes: Sequence[tuple[str, ...]] = ()
+    keys: Sequence[Name] = ()
+    lanes: Sequence[Name] = ()
     ids: Sequence[bytes] = ()
     fingerprints: Sequence[bytes] = ()
+    #: The index of the step that they have yet to pass.
+    stage: int = 0
 
-    @property
+    @cached_property
     def weight(self) -> int:
         return sum(self.sizes) + len(self) * OVERHEAD
 
@@ -33,8 +39,36 @@ class Batch(Events[Job]):
         if len(indexes) == len(self):
             return self
         pick = itemgetter(*indexes) if len(indexes) > 1 else lambda column: [column[index] for index in indexes]
-        columns: list[Any] = [self.values, self.sizes, self.keys, self.lanes, self.ids, self.fingerprints]
-        return Batch(self.origin, list(pick(self.records)), *(column and pick(column) for column in columns))
+        columns: list[Any] = [self.records, self.values, self.sizes, self.keys, self.lanes, self.ids, self.fingerprints]
+        picked: list[Any] = [column and pick(column) for column in columns]
+        return Batch(self.origin, *[*picked, self.stage])
+
+    def at(self, stage: int) -> "Batch":
+        """The same events before another step. A step may have kept this batch, so it does not change."""
+        return Batch(
+            self.origin,
+            self.records,
+            self.values,
+            self.sizes,
+            self.keys,
+            self.lanes,
+            self.ids,
+            self.fingerprints,
+            stage,
+        )
+
+    def without_values(self) -> "Batch":
+        """Parsed values take several times their bytes. `with_values` parses them again."""
+        batch = self.at(self.stage)
+        batch.values = ()
+        return batch
+
+    def with_values(self) -> "Batch":
+        if self.values:
+            return self
+        batch, parse = self.at(self.stage), self.origin.pipeline.parse
+        batch.values = [parse(record.value or b"") for record in self.records]
+        return batch
 
     def __len__(self) -> int:
         return len(self.records)
@@ -42,17 +76,9 @@ class Batch(Events[Job]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return list(self)[index]
-        job = Job(self.origin, self.records[index], self.values[index], self.sizes[index] + OVERHEAD)
-        job.key, job.lane = (column[index] if column else () for column in (self.keys, self.lanes))
-        job.id, job.fingerprint = (column[index] if column else b"" for column in (self.ids, self.fingerprints))
-        return job
+        key, lane = (column[index] if column else () for column in (self.keys, self.lanes))
+        return Delivery(self.origin, self.records[index], self.values[index], key, lane, self.stage)
 
-    def __iter__(self) -> Iterator[Job]:
-        origin, names = self.origin, (column or repeat(()) for column in (self.keys, self.lanes))
-        marks = (column or repeat(b"") for column in (self.ids, self.fingerprints))
-        for record, value, size, key, lane, id, fingerprint in zip(
-            self.records, self.values, self.sizes, *names, *marks, strict=False
-        ):
-            job = Job(origin, record, value, size + OVERHEAD)
-            job.key, job.lane, job.id, job.fingerprint = key, lane, id, fingerprint
-            yield job
+    def __iter__(self) -> Iterator[Delivery]:
+        keys, lanes = self.keys or repeat(()), self.lanes or repeat(())
+        return map(Delivery, repeat(self.origin), self.records, self.values, keys, lanes, repeat(self.stage))

@@ -3,30 +3,30 @@
 Where one of the pipeline's functions meets an outage, no record is refused: `CannotRead` is raised.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, repeat
 from operator import not_
 from typing import Any, NamedTuple, TypeVar
 
 from semel.core import keys
 from semel.core.canonical import fingerprint
-from semel.core.columns import look_up
+from semel.core.columns import Columns, look_up
 from semel.core.errors import Invalid
 from semel.core.event import Event
-from semel.core.expressions import Expression, stored_row
+from semel.core.expressions import dialect_row
 from semel.core.json import loads, loads_ahead
 from semel.core.peek import peeker
+from semel.core.standard import Stored
 from semel.engine.decode import splitting
-from semel.engine.decode.batch import Batch
+from semel.engine.decode.batch import OVERHEAD, Batch
+from semel.engine.event import Delivery, Name, Origin
 from semel.engine.outages import raise_if_outage
-from semel.engine.schedule.job import OVERHEAD, Job, Origin
-from semel.ledger.formats import SEEN
+from semel.ledger.ledger import key_ids
 from semel.log import CHUNK, Record, metadata_size
 from semel.pipeline.parsers import is_built_in
 from semel.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
-Name = tuple[str, ...]
 
 MAX_METADATA = 256 << 10
 
@@ -41,19 +41,27 @@ class Refusal(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, pipeline: Pipeline, max_event_size: int) -> None:
+    def __init__(self, pipeline: Pipeline, max_event_size: int, app: str = "") -> None:
         self._pipeline = pipeline
         self._limit = max_event_size
-        self._key = keys.parts(pipeline.key, "key")
-        self._lane = keys.parts(pipeline.order_by, "order_by") if pipeline.order_by else None
+        self._key = keys.Key(pipeline.key, "key")
+        self._lane = keys.Key(pipeline.order_by, "order_by") if pipeline.order_by else None
         plain = pipeline.parse is loads and pipeline.when is None
         self._peek = peeker([part.path for part in pipeline.order_by or pipeline.key]) if plain else None
         expressions = [*pipeline.key, *pipeline.order_by, *pipeline.compare, pipeline.when, pipeline.split]
         #: Whether it calls a user's function, and so may raise `CannotRead`.
         self.may_wait = not is_built_in(pipeline.parse_source) or any(e and e.is_function for e in expressions)
-        self._compared = stored_row(pipeline.compare)
+        #: For records that are not from Kafka.
+        self.origin = Origin(pipeline.topics[0], 0, app, pipeline)
+        self._compared = dialect_row(pipeline.compare, Stored)
         # Fingerprints start with this, so that those made under another `compare` are not held against ours.
         self._tag = keys.digest(("", *(part.definition for part in pipeline.compare)))[:2]
+
+    def events(self, records: Sequence[Record], origin: Origin | None = None) -> tuple[Batch, list[Refusal]]:
+        """`split`, then `keyed`."""
+        items, unsplit = self.split(origin or self.origin, records)
+        batch, refusals = self.keyed(origin or self.origin, items)
+        return batch, unsplit + refusals
 
     def split(self, origin: Origin, records: Sequence[Record]) -> tuple[Sequence[Record], list[Refusal]]:
         """The events in source records: the records themselves, unless the pipeline has `split`."""
@@ -70,8 +78,9 @@ class Decoder:
                 size = len(record.value)
                 if size > self._limit:
                     raise _too_large(size, self._limit)
-                job = Job(origin, record, pipeline.parse_source(record.value), size + _checked_metadata_size(record))
-                if found := splitting.items(job, pipeline.split):
+                event = Delivery(origin, record, pipeline.parse_source(record.value))
+                _checked_metadata_size(record)
+                if found := splitting.items(event, pipeline.split):
                     events += found
                 else:
                     refusals.append(Refusal(record, "skipped", f'split: "{pipeline.split.text}" is empty'))
@@ -79,7 +88,7 @@ class Decoder:
                 refusals.append(_invalid(record, error))
         return events, refusals
 
-    def __call__(self, origin: Origin, records: Sequence[Record]) -> tuple[Batch, list[Refusal]]:
+    def keyed(self, origin: Origin, records: Sequence[Record]) -> tuple[Batch, list[Refusal]]:
         """The events that have a key and a lane, and what was refused."""
         refusals: list[Refusal] = []
         return self._keyed(self._wanted(origin, records, refusals), refusals), _in_order(refusals)
@@ -96,7 +105,7 @@ class Decoder:
             lanes: Sequence[Name] | None = self._peeked(some)
             if not lanes:
                 batch = self._wanted(origin, some, refusals)
-                if not (lanes := _plain(pipeline.order_by or pipeline.key, batch)):
+                if not (lanes := _plain(look_up(pipeline.order_by or pipeline.key, batch.values))):
                     batch = self._keyed(batch, refusals)
                     lanes = batch.lanes
                 some = batch.records
@@ -107,21 +116,17 @@ class Decoder:
     def identify(self, batch: Batch) -> tuple[Batch, list[Refusal]]:
         """Give events their ids and fingerprints too. Routing needs neither."""
         pipeline, refusals = self._pipeline, list[Refusal]()
-        if pipeline.key_version == 1:
-            batch.ids = keys.digests(batch.keys, SEEN)
-        else:
-            batch.ids = [SEEN + pipeline.digest(key) for key in batch.keys]
+        batch.ids = key_ids(batch.keys, pipeline.key_version)
         if pipeline.compare:
-            batch, batch.fingerprints = _sifted(batch, self._fingerprint, refusals)
+            batch, batch.fingerprints = _sifted(batch, self._fingerprint, batch, refusals)
         return batch, refusals
 
     def _keyed(self, batch: Batch, refusals: list[Refusal]) -> Batch:
-        pipeline = self._pipeline
-        batch, batch.keys = _named(batch, pipeline.key, self._key, refusals)
+        batch, batch.keys = _named(batch, self._key, refusals)
         if self._lane is None:
             batch.lanes = batch.keys
         else:
-            batch, batch.lanes = _named(batch, pipeline.order_by, self._lane, refusals)
+            batch, batch.lanes = _named(batch, self._lane, refusals)
         return batch
 
     def _fingerprint(self, event: Event) -> bytes:
@@ -135,15 +140,14 @@ class Decoder:
         if not all(datas) or max(map(len, datas)) > self._limit:
             return None
         heavy = compress(records, _heavy(records))
-        found = self._peek(datas) if max(map(metadata_size, heavy), default=0) <= MAX_METADATA else None
-        return keys.plain_parts(found) if found else None
+        return _plain(self._peek(datas)) if max(map(metadata_size, heavy), default=0) <= MAX_METADATA else None
 
     def _wanted(self, origin: Origin, records: Sequence[Record], refusals: list[Refusal]) -> Batch:
         """The records that can be parsed, and that the pipeline's `when` lets through."""
         batch = self._parsed(origin, records, refusals)
         if (when := self._pipeline.when) is None:
             return batch
-        batch, holds = _sifted(batch, when.holds, refusals)
+        batch, holds = _sifted(batch, when.holds, batch, refusals)
         refusals += [Refusal(r, "skipped", f"when: {when.text}") for r in compress(batch.records, map(not_, holds))]
         return batch.only(list(compress(range(len(batch)), holds)))
 
@@ -178,27 +182,29 @@ def _heavy(records: Sequence[Record]) -> list[object]:
     return [record.headers or len(record.key or b"") > OVERHEAD for record in records]
 
 
-def _named(
-    batch: Batch, expressions: Sequence[Expression], parts: Callable[[Event], Name], refusals: list[Refusal]
-) -> tuple[Batch, list[Name]]:
-    names = _plain(expressions, batch)
-    return (batch, names) if names else _sifted(batch, parts, refusals)
+def _named(batch: Batch, key: keys.Key, refusals: list[Refusal]) -> tuple[Batch, list[Name]]:
+    if names := _plain(look_up(key.expressions, batch.values)):
+        return batch, names
+    batch, rows = _sifted(batch, key.values, batch, refusals)
+    names = _plain(list(zip(*rows, strict=True)))
+    return (batch, names) if names else _sifted(batch, key.parts, rows, refusals)
 
 
-def _plain(expressions: Sequence[Expression], batch: Batch) -> list[Name] | None:
-    found = look_up(expressions, batch.values)
-    return keys.plain_parts(found) if found else None
+def _plain(columns: Columns | None) -> list[Name] | None:
+    return keys.plain_parts(columns) if columns else None
 
 
-def _sifted(batch: Batch, function: Callable[[Event], T], refusals: list[Refusal]) -> tuple[Batch, list[T]]:
-    """The events for which `function` does not raise `Invalid`, and its results."""
+def _sifted(
+    batch: Batch, function: Callable[[Any], T], inputs: Iterable[Any], refusals: list[Refusal]
+) -> tuple[Batch, list[T]]:
+    """The events for whose `inputs` the function does not raise `Invalid`, and its results."""
     kept, results = [], []
-    for index, job in enumerate(batch):
+    for index, each in enumerate(inputs):
         try:
-            results.append(function(job))
+            results.append(function(each))
             kept.append(index)
         except Invalid as error:
-            refusals.append(_invalid(job.record, error, job.key))
+            refusals.append(_invalid(batch.records[index], error, batch.keys[index] if batch.keys else ()))
     return batch.only(kept), results
 
 

@@ -8,7 +8,8 @@ from semel.core.expressions import Expression
 from semel.core.json import dumps
 from semel.core.settings import MIB
 from semel.core.values import converted, kind_of, plain
-from semel.engine.schedule.job import OVERHEAD, Job
+from semel.engine.decode.batch import OVERHEAD
+from semel.engine.event import Delivery
 from semel.log import Record, metadata_size
 
 MAX_ITEMS = 10_000
@@ -17,13 +18,13 @@ ITEM = "semel.item"
 _MOST_BYTES = 32 * MIB
 
 
-def items(job: Job, split: Expression) -> Sequence[Record]:
-    found, record = split.evaluate(job), job.record
+def items(event: Delivery, split: Expression) -> Sequence[Record]:
+    found, record = split.evaluate(event), event.record
     if not isinstance(found, list | tuple) and not isinstance(found := plain(found), list):
         raise Invalid(f'split: "{split.text}" is {kind_of(found)}, and a list was expected.')
     if len(found) > MAX_ITEMS:
         raise Invalid(f'split: "{split.text}" has {len(found)} items, past the limit of {MAX_ITEMS}.')
-    if (job.weight - len(record.value or b"")) * len(found) > _MOST_BYTES:
+    if metadata_size(record) * len(found) > _MOST_BYTES:
         raise Invalid("split: each item gets the record's headers, and together they are past the limit of 32 MiB.")
     return [
         Record(record.offset, record.timestamp, record.key, _json(item), [*record.headers, (ITEM, b"%d" % number)])

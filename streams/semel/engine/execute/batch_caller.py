@@ -1,120 +1,106 @@
 """Call a `BatchStep`. Batches halve after an error and double after a success, so a bad event ends alone."""
 
+import asyncio
 import math
-from collections.abc import Awaitable, Coroutine
-from typing import Any
+from itertools import chain
 
-from semel.core import transitions
-from semel.core.audit import printable
-from semel.core.signals import Unavailable, outage_behind
-from semel.core.step import BatchStep, BulkStep
-from semel.engine.convoy import Convoy, Parcel
-from semel.engine.execute.call import attempt, describe
+from semel.core import waits
+from semel.core.signals import Unavailable, describe, outage_behind
+from semel.engine.control.lease import Purge
+from semel.engine.execute.call import Services
 from semel.engine.execute.caller import Caller
 from semel.engine.execute.gate import Gate
+from semel.engine.execute.outcomes import Outcomes
+from semel.engine.execute.slots import Slot
+from semel.engine.schedule.batches import UNPREPARED, Work
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
-from semel.engine.scope import Scope
-from semel.log import CHUNK
+from semel.engine.tasks import Tasks
+from semel.log import Outgoing, TopicPartition
+from semel.pipeline.step import BatchStep, BulkStep, Publish
 
 LARGEST_BATCH = 8192
 
 
 class BatchCaller(Caller):
-    def __init__(self, scope: Scope, lanes: Scheduler, gate: Gate, index: int, convoy: Convoy) -> None:
-        super().__init__(scope, lanes, gate, index)
-        self._convoy = convoy
+    def __init__(
+        self, index: int, gate: Gate, scheduler: Scheduler, outcomes: Outcomes, services: Services, tasks: Tasks
+    ) -> None:
+        super().__init__(index, gate, scheduler, outcomes, services, tasks)
         rate = self._stage.rate
         self._most = self._largest = min(LARGEST_BATCH, math.ceil(rate / 10)) if rate else LARGEST_BATCH
         #: By id, the largest batch for an event whose batch had to wait. `_most` grows again meanwhile.
         self._limits: dict[bytes, int] = {}
 
-    @property
-    def _has_work(self) -> bool:
-        return bool(self._convoy.waiting) or super()._has_work
+    async def _start(self) -> bool:
+        if not (work := self._take()):
+            self._scheduler.work_failed(self._index, work)
+            return False
+        call = self._tasks.start(self._call(work, self._gate.charge(len(work))))
+        call.add_done_callback(lambda _: self._gate.leave())
+        await asyncio.wait([call])  # what arrives meanwhile makes the next batch
+        return True
 
-    def _take(self) -> Coroutine[Any, Any, None] | None:
-        convoy = self._convoy
-        if not self._gate.purge(self._scope.ledger.progress.born) and (parcels := convoy.take(self._most)):
-            return self._call_with_parcels(parcels, self._gate.charge(0))
-        convoy.disband()
-        return super()._take()
+    def _take(self) -> Work:
+        scheduler, purge = self._scheduler, self._outcomes.purge()
+        if purge and not self._outcomes.is_over(purge):
+            self._track_stale(purge)
+        work = scheduler.take_work(self._index, self._most)
+        if purge:
+            work.jobs = [job for job in work.jobs if not self._outcomes.discards(purge, job)]
+        if self._limits and work.jobs:
+            most = min(self._limits.get(job.id, LARGEST_BATCH) for job in work.jobs)
+            if len(work) > most:
+                jobs, self._most = scheduler.work_failed(self._index, work), most
+                scheduler.put_back(jobs[most:], first=True)
+                del jobs[most:]
+            for job in work.jobs:
+                self._limits.pop(job.id, None)
+        return work
 
-    async def _call(self, jobs: list[Job], started: float) -> None:
-        step = self._stage.step
-        assert isinstance(step, BatchStep)
+    def _track_stale(self, purge: Purge) -> None:
+        before = (purge.command.discard_before or 0) * 1000
+        events = (zip(b.records, b.lanes, strict=True) for b, _ in self._scheduler.batches.waiting[self._index])
+        if lanes := {lane for record, lane in chain.from_iterable(events) if record.timestamp < before}:
+            self._scheduler.track(lanes)
+
+    async def _call(self, work: Work, started: float) -> None:
+        scheduler, outcomes = self._scheduler, self._outcomes
         if not self._may_call:
-            self._lanes.put_back(jobs, first=True)
+            scheduler.put_back(scheduler.work_failed(self._index, work), first=True)
             return
-        if self._limits:
-            jobs = self._within_limits(jobs)
-        took = self._take_values(jobs) if self._stage.once_per else ()
-        error = await self._attempt(step.run_batch(tuple(jobs)), started)
-        self._give_back(took, error)
-        self._settle_batch(jobs, error)
-
-    def _within_limits(self, jobs: list[Job]) -> list[Job]:
-        most = min(self._limits.get(job.id, LARGEST_BATCH) for job in jobs)
-        if rest := jobs[most:]:
-            self._most = most
-            self._lanes.put_back(rest, first=True)
-        for job in jobs[:most]:
-            self._limits.pop(job.id, None)
-        return jobs[:most]
-
-    async def _call_with_parcels(self, parcels: list[Parcel], started: float) -> None:
-        step = self._stage.step
-        assert isinstance(step, BulkStep)
-        if not self._may_call:
-            self._lanes.put_back(self._jobs_of(parcels), first=True)
-            return
-        error = await self._attempt(step.write(self._scope.owner, [parcel.prepared for parcel in parcels]), started)
-        if error is None and parcels[0].jobs is None:
-            self._convoy.deliver()
-        else:
-            self._settle_batch(self._jobs_of(parcels), error)
-
-    def _jobs_of(self, parcels: list[Parcel]) -> list[Job]:
-        self._convoy.disband()
-        return [job for parcel in parcels for job in parcel.jobs or ()]
-
-    async def _attempt(self, call: Awaitable[None], started: float) -> BaseException | None:
-        self._lanes.batches += 1
-        _, error = await attempt(self._scope, call, self._stage.timeout)
-        self._lanes.batches -= 1
+        took, slot = outcomes.take_values(work.jobs), Slot(self._deadlines, self._tasks)
+        published, error = await slot.attempt(self._run, work, self._loop.time(), self._stage.timeout)
         error = outage_behind(error) or error
+        outcomes.give_back(took, error)
         if not isinstance(error, Unavailable):
-            self._gate.answered(started)
+            self._gate.answered(started, self._loop.time())
         if error is None:
             self._most = min(2 * self._most, self._largest)
-        return error
+            self._services.transaction.publish(published)
+            scheduler.work_done(self._index, work)
+        else:
+            self._failed(scheduler.work_failed(self._index, work), error)
 
-    def _settle_batch(self, jobs: list[Job], error: BaseException | None) -> None:
-        lanes, stage = self._lanes, self._stage
-        if error is None:
-            if stage is not self._scope.pipeline.stages[-1]:
-                self._scope.outbox.note_all("step_done", jobs, step=stage.name)
-            jobs.reverse()
-            while jobs:  # and each chunk is freed before the next is touched
-                lanes.passed(jobs[: -CHUNK - 1 : -1])
-                del jobs[-CHUNK:]
-        elif isinstance(error, Unavailable):
-            self._pause(jobs, error)
+    async def _run(self, work: Work) -> dict[TopicPartition, list[Outgoing]]:
+        step, events = self._stage.step, tuple(job.event() for job in work.jobs)
+        assert isinstance(step, BatchStep)
+        if isinstance(step, BulkStep) and work.batches:
+            parts = [step.prepare(events)] if events else []
+            parts += [step.prepare(batch) if made is UNPREPARED else made for batch, made in work.batches]
+            result = await step.write(work.batches[0].batch.origin.owner, parts)
+        else:
+            result = await step.run_batch((*events, *chain.from_iterable(batch for batch, _ in work.batches)))
+        return await self._services.publisher.place(*result) if isinstance(result, Publish) else {}
+
+    def _failed(self, jobs: list[Job], error: BaseException) -> None:
+        if isinstance(error, Unavailable):
+            self._outcomes.unavailable(jobs, error)
         elif len(jobs) == 1:
-            self._raised(jobs[0], error, None, unsure=False)
-        elif wait := transitions.probe_wait(error):
-            self._put_off(jobs, describe(error), wait)
+            self._outcomes.raised(jobs[0], error)
+        elif wait := waits.probe_wait(error):
+            self._limits |= dict.fromkeys((job.id for job in jobs), (len(jobs) + 1) // 2)  # they come again in halves
+            self._outcomes.put_off(jobs, describe(error), wait)
         else:
             self._most = len(jobs) // 2
-            lanes.put_back(jobs, first=True)
-
-    def _put_off(self, jobs: list[Job], cause: str, wait: float) -> None:
-        """All of them wait, and come again in halves. None spends an attempt, since any one may be at fault."""
-        scope, error = self._scope, printable(cause)
-        until = scope.now() + wait
-        for job in jobs:
-            scope.outbox.note("retrying", job.key, job.source, step=self._stage.name, error=error)
-            entry = self._lanes.entry(job)
-            entry.status, entry.error, entry.not_before = "processing", error, until
-            self._limits[job.id] = (len(jobs) + 1) // 2
-        self._lanes.put_back(jobs, first=False)
+            self._scheduler.put_back(jobs, first=True)

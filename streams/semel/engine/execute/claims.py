@@ -1,172 +1,158 @@
-"""Call a keyed or unsafe step, each time under a claim that Kafka has committed.
+"""A step's claims in one partition: committed notes that calls are about to be made.
 
 A claim stays in the event's entry for as long as its call may have had an effect that is not recorded. Whoever
 finds one there, on any worker, knows that much: a keyed step is called again with the same key while the
 receiver still remembers it, and anything else is in doubt.
 """
 
+import asyncio
 import uuid
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
 
-from semel.core import transitions
-from semel.core.signals import Reject, Unavailable
-from semel.engine.execute import renewal
-from semel.engine.execute.call import Call, describe
-from semel.engine.execute.caller import Caller
-from semel.engine.execute.gate import Gate
-from semel.engine.execute.known_calls import Knowledge, Known
-from semel.engine.outages import SLOWEST_PROBE, Wait
+from semel.engine import renewal, state
+from semel.engine.clock import Clock
+from semel.engine.commit.transaction import Transaction
+from semel.engine.execute.call import Call
+from semel.engine.execute.known_calls import Known, KnownCalls
 from semel.engine.schedule import once
-from semel.engine.schedule.job import Job
-from semel.engine.schedule.scheduler import Scheduler
-from semel.engine.scope import Scope
+from semel.engine.schedule.job import GONE, QUEUED, RUNNING, Job
+from semel.engine.schedule.lanes import Lanes
+from semel.engine.state import Input
 from semel.ledger.formats import Claim
-from semel.pipeline.functions import Function
+from semel.ledger.ledger import Ledger
+from semel.pipeline.stage import SLACK, Stage
 
-#: How much longer than its call's timeout an unsafe claim lasts. It has to be committed in this time.
-SLACK = 5.0
-#: How long a new owner waits for the former one to report on its claims, before they are in doubt.
-GRACE = 5.0
+#: With a window this long, a crash puts nothing in doubt unless the worker stays away. So claims are made in bulk.
+BULK_WINDOW = 600.0
+#: A claim that was made ahead of its call is taken back after this many seconds.
+_SHELF_LIFE = 2.0
+_MOST_AHEAD = 8192
 
 
-class ClaimCaller(Caller):
-    def __init__(self, scope: Scope, lanes: Scheduler, gate: Gate, index: int, knowledge: Knowledge) -> None:
-        super().__init__(scope, lanes, gate, index)
-        self._knowledge = knowledge
-        stage, window = self._stage, self._stage.window
-        self._keyed = window is not None
+class _Unused(NamedTuple):
+    transaction: int
+    at: float
+
+
+class Claims:
+    def __init__(
+        self, stage: Stage, lanes: Lanes, ledger: Ledger, transaction: Transaction, clock: Clock, known: KnownCalls
+    ) -> None:
+        self._stage = stage
+        self._lanes = lanes
+        self._ledger = ledger
+        self._transaction = transaction
+        self._clock = clock
+        self._known = known
+        self._loop = asyncio.get_running_loop()
+        self._unused: dict[Job, _Unused] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._settled: list[str] = []  # tokens
+        window = stage.window
+        self.keyed = window is not None
+        self.in_bulk = window is not None and window >= BULK_WINDOW and not stage.once_per
+        self._ahead = stage.concurrency if self.in_bulk and not stage.rate else 0
         self._life = stage.timeout + SLACK if window is None else window
-        self._needed = stage.timeout if window is None else min(stage.timeout, window / 2)
-        self._grace_ends = scope.now() + GRACE
+        #: No call starts with less time left than this.
+        self.needed = stage.timeout if window is None else min(stage.timeout, window / 2)
 
-    async def _call(self, jobs: list[Job], started: float) -> None:
-        [job] = jobs
-        entry = self._lanes.entry(job)
-        earlier = entry.claims.get(self._stage.name)
-        if earlier is None:
-            await self._first(job, started)
-        elif entry.verifications:
-            await self._verify(job)
-        elif not self._keyed and self._scope.now() < self._grace_ends:
-            entry.not_before = self._grace_ends
-            self._lanes.put_back(jobs, first=False)
-        elif not self._keyed:
-            self._doubt(job, entry.error or "its worker stopped between the claim and the record of the outcome")
-        elif self._left(earlier, unsure=True) < self._needed:
-            self._doubt(job, "the outcome of an earlier attempt is unknown, and the receiver's window has run out")
-        elif self._may_call:
-            await self._make(job, earlier, started, unsure=True)
-        else:
-            self._lanes.put_back(jobs, first=True)
+    async def acquire(self, job: Job, queue: Iterable[Job]) -> Claim:
+        """A committed claim for a job. Some of those in its step's `queue` may get theirs in the same commit."""
+        if job.unused is None:
+            self._make([job, *self._next_in(queue, job.stage)])
+        assert job.unused is not None
+        await self._transaction.committed(self._unused[job].transaction)
+        return job.unused
 
-    async def _first(self, job: Job, started: float) -> None:
-        scope, name = self._scope, self._stage.name
-        claim = Claim(uuid.uuid4().hex, self._time(unsure=False) + self._life)
-        entry = self._lanes.entry(job)
-        if self._keyed:
-            renewal.renew(scope, self._stage, entry)
-        if self._stage.once_per:
-            once.take(scope, job.once, job)
-        entry.status, entry.claims[name] = "processing", claim
-        self._knowledge[claim.token] = Known(job.id, name, None)
-        await scope.outbox.committed()
-        if self._may_call and self._left(claim, unsure=False) >= self._needed:
-            await self._make(job, claim, started, unsure=False)
-        else:
-            del self._lanes.entry(job).claims[name]
-            self._lanes.put_back([job], first=True)
-            await self._recorded(claim)
+    def use(self, job: Job, claim: Claim) -> None:
+        """A call is about to be made under it."""
+        job.unused = None
+        self._unused.pop(job, None)
+        self._known.pop(claim.token, None)
 
-    async def _make(self, job: Job, claim: Claim, started: float, *, unsure: bool) -> None:
-        stage = self._stage
-        self._knowledge.pop(claim.token, None)
-        call = Call(self._scope, stage, job)
-        await call.make(stage.step, min(stage.timeout, self._left(claim, unsure=unsure)))
-        if call.error is None or (transitions.nothing_happened(call.error) and not unsure):
-            self._knowledge[claim.token] = Known(job.id, stage.name, None if call.error else call)
-            entry = self._lanes.entry(job)
-            del entry.claims[stage.name]
-            if call.error is not None:
-                once.give_back(self._scope, stage, job)
-            if self._keyed and isinstance(call.error, Reject):
-                renewal.refused(self._scope, stage, entry)
-        self._settle(job, call, started, unsure=unsure)
-        await self._recorded(claim)
+    def release(self, job: Job) -> None:
+        """Take back a claim under which no call was made."""
+        del self._unused[job]
+        if (claim := job.unused) is not None and job.phase != GONE:
+            del self._lanes.entry(job).claims[self._stage.name]
+            self._settled.append(claim.token)
+        job.unused = None
 
-    def _again(self, job: Job, cause: str, wait: float) -> None:
-        claim = self._lanes.entry(job).claims.get(self._stage.name)
-        if claim and self._stage.verify is None and wait > self._left(claim, unsure=True):
-            self._doubt(job, f"{cause}; by the next attempt the receiver's window has run out")
-        else:
-            super()._again(job, cause, wait)
+    def release_unused(self, before: float) -> None:
+        stale = [job for job, made in self._unused.items() if made.at <= before and job.phase != RUNNING]
+        for job in stale:
+            self.release(job)
+        if stale:
+            self._ahead = max(self._ahead // 2, 1)
 
-    def _pass(self, job: Job) -> None:
-        if job.entry and renewal.restore(job.entry):
-            self._lanes.entry(job).done.setdefault(self._stage.name, None)
-            self._scope.start(self._pass_once_committed(job))
-        else:
-            super()._pass(job)
+    def succeeded(self, call: Call, claim: Claim) -> None:
+        """It leaves the entry when the step is marked done."""
+        self._known[claim.token] = Known(call.job.id, self._stage.name, call)
+        self._settled.append(claim.token)
 
-    async def _pass_once_committed(self, job: Job) -> None:
-        await self._scope.outbox.committed()
-        self._lanes.passed([job])
+    def nothing_happened(self, job: Job, claim: Claim, *, refused: bool) -> None:
+        entry, stage = self._lanes.entry(job), self._stage
+        self._known[claim.token] = Known(job.id, stage.name, None)
+        self._settled.append(claim.token)
+        del entry.claims[stage.name]
+        once.give_back(self._ledger, stage, job)
+        if self.keyed and refused:
+            self._ledger.write_state(renewal.refusal_key(stage.first_name, entry), b"{}")
 
-    async def _recorded(self, claim: Claim) -> None:
-        # The step's slot is held until now, so a crash leaves at most `concurrency` calls in doubt.
-        await self._scope.outbox.committed()
-        self._knowledge.pop(claim.token, None)
+    def recorded(self) -> None:
+        """The outcomes so far are staged, so this process need not know them once that is committed."""
+        tokens, self._settled = self._settled, []
 
-    def _left(self, claim: Claim, *, unsure: bool) -> float:
-        return claim.deadline - self._time(unsure=unsure)
+        def forget() -> None:
+            for token in tokens:
+                self._known.pop(token, None)
 
-    def _time(self, *, unsure: bool) -> float:
+        if tokens:
+            self._transaction.on_commit(forget)
+
+    def left(self, claim: Claim, *, unsure: bool) -> float:
         """A window opens by the earliest clock. Once a call may have had its effect, it closes by the latest."""
-        clock = self._scope.clock
-        if not self._keyed:
-            return clock.now()
-        return clock.latest() if unsure else clock.earliest()
+        clock = self._clock
+        return claim.deadline - (clock.now() if not self.keyed else clock.latest() if unsure else clock.earliest())
 
-    def _doubt(self, job: Job, cause: str) -> None:
-        lanes, stage = self._lanes, self._stage
-        entry = lanes.entry(job)
-        if self._keyed and renewal.is_renewed(entry):  # nobody could work this key out
-            cause = f"under the idempotency key {job.idempotency_key}: {cause}"
-        # Until then the call may still be on its way, so "nothing happened" would prove nothing.
-        entry.not_before = self._scope.now() + stage.timeout if self._keyed else entry.claims[stage.name].deadline
-        if stage.verify is None:
-            lanes.stick(job, "in_doubt", cause)
-        else:
-            lanes.mark(job, "in_doubt", cause).verifications = stage.attempts
-            lanes.put_back([job], first=False)
+    def _next_in(self, queue: Iterable[Job], index: int) -> list[Job]:
+        """As many as the step has been getting through."""
+        name, room = self._stage.name, self._ahead - len(self._unused)
+        waiting = (job for job in queue if job.phase == QUEUED and job.stage == index and not job.stopped)
+        unclaimed = (job for job in waiting if job.entry is None or name not in job.entry.claims)
+        jobs = list(dict.fromkeys(islice(unclaimed, max(room, 0))))
+        if jobs and len(jobs) == room:
+            self._ahead = min(2 * self._ahead, _MOST_AHEAD)
+        return jobs
 
-    async def _verify(self, job: Job) -> None:
-        scope, lanes, stage = self._scope, self._lanes, self._stage
-        call = Call(scope, stage, job)
-        if isinstance(stage.step, Function) and stage.step.still_running(job):
-            call.error = TimeoutError("the call's thread is still running")
-        elif stage.verify is not None:
-            await call.make(stage.verify, stage.timeout)
-        entry, outage = lanes.entry(job), Wait("verify", stage.name)
-        wait = transitions.probe_wait(call.error) if call.error else 0
-        if isinstance(call.error, Unavailable):
-            self._outages.probed(outage, describe(call.error), wait)
-            entry.not_before = scope.now() + max(wait, SLOWEST_PROBE)
-            lanes.put_back([job], first=False)
-            return
-        self._outages.end(outage)
-        entry.verifications -= 1
-        if call.error is not None and entry.verifications:
-            entry.not_before = scope.now() + max(wait, transitions.back_off(stage.attempts - entry.verifications, 0))
-            lanes.put_back([job], first=False)
-        elif call.result is None:
-            answer = f"raised {describe(call.error)}" if call.error else "cannot tell"
-            lanes.stick(job, "in_doubt", f"{entry.error}; verify {answer}")
-        else:
-            del entry.claims[stage.name]
-            entry.status, entry.verifications = "processing", 0
-            if call.result is not False:
-                call.result = None if call.result is True else call.result
-                self._done(job, call, "verify found it done")
-            elif job.attempt < stage.attempts:
-                self._again(job, "verify found it not done", 0)
-            else:
-                lanes.stick(job, "failed", "verify found it not done, and no attempt is left")
+    def _make(self, jobs: list[Job]) -> None:
+        stage, ledger, entries = self._stage, self._ledger, list(map(self._lanes.entry, jobs))
+        if self.keyed:
+            keys = [renewal.refusal_key(stage.first_name, entry) for entry in entries]
+            for entry, key, refusal in zip(entries, keys, ledger.get_many(keys), strict=True):
+                if refusal is not None and not entry.claims:
+                    ledger.write_state(key, None)
+                    renewal.renew(entry)
+        deadline = (self._clock.earliest() if self.keyed else self._clock.now()) + self._life
+        series, unused = uuid.uuid4().hex[:28], _Unused(self._transaction.number, self._loop.time())
+        for number, (job, entry) in enumerate(zip(jobs, entries, strict=True)):
+            if stage.once_per:
+                once.take(ledger, job.once, job.id)
+            state.apply(entry, Input.START)
+            claim = job.unused = entry.claims[stage.name] = Claim(f"{series}{number:04x}", deadline)
+            self._unused[job] = unused
+            if not self.keyed:
+                self._known[claim.token] = Known(job.id, stage.name, None)
+        if len(jobs) > 1 and self._timer is None:
+            self._timer = self._loop.call_later(_SHELF_LIFE, self._expire)
+
+    def _expire(self) -> None:
+        self.release_unused(self._loop.time() - _SHELF_LIFE)
+        self._timer = self._loop.call_later(_SHELF_LIFE / 2, self._expire) if self._unused else None
+
+    def close(self) -> None:
+        self.release_unused(self._loop.time())
+        if self._timer is not None:
+            self._timer.cancel()

@@ -6,26 +6,33 @@ import math
 from collections.abc import Callable
 
 from semel.core.audit import printable
-from semel.engine.control.lease import Lease, Purge, covers
+from semel.core.commands import covers
+from semel.engine.control.lease import Lease, Purge
 from semel.engine.execute.timings import Timings
 from semel.engine.outages import FIRST_PROBE, SLOWEST_PROBE
 from semel.pipeline.stage import Stage
+from semel.pipeline.threads import ThreadCall
 from semel.waiting import set_within
 
 logger = logging.getLogger("semel")
+
+_GLANCE = 0.1
 
 
 class Gate:
     """One for each step, shared by the worker's partitions."""
 
-    def __init__(self, pipeline: str, stage: Stage, permit: Lease) -> None:
+    def __init__(self, pipeline: str, stage: Stage, lease: Lease) -> None:
         self.stage = stage
         self.timings = Timings()
         #: Called when an outage ends.
         self.on_recovery: list[Callable[[], None]] = []
+        #: How many partitions wait for a slot.
+        self.waiting = 0
         self._pipeline = pipeline
-        self._permit = permit
+        self._lease = lease
         self._slots = asyncio.Semaphore(stage.concurrency)
+        self._hung = 0
         self._time = asyncio.get_running_loop().time
         self._next_call = -math.inf  # by the rate
         self._next_probe = -math.inf
@@ -36,28 +43,40 @@ class Gate:
 
     @property
     def permitted(self) -> bool:
-        return self._permit.allows(self._pipeline, self.stage)
+        return self._lease.allows(self._pipeline, self.stage)
 
     @property
     def available(self) -> bool:
         return self._up.is_set()
 
+    @property
+    def paused(self) -> bool:
+        return self._lease.paused(self._pipeline, self.stage)
+
+    @property
+    def working(self) -> bool:
+        return self.available and not self.paused
+
     def purge(self, born: int) -> Purge | None:
         """The latest `resume --discard-older` of this step, since the control topic's offset `born`."""
-        for purge in reversed(self._permit.purges):
-            if purge.offset >= born and covers(purge.switch, self._pipeline, self.stage):
+        for purge in reversed(self._lease.purges):
+            if purge.offset >= born and covers(purge.switch, self._pipeline, self.stage.tags):
                 return purge
         return None
 
     async def enter(self) -> None:
         """Take a slot, once a call may start. Follow with `charge`, and with `leave` in the end."""
-        await self._slots.acquire()
+        self.waiting += 1
+        try:
+            await self._slots.acquire()
+        finally:
+            self.waiting -= 1
         try:
             while True:
                 if not self.permitted:
-                    if self._permit.paused(self._pipeline, self.stage):
+                    if self.paused:
                         self._next_probe = -math.inf  # an operator's way to end a wait that outlasts restarts
-                    await self._permit.renewed()
+                    await self._lease.renewed()
                 elif (delay := self._next_call - self._time()) > 0:
                     await asyncio.sleep(delay)
                 elif self.available:
@@ -83,10 +102,24 @@ class Gate:
     def leave(self) -> None:
         self._slots.release()
 
-    def answered(self, started: float) -> None:
+    def leave_after(self, thread: ThreadCall) -> bool:
+        """A call that is past its timeout keeps its slot for as long as it runs. Returns whether all slots are so."""
+
+        def look() -> None:
+            if thread.outcome is None:
+                asyncio.get_running_loop().call_later(_GLANCE, look)
+            else:
+                self._hung -= 1
+                self.leave()
+
+        self._hung += 1
+        look()
+        return self._hung == self.stage.concurrency
+
+    def answered(self, started: float, now: float) -> None:
         """A call got through. Only one that started after the outage did shows that it is over."""
-        self.timings.add(self._time() - started)
-        if not self.available and started >= self._down_since:
+        self.timings.add(now - started)
+        if not self._up.is_set() and started >= self._down_since:
             logger.info('Step "%s" of "%s" is available again.', self.stage.name, self._pipeline)
             self._up.set()
             for recovered in self.on_recovery:

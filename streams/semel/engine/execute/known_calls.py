@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from semel.core.commands import Command, Target
 from semel.core.errors import Invalid
-from semel.engine.execute import renewal
+from semel.engine import state
+from semel.engine.commit.transaction import Transaction
 from semel.engine.execute.call import Call
-from semel.engine.schedule.open_events import Case, OpenEvents
-from semel.engine.scope import Scope
+from semel.engine.schedule.open_events import OpenEvent, OpenEvents
+from semel.ledger.ledger import Ledger
+from semel.pipeline.pipeline import Pipeline
 
 
 class Reported(NamedTuple):
@@ -22,7 +24,7 @@ class Reported(NamedTuple):
 
     result: Any
 
-    def keep(self, scope: Scope) -> Any:
+    def keep(self, ledger: Ledger, transaction: Transaction) -> Any:
         return self.result
 
     def bare_result(self) -> Any:
@@ -35,50 +37,53 @@ class Known(NamedTuple):
     done: Call | Reported | None  # None: nothing happened
 
 
-#: By claim token, until committed or reported. It outlives a tenure, so that a failed commit puts nothing in doubt.
-Knowledge = dict[str, Known]
+#: By claim token, until committed or reported. It outlives a task, so that a failed commit puts nothing in doubt.
+KnownCalls = dict[str, Known]
 
 
-def recover(scope: Scope, cases: OpenEvents, knowledge: Knowledge) -> None:
+def recover(
+    pipeline: Pipeline, ledger: Ledger, transaction: Transaction, events: OpenEvents, calls: KnownCalls
+) -> None:
     """Settle those of the claims that are still open. Not while it `awaits_a_call`."""
-    for token, (id, step, done) in knowledge.items():
-        case = cases.find(id)
-        if case is None or not _is_claimed(case, step, token) or cases.overtaken(case):
+    for token, (id, step, done) in calls.items():
+        event = events.find(id)
+        if event is None or not _is_claimed(event, step, token) or events.overtaken(event):
             continue
-        entry = case.entry
-        keyed = any(stage.name == step and stage.kind == "keyed" for stage in scope.pipeline.stages)
+        entry = event.entry
+        keyed = any(stage.name == step and stage.kind == "keyed" for stage in pipeline.stages)
         if done is None and keyed:
             continue  # another owner may have called under this claim since, and calling again is safe
-        del entry.claims[step]
         entry.not_before = 0
-        if done is not None:
-            scope.outbox.note("step_done", entry.key, entry.source, step=step)
-            entry.done[step] = None
+        if done is None:
+            del entry.claims[step]
+        else:
+            transaction.note("step_done", entry.key, entry.source, step=step)
+            result = None
             with suppress(Invalid):
-                entry.done[step] = done.keep(scope)
-            renewal.restore(entry)
-        cases.resume(case)
+                result = done.keep(ledger, transaction)
+            state.step_done(entry, step, result)
+        events.resume(event)
 
 
-def reports(knowledge: Knowledge, blank: Command) -> Iterator[tuple[str, Command]]:
+def reports(calls: KnownCalls, blank: Command) -> Iterator[tuple[str, Command]]:
     """`blank` filled in for each claim, by token, but for those whose calls left more than a result."""
-    for token, (id, step, done) in knowledge.items():
+    for token, (id, step, done) in calls.items():
         with suppress(Invalid):
             result = None if done is None else done.bare_result()
             events = [Target((), id.hex(), token)]
             yield token, replace(blank, events=events, step=step, done=done is not None, result=result)
 
 
-def reported(report: Command) -> Knowledge:
+def reported(report: Command) -> KnownCalls:
     done = Reported(report.result) if report.done else None
     return {token: Known(bytes.fromhex(id), report.step or "", done) for _, id, token in report.events}
 
 
-def awaits_a_call(cases: OpenEvents, knowledge: Knowledge) -> bool:
+def awaits_a_call(events: OpenEvents, calls: KnownCalls) -> bool:
     """Whether one of the claims is open, and its event is running."""
-    found = ((cases.find(known.id), known.step, token) for token, known in knowledge.items())
-    return any(case and case.running and _is_claimed(case, step, token) for case, step, token in found)
+    found = ((events.find(known.id), known.step, token) for token, known in calls.items())
+    return any(event and event.running and _is_claimed(event, step, token) for event, step, token in found)
 
 
-def _is_claimed(case: Case, step: str, token: str) -> bool:
-    return step in case.entry.claims and case.entry.claims[step].token == token
+def _is_claimed(event: OpenEvent, step: str, token: str) -> bool:
+    return step in event.entry.claims and event.entry.claims[step].token == token

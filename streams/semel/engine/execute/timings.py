@@ -7,6 +7,7 @@ BOUNDS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0)
 
 class Timings:
     def __init__(self) -> None:
+        self.bounds = BOUNDS
         #: For each bound, the calls that took up to it and longer than the one before. The last is for the rest.
         self.counts = [0] * (len(BOUNDS) + 1)
         self.seconds = 0.0

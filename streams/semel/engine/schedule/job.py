@@ -1,16 +1,17 @@
-"""An event on its way through the steps. Steps and expressions see it as an `Event`."""
+"""An event that has bookkeeping of its own, because it is called alone, waits, has failed or must be stored."""
 
 from asyncio import TimerHandle
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from itertools import repeat
+from typing import Any
 
 from semel.core import keys
 from semel.core.errors import Invalid
-from semel.core.event import Headers, Owner, Source
-from semel.engine.decode.texts import header_text, key_text
-from semel.ledger.formats import Entry
-from semel.log import Record, metadata_size
-from semel.pipeline.pipeline import Pipeline
+from semel.core.event import Source
+from semel.engine.decode.batch import OVERHEAD, Batch
+from semel.engine.event import Delivery, Name, Origin, Past
+from semel.ledger.formats import Claim, Entry
+from semel.log import Record, TopicPartition, metadata_size
 
 # A job's phases. They are plain numbers because an enum's members are slow to look up.
 WAITING = 0  # for the event ahead of it in its lane
@@ -19,37 +20,14 @@ RUNNING = 2
 SLEEPING = 3  # until its next attempt
 GONE = 4  # finished, or left to the ledger
 
-#: What a job costs in memory beside its bytes, counted in the same unit.
-OVERHEAD = 256
-
-
-class Origin(NamedTuple):
-    """What the events of one batch have in common."""
-
-    topic: str
-    partition: int
-    app: str
-    pipeline: Pipeline
-    owner: Owner = Owner("", 0)
-
-
-class Services(Protocol):
-    """What an event offers only while a step is being called with it alone."""
-
-    @property
-    def state(self) -> dict[str, Any]: ...
-
-    async def heartbeat(self, detail: str) -> None: ...
-
-    async def publish(self, topic: str, value: bytes, key: bytes | None, headers: Headers) -> None: ...
-
 
 class Lane:
-    """The events that run in order. Those numbered from `loaded` up to `end` are in the ledger alone."""
+    """The jobs that run in order. Those numbered from `loaded` up to `end` are in the ledger alone."""
 
-    __slots__ = ("aside", "end", "head", "loaded", "marked", "stop", "tail", "waits")
+    __slots__ = ("_digest", "aside", "end", "head", "loaded", "marked", "name", "stop", "tail", "waits")
 
-    def __init__(self) -> None:
+    def __init__(self, name: Name) -> None:
+        self.name = name
         self.head: Job | None = None
         self.tail: Job | None = None
         self.stop: Job | None = None  # the first stuck job; it and those behind it start no step
@@ -57,55 +35,48 @@ class Lane:
         self.marked = False  # the ledger has a LaneMark for it
         self.waits: str | None = None
         self.aside: str | None = None
+        self._digest = b""
+
+    @property
+    def digest(self) -> bytes:
+        self._digest = self._digest or keys.digest(self.name)
+        return self._digest
 
 
 class Job:
     __slots__ = (
-        *("origin", "record", "value", "weight", "key", "lane", "id", "fingerprint", "sighted"),
-        *("line", "number", "ahead", "behind", "stage", "phase", "entry", "services", "alarm", "once"),
+        *("origin", "record", "value", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
+        *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "alarm", "once"),
     )
-    key: tuple[str, ...]
-    lane: tuple[str, ...]
-    id: bytes  # its key in `seen`
     line: Lane
     number: int  # in its lane
     ahead: "Job | None"
     behind: "Job | None"
-    services: Services
     alarm: TimerHandle  # while it sleeps
     once: bytes  # the ledger key of its value, while it is queued for a step with `once_per`
 
-    def __init__(self, origin: Origin, record: Record, value: Any, weight: int) -> None:
+    def __init__(
+        self, origin: Origin, record: Record, value: Any, size: int, key: Name, lane: Name, id: bytes, mark: bytes
+    ) -> None:
         self.origin = origin
         self.record = record
         self.value = value
-        self.weight = weight
-        self.fingerprint = b""
+        self.weight = size + OVERHEAD
+        self.key = key
+        self.lane = lane
+        self.id = id
+        self.fingerprint = mark
         self.sighted = record.timestamp  # the latest among its copies, until it has an entry
+        self.results: Mapping[str, Any] | None = None  # what steps returned, until it has an entry
         self.stage = 0  # the index of the step that it has yet to pass
         self.phase = WAITING
-        self.entry: Entry | None = None  # only once it has more to remember than its stage
-
-    @property
-    def headers(self) -> Mapping[str, str]:
-        return {name: header_text(value or b"") for name, value in self.record.headers}
-
-    @property
-    def kafka_key(self) -> str | None:
-        key = self.record.key
-        return None if key is None else key_text(key)
+        self.entry: Entry | None = None  # only once it has more to remember, or a commit finds it unfinished
+        self.stored = False
+        self.unused: Claim | None = None  # a claim of this process under which no call has been made
 
     @property
     def source(self) -> Source:
         return Source(self.origin.topic, self.origin.partition, self.record.offset)
-
-    @property
-    def time(self) -> float:
-        return self.record.timestamp / 1000
-
-    @property
-    def owner(self) -> Owner:
-        return self.origin.owner
 
     @property
     def attempt(self) -> int:
@@ -113,41 +84,49 @@ class Job:
         return entry.attempts + 1 if entry and entry.step == self.origin.pipeline.stages[self.stage].name else 1
 
     @property
-    def idempotency_key(self) -> str:
-        pipeline = self.origin.pipeline
-        step = pipeline.stages[self.stage].first_name
-        version = (self.entry or pipeline).key_version  # an open event keeps its key when the version is raised
-        return keys.idempotency_key(self.origin.app, pipeline.name, step, version, self.key)
+    def stopped(self) -> bool:
+        stop = self.line.stop
+        return stop is not None and self.number >= stop.number
 
-    @property
-    def results(self) -> Mapping[str, Any]:
-        passed = dict.fromkeys(stage.name for stage in self.origin.pipeline.stages[: self.stage])
-        return passed | self.entry.done if self.entry else passed
+    def past(self) -> Past | None:
+        if self.entry is not None:
+            return Past(self.attempt, self.entry.key_version, dict(self.entry.done))
+        return Past(1, self.origin.pipeline.key_version, self.results) if self.results else None
 
-    @property
-    def state(self) -> dict[str, Any]:
-        return self._services("state").state
+    def event(self) -> Delivery:
+        return Delivery(self.origin, self.record, self.value, self.key, self.lane, self.stage, self.past())
 
-    async def heartbeat(self, detail: str = "") -> None:
-        await self._services("heartbeat").heartbeat(detail)
+    def new_entry(self, now: float) -> Entry:
+        version = self.origin.pipeline.key_version
+        entry = Entry(self.id, self.key, self.lane, self.source, self.record, self.fingerprint, self.sighted, now)
+        entry.key_version, entry.since = version, now
+        if self.results:
+            entry.done.update(self.results)
+        return entry
 
-    async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
-        await self._services("publish").publish(topic, value, key, headers)
-
-    def _services(self, name: str) -> Services:
-        if not hasattr(self, "services"):
-            raise RuntimeError(f"event.{name} is for a step that is called with one event at a time")
-        return self.services
-
-    def __repr__(self) -> str:
-        return f"<Event {getattr(self, 'key', ())} from {self.source}>"
+    def record_progress(self) -> None:
+        """Write the steps that it has passed into its entry."""
+        if self.stage and self.entry is not None:
+            passed = dict.fromkeys(stage.name for stage in self.origin.pipeline.stages[: self.stage])
+            self.entry.done = passed | self.entry.done
 
 
-def revived(origin: Origin, record: Record) -> Job:
-    """A job for a record that was parsed before. If that fails now, its value is the error."""
-    data = record.value or b""
+def jobs_of(batch: Batch) -> list[Job]:
+    columns = batch.records, batch.with_values().values, batch.sizes, batch.keys, batch.lanes, batch.ids
+    jobs = list(map(Job, repeat(batch.origin), *columns, batch.fingerprints or repeat(b"")))
+    for job in jobs if batch.stage else ():
+        job.stage = batch.stage
+    return jobs
+
+
+def job_of(origin: Origin, entry: Entry) -> Job:
+    """The job of a stored entry. If its record cannot be parsed now, its value is the error."""
+    record, data = entry.record, entry.record.value or b""
     try:
         value = origin.pipeline.parse(data)
     except Invalid as error:
         value = error.with_traceback(None)
-    return Job(origin, record, value, len(data) + metadata_size(record) + OVERHEAD)
+    origin, size = origin.at(TopicPartition(*entry.source[:2])), len(data) + metadata_size(record)
+    job = Job(origin, record, value, size, entry.key, entry.lane, entry.id, entry.fingerprint)
+    job.entry = entry
+    return job

@@ -1,244 +1,171 @@
 """Keep unfinished events in the ledger's `open`, so that the offset moves on and memory stays bounded.
 
-Every commit stores the jobs that are still unfinished. A stored job may then be dropped from memory: at once if
+Every commit stores the events that are still unfinished. A stored job may then be dropped from memory: at once if
 its lane is blocked, and under pressure if it has to wait anyway. A lane's jobs in memory are always its first.
 """
 
-import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 
-from semel.core import keys
-from semel.engine.convoy import Convoy
-from semel.engine.schedule.job import GONE, QUEUED, RUNNING, SLEEPING, Job, Lane, revived
-from semel.engine.schedule.scheduler import LaneName, Scheduler, new_entry
-from semel.engine.scope import Scope
-from semel.engine.takeover.renames import Course, Renames
-from semel.ledger.formats import BLOCKED, LANE, OPEN, STEP_NAMES, UNTIL, Entry, LaneMark, entry_key, past
-from semel.log import TopicPartition
-from semel.pipeline.stage import Stage
+from semel.engine import state
+from semel.engine.commit.transaction import Transaction
+from semel.engine.decode.batch import Batch
+from semel.engine.event import Name
+from semel.engine.schedule.batches import divided
+from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, Job, Lane, jobs_of
+from semel.engine.schedule.scheduler import Scheduler
+from semel.engine.state import Input
+from semel.ledger.formats import BLOCKED, UNTIL, Entry, LaneMark
+from semel.ledger.ledger import Ledger
+from semel.pipeline.pipeline import Pipeline
 
-_KEEP = 8  # under pressure, how many of a lane's first jobs stay in memory
-_LONG_WAIT = 5.0  # and a lane that has to wait longer than this leaves it altogether
-_LOAD = 64
-_SCAN = 512
+#: A lane that has to wait longer than this leaves a full memory altogether.
+LONG_WAIT = 5.0
+_KEEP = 8  # and of any other, this many jobs stay
+#: The names of this many lanes that are in the ledger alone are kept, which spares a look-up for each new event.
+_NAMES = 4096
 
 
 class LaneStore:
-    def __init__(self, scope: Scope, lanes: Scheduler, convoy: Convoy, paused: Callable[[Stage], bool]) -> None:
-        self._scope = scope
-        self._lanes = lanes
-        self._convoy = convoy
-        self._paused = paused
-        self._renames = Renames(scope.pipeline, scope.ledger.get(STEP_NAMES))
-        self._wanted: dict[LaneName, None] = {}
-        self._rescan = True
-        self._alarm: asyncio.TimerHandle | None = None
-        self._work = asyncio.Event()
-        self._work.set()
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        ledger: Ledger,
+        transaction: Transaction,
+        scheduler: Scheduler,
+        now: Callable[[], float],
+    ) -> None:
+        self._pipeline = pipeline
+        self._ledger = ledger
+        self._transaction = transaction
+        self._scheduler = scheduler
+        self._lanes = scheduler.lanes
+        self._now = now
+        self._names: set[Name] | None = None  # unless they are too many
+        #: Is told of a lane that has left memory, and when it can go on. None is at once.
+        self.on_stored: Callable[[Name, float | None], None] = lambda *_: None
 
-    @property
-    def idle(self) -> bool:
-        """Whether nothing in the ledger is waiting to be loaded."""
-        return not self._work.is_set() and self._alarm is None
+    def admit(self, batch: Batch) -> None:
+        """Put new events at the ends of their lanes: in the ledger, where earlier ones are waiting there."""
+        self.recall(batch.lanes)
+        tracked = self._lanes.by_name.keys()
+        if tracked and not tracked.isdisjoint(batch.lanes):
+            behind, batch = divided(batch, tracked)
+            self._append(jobs_of(behind))
+        if batch:
+            self._scheduler.add(batch)
 
-    def admit(self, jobs: list[Job]) -> None:
-        """Put new jobs at the ends of their lanes: in the ledger, where earlier ones are waiting there."""
-        lanes, pipeline = self._lanes, self._scope.pipeline
-        self._convoy.disband()
-        # Where a key is its own lane, a new key's lane is empty, unless an earlier key_version had that key too.
-        may_be_in_use = pipeline.order_by or pipeline.key_version > 1
-        if may_be_in_use and (self._scope.ledger.progress.lanes or lanes.changed_lanes):
-            self._recall([job.lane for job in jobs])
-            jobs = [job for job in jobs if not self._shelve(job)]
-        lanes.add(jobs)
+    def admit_jobs(self, jobs: list[Job]) -> None:
+        names = [job.lane for job in jobs]
+        self._scheduler.track({*names})
+        self.recall(names)
+        self._append(jobs)
 
-    def save(self) -> None:
-        """Stage all that changed in memory, for a commit."""
+    def admit_entry(self, entry: Entry) -> None:
+        """Put an event that was set aside at the end of its lane, in the ledger."""
+        lane = self.lane(entry.lane)
+        lane.aside = None
+        self._store_last(entry, lane)
+
+    def lane(self, name: Name) -> Lane:
+        """A lane, to be changed. The next commit stores its mark, and has it loaded if it can go on."""
         lanes = self._lanes
-        self._convoy.disband()
+        self._scheduler.track({name})
+        self.recall([name])
+        lane = lanes.changed_lanes[name] = lanes.by_name[name] = lanes.by_name.get(name) or Lane(name)
+        self._transaction.wanted.set()
+        return lane
+
+    def recall(self, names: Sequence[Name]) -> None:
+        """Bring the marks of these lanes into memory, where the ledger has any."""
+        lanes, count = self._lanes, self._ledger.progress.lanes
+        if not count:
+            self._names = set()
+            return
+        if self._names is None and count < _NAMES // 2:
+            self._names = self._ledger.marked_lanes()
+        wanted = {*names} if self._names is None else self._names.intersection(names)
+        if not (absent := [name for name in wanted if name not in lanes.by_name]):
+            return
+        for mark in self._ledger.marks(sorted(absent)):
+            lane = lanes.by_name[mark.lane] = lanes.changed_lanes[mark.lane] = Lane(mark.lane)
+            lane.loaded, lane.end, lane.waits, lane.aside = mark.first, mark.end, mark.waits, mark.aside
+            lane.marked = True
+
+    def save(self, budget: int, paused: Sequence[bool]) -> None:
+        """Stage all that changed in memory, for a commit. `paused` is for each step."""
+        lanes, store = self._lanes, self._ledger.store_entry
+        self._scheduler.track()
         for job in lanes.jobs.values() if lanes.fresh else ():
             if job.entry is None:
                 lanes.entry(job)
-        for job in dict.fromkeys(lanes.changed_jobs):
-            if job.phase != GONE and (entry := job.entry):
-                entry.done = dict(job.results)
-                if entry.status == "received" and (job.stage or job.phase == RUNNING):
-                    entry.status = "processing"
-                self._store(entry, job.line, job.number)
-        lanes.changed_jobs = []
-        self._relieve()
-        for name, lane in list(lanes.changed_lanes.items()):
+        for job in lanes.changed_jobs:
+            entry, lane = job.entry, job.line
+            assert entry is not None
+            job.record_progress()
+            if entry.status == "received" and (job.stage or job.phase == RUNNING):
+                state.apply(entry, Input.START)
+            store(entry, lane.digest, job.number, new=not job.stored)
+            if not job.stored or lane.stop is not None:
+                job.stored, lanes.changed_lanes[job.lane] = True, lane
+        lanes.changed_jobs = {}
+        if lanes.weight >= budget:
+            self._relieve(budget, paused)
+        for lane in list(lanes.changed_lanes.values()):
             if lane.stop is not None and lane.stop is lane.head:
                 self._shed(lane, 0, BLOCKED)
-            self._mark(name, lane)
+            self._mark(lane)
         lanes.changed_lanes = {}
 
-    def lane(self, name: LaneName) -> Lane:
-        """A lane, to be changed. The next commit stores its mark, and has it loaded if it can go on."""
-        self._convoy.disband()
-        self._recall([name])
-        lane = self._lanes.changed_lanes[name] = self._lanes.lanes.setdefault(name, Lane())
-        self._scope.outbox.wanted.set()
-        return lane
-
-    def job(self, entry: Entry) -> Job:
-        """The job of a stored entry, under the pipeline as it is now."""
-        self._renames.check_event(Course.of(entry.rename(self._scope.present_names)))
-        job = revived(self._scope.origin(TopicPartition(*entry.source[:2])), entry.record)
-        job.id, job.key, job.lane, job.fingerprint = entry.id, entry.key, entry.lane, entry.fingerprint
-        job.entry = entry
-        return job
-
-    def rescan(self) -> None:
-        """A step was resumed or a wait is over, so lanes in the ledger may be able to go on."""
-        self._rescan = True
-        self._work.set()
-
-    async def load(self) -> None:
-        """Bring back the lanes that can go on, as memory allows."""
-        scope, lanes = self._scope, self._lanes
-        scan: Iterator[list[LaneName]] = iter(())
-        while True:
-            await self._work.wait()
-            if self._wanted:
-                # Past the budget that intake keeps to, so that new events do not starve older ones.
-                while lanes.weight >= 2 * scope.budget:
-                    scope.outbox.wanted.set()
-                    lanes.left.clear()
-                    await lanes.left.wait()
-                names = list(self._wanted)[:_SCAN]
-                self._recall(names)
-                for name in names:
-                    if lanes.weight < 2 * scope.budget:
-                        del self._wanted[name]
-                        self._load(name)
-            elif (found := next(scan, None)) is not None:
-                self._wanted.update(dict.fromkeys(found))
-            elif self._rescan:
-                self._rescan = False
-                if scope.ledger.progress.lanes:
-                    await scope.outbox.committed()  # a scan sees only what is committed
-                    scan = self._scan()
-            else:
-                self._work.clear()
-            await asyncio.sleep(0)
-
-    def _scan(self) -> Iterator[list[LaneName]]:
-        pipeline, start = self._scope.pipeline, LANE
-        while pairs := self._scope.ledger.store.scan(start, past(LANE), _SCAN):
-            start = pairs[-1][0] + b"\0"
-            hopeless = {stage.name for stage in pipeline.stages if self._paused(stage)}
-            hopeless |= {BLOCKED} if pipeline.blocks else set()
-            marks = (LaneMark.decode(value) for _, value in pairs)
-            yield [m.lane for m in marks if m.first < m.end and m.waits not in hopeless and self._is_due(m.waits)]
-
-    def _is_due(self, waits: str | None) -> bool:
-        """False for a lane that waits for a later time. The ledger is then scanned again at that time."""
-        if waits is None or not waits.startswith(UNTIL) or (delay := float(waits[1:]) - self._scope.now()) <= 0:
-            return True
-        loop = asyncio.get_running_loop()
-        when = loop.time() + max(delay, _LONG_WAIT)
-        if self._alarm is None or when < self._alarm.when():
-            if self._alarm is not None:
-                self._alarm.cancel()
-            self._alarm = loop.call_at(when, self._ring)
-        return False
-
-    def _ring(self) -> None:
-        self._alarm = None
-        self.rescan()
-
-    def _load(self, name: LaneName) -> None:
-        scope, lanes = self._scope, self._lanes
-        lane = lanes.lanes.get(name)
-        if lane is None or lane.head is not None:
-            return
-        lanes.changed_lanes[name], lane.waits = lane, None
-        scope.outbox.wanted.set()
-        digest, room, jobs = keys.digest(name), scope.budget // 8, list[Job]()
-        while lane.loaded < lane.end and len(jobs) < _LOAD and room > 0:
-            if data := scope.ledger.get(entry_key(digest, lane.loaded)):
-                entry = Entry.decode(data)
-                if entry.stuck and scope.pipeline.blocks:
-                    lane.waits = None if jobs else BLOCKED
-                    break
-                job = self.job(entry)
-                job.number = lane.loaded
-                lanes.attach(job, lane)
-                jobs.append(job)
-                room -= job.weight
-            lane.loaded += 1
+    def _append(self, jobs: list[Job]) -> None:
+        lanes, kept, now = self._lanes, [], self._now()
         for job in jobs:
-            if job.entry and job.entry.stuck:
-                lanes.hold_up(job)
-        lanes.move(jobs)
+            lane = lanes.by_name.get(job.lane)
+            if lane is not None and lane.aside is not None:
+                lane.aside = None  # overtaken
+                lanes.changed_lanes[job.lane] = lane
+            if lane is None or lane.loaded == lane.end:
+                kept.append(job)
+            else:
+                self._store_last(job.new_entry(now), lane)
+        self._scheduler.add_jobs(kept)
 
-    def _recall(self, names: list[LaneName]) -> None:
-        """Bring the marks of these lanes into memory, where the ledger has any."""
-        lanes = self._lanes
-        names = [name for name in dict.fromkeys(names) if name not in lanes.lanes]
-        for name, data in zip(names, self._scope.ledger.get_many([_mark_key(n) for n in names]), strict=True):
-            if data is not None:
-                mark = LaneMark.decode(data)
-                lane = lanes.lanes[name] = lanes.changed_lanes[name] = Lane()
-                lane.loaded, lane.end, lane.waits, lane.aside = mark.first, mark.end, mark.waits, mark.aside
-                lane.marked = True
-
-    def _shelve(self, job: Job) -> bool:
-        lane = self._lanes.lanes.get(job.lane)
-        if lane is None:
-            return False
-        if lane.aside is not None:
-            lane.aside = None  # overtaken
-            self._lanes.changed_lanes[job.lane] = lane
-        if lane.loaded == lane.end:
-            return False
-        entry = job.entry or new_entry(job, self._scope.now())
-        entry.revision = self._scope.revision()
-        self._store(entry, lane, lane.end)
+    def _store_last(self, entry: Entry, lane: Lane) -> None:
+        entry.revision = self._ledger.revision()
+        self._ledger.store_entry(entry, lane.digest, lane.end, new=True)
         lane.end += 1
-        return True
+        self._lanes.changed_lanes[lane.name] = lane
 
-    def _store(self, entry: Entry, lane: Lane, number: int) -> None:
-        ledger, place = self._scope.ledger, entry_key(keys.digest(entry.lane), number)
-        ledger.open[place] = entry.encode(self._scope.stored_names)
-        ledger.seen[entry.id] = OPEN + place
-        self._lanes.changed_lanes[entry.lane] = lane
-
-    def _mark(self, name: LaneName, lane: Lane) -> None:
-        ledger = self._scope.ledger
+    def _mark(self, lane: Lane) -> None:
         first = lane.loaded if lane.head is None else lane.head.number
         needed = first < lane.end or lane.aside is not None
-        if needed:
-            ledger.open[_mark_key(name)] = LaneMark(name, first, lane.end, lane.waits, lane.aside).encode()
-        elif lane.marked:
-            ledger.open[_mark_key(name)] = None
-        ledger.progress.lanes += needed - lane.marked
+        if needed or lane.marked:
+            mark = LaneMark(lane.name, first, lane.end, lane.waits, lane.aside) if needed else None
+            self._ledger.store_mark(lane.digest, mark, had_one=lane.marked)
         lane.marked = needed
-        if lane.head is None:
-            del self._lanes.lanes[name]
-            if first < lane.end and lane.waits is None:
-                self._wanted[name] = None
-                self._work.set()
-
-    def _relieve(self) -> None:
-        """When memory is full of jobs that only wait, make room for ones that can run."""
-        lanes, stages, now = self._lanes, self._scope.pipeline.stages, self._scope.now()
-        if lanes.weight < self._scope.budget:
+        if lane.head is not None:
             return
-        paused = [self._paused(stage) for stage in stages]
-        if paused[0] or any(queue and not off for queue, off in zip(lanes.queues, paused, strict=True)):
+        del self._lanes.by_name[lane.name]
+        if self._names is not None:
+            (self._names.add if needed else self._names.discard)(lane.name)
+            self._names = self._names if len(self._names) <= _NAMES else None
+        if first < lane.end and (lane.waits is None or lane.waits.startswith(UNTIL)):
+            self.on_stored(lane.name, float(lane.waits[1:]) if lane.waits else None)
+
+    def _relieve(self, budget: int, paused: Sequence[bool]) -> None:
+        """When memory is full of jobs that only wait, make room for ones that can run."""
+        queues, stages, now = self._scheduler.queues, self._pipeline.stages, self._now()
+        if not stages or paused[0] or any(queue and not off for queue, off in zip(queues, paused, strict=True)):
             return  # a step is the bottleneck, and the source topic is the better place for a backlog
-        for lane in list(lanes.lanes.values()):
-            if (head := lane.head) is not None:
-                if head.phase == QUEUED:
-                    self._shed(lane, 0, stages[head.stage].name)
-                elif head.phase == SLEEPING and head.entry and head.entry.not_before > now + _LONG_WAIT:
-                    self._shed(lane, 0, f"{UNTIL}{head.entry.not_before}")
-                    self._is_due(lane.waits)
-                else:
-                    self._shed(lane, _KEEP if head.weight * _KEEP < self._scope.budget // 8 else 1, None)
-        for queue in lanes.queues:
+        for lane in list(self._lanes.by_name.values()):
+            if (head := lane.head) is None:
+                continue
+            if head.phase == QUEUED:
+                self._shed(lane, 0, stages[head.stage].name)
+            elif head.phase == SLEEPING and head.entry and head.entry.not_before > now + LONG_WAIT:
+                self._shed(lane, 0, f"{UNTIL}{head.entry.not_before}")
+            else:
+                self._shed(lane, _KEEP if head.weight * _KEEP < budget // 8 else 1, None)
+        for queue in queues:
             kept = [job for job in queue if job.phase == QUEUED]
             queue.clear()
             queue.extend(kept)
@@ -246,18 +173,14 @@ class LaneStore:
     def _shed(self, lane: Lane, keep: int, waits: str | None) -> None:
         lanes = self._lanes
         first = (lane.head.number if lane.head else 0) + keep
-        while (job := lane.tail) is not None and job.number >= first and job.phase != RUNNING:
+        while (job := lane.tail) is not None and job.number >= first and job.phase != RUNNING and not job.unused:
             lanes.changed_lanes[job.lane] = lane
             if job.phase == SLEEPING:
                 job.alarm.cancel()
-            lanes.detach(job)
-            lanes.left.set()
+            lanes.detach(job, finished=False)
+            lanes.progress.set()
             lane.loaded = job.number
             if job is lane.stop:
                 lane.stop = None
         if lane.head is None:
             lane.waits = waits
-
-
-def _mark_key(name: LaneName) -> bytes:
-    return LANE + keys.digest(name)

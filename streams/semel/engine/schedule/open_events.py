@@ -1,88 +1,89 @@
 """Find an open event by its key and change it, whether it is in memory or in the ledger alone."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from semel.engine import state
+from semel.engine.commit.transaction import Transaction
 from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, WAITING, Job
 from semel.engine.schedule.lane_store import LaneStore
 from semel.engine.schedule.scheduler import Scheduler
-from semel.engine.scope import Scope
-from semel.ledger.formats import ASIDE, OPEN, Entry
+from semel.engine.state import Input
+from semel.ledger.formats import Entry
+from semel.ledger.ledger import Ledger, Stored
+from semel.pipeline.pipeline import Pipeline
 
 
-@dataclass
-class Case:
+class OpenEvent(NamedTuple):
     entry: Entry
-    job: Job | None = None  # if it is in memory
-    place: bytes = b""  # or else its key in the ledger
+    home: Job | Stored
 
     @property
     def running(self) -> bool:
-        return self.job is not None and self.job.phase == RUNNING
+        return isinstance(self.home, Job) and self.home.phase == RUNNING
 
 
 class OpenEvents:
-    def __init__(self, scope: Scope, lanes: Scheduler, shelf: LaneStore) -> None:
-        self._scope = scope
-        self._lanes = lanes
-        self._shelf = shelf
+    def __init__(
+        self, pipeline: Pipeline, ledger: Ledger, transaction: Transaction, scheduler: Scheduler, store: LaneStore
+    ) -> None:
+        self._pipeline = pipeline
+        self._ledger = ledger
+        self._transaction = transaction
+        self._scheduler = scheduler
+        self._store = store
 
-    def find(self, id: bytes) -> Case | None:
+    def find(self, id: bytes) -> OpenEvent | None:
         """None also for an event so new that it has no entry yet."""
-        if (job := self._lanes.jobs.get(id)) is not None:
-            return Case(job.entry, job) if job.entry else None
-        ledger = self._scope.ledger
-        seen = ledger.get(id)
-        if seen is None or not seen.startswith(OPEN):
-            return None
-        place = seen.removeprefix(OPEN)
-        return Case(Entry.decode(ledger.get(place) or b"").rename(self._scope.present_names), place=place)
+        if (job := self._scheduler.lanes.jobs.get(id)) is not None:
+            return OpenEvent(job.entry, job) if job.entry else None
+        stored = self._ledger.find(id)
+        return OpenEvent(stored.entry, stored) if stored else None
 
-    def overtaken(self, case: Case) -> bool:
+    def overtaken(self, event: OpenEvent) -> bool:
         """Whether a later event of its lane has gone past it."""
-        if not case.place.startswith(ASIDE) or not self._scope.pipeline.order_by:
+        if isinstance(event.home, Job) or not event.home.aside or not self._pipeline.order_by:
             return False
-        return self._shelf.lane(case.entry.lane).aside != case.entry.id.hex()
+        return self._store.lane(event.entry.lane).aside != event.entry.id.hex()
 
-    def save(self, case: Case) -> None:
+    def save(self, event: OpenEvent) -> None:
         """Store a change that does not let the event go on."""
-        if case.job is not None:
-            self._lanes.entry(case.job)
+        if isinstance(event.home, Job):
+            self._scheduler.lanes.entry(event.home)
         else:
-            case.entry.revision = self._scope.revision()
-            self._scope.ledger.open[case.place] = case.entry.encode(self._scope.stored_names)
-            self._scope.outbox.wanted.set()
+            event.entry.revision = self._ledger.revision()
+            self._ledger.update(*event.home)
+            self._transaction.wanted.set()
 
-    def resume(self, case: Case) -> None:
+    def resume(self, event: OpenEvent) -> None:
         """Let an event go on from its first unfinished step, with fresh attempts."""
-        entry, job = case.entry, case.job
-        entry.status, entry.since = "processing", self._scope.now()
-        entry.step, entry.attempts, entry.verifications = None, 0, 0
-        entry.error = entry.error if entry.claims else None
-        if job is not None:
-            self.save(case)
-            job.phase = WAITING if job.phase in (SLEEPING, QUEUED) else job.phase
-            self._lanes.review(job.line)
-        elif case.place.startswith(ASIDE):
-            entry.revision = self._scope.revision()
-            self._leave(case)
-            self._shelf.admit([self._shelf.job(entry)])
+        entry, home = event
+        state.resume(entry, self._transaction.now())
+        if isinstance(home, Job):
+            self.save(event)
+            home.phase = WAITING if home.phase in (SLEEPING, QUEUED) else home.phase
+            self._scheduler.review(home.line)
+        elif home.aside:
+            self._leave(home)
+            self._store.admit_entry(entry)
         else:
-            self.save(case)
-            self._shelf.lane(entry.lane).waits = None
+            self.save(event)
+            self._store.lane(entry.lane).waits = None
 
-    def remove(self, case: Case, *, remember: bool) -> None:
-        """End an event without its remaining steps. If its key is remembered, later copies are duplicates."""
-        entry = case.entry
-        if case.job is not None:
-            self._lanes.end(case.job, remember=remember)
+    def remove(self, event: OpenEvent, input: Input) -> None:
+        """End an event without its remaining steps. Unless it is forgotten, later copies are duplicates."""
+        entry, home = event
+        if isinstance(home, Job):
+            self._scheduler.end(home, input)
             return
-        self._leave(case)
-        stamp, _ = self._scope.stamp(entry.sighted)
-        self._scope.ledger.seen[entry.id] = stamp + entry.fingerprint if remember else None
+        self._leave(home)
+        if state.apply(entry, input) == "forgotten":
+            self._ledger.forget(entry.id)
+        else:
+            self._ledger.remember([entry.id], [entry.fingerprint], entry.sighted)
 
-    def _leave(self, case: Case) -> None:
-        self._scope.ledger.open[case.place] = None
-        lane = self._shelf.lane(case.entry.lane)
+    def _leave(self, stored: Stored) -> None:
+        self._ledger.remove(stored)
+        lane = self._store.lane(stored.entry.lane)
         lane.waits = None
-        if lane.aside == case.entry.id.hex():
+        if lane.aside == stored.entry.id.hex():
             lane.aside = None

@@ -1,111 +1,139 @@
-"""Keep each lane's events in order, and queue each for its next step as soon as it may go.
+"""Queue events for their steps, as soon as their lanes let them go.
 
-An event may start a step once the event ahead of it has passed that step, unless it is behind a stuck one.
-So along a lane the stages never rise, and only the head can finish.
+Events cross batch steps in the batches in which they were read. A lane is tracked, job by job, only while one of its
+events needs that: for a call of its own, a wait, a failure, or a commit that finds it unfinished. A tracked lane has no
+event in any batch, and the other lanes' events stay in theirs.
+
+A job may start a step once the job ahead of it has passed that step, unless it is behind a stuck one. So along a lane
+the stages never rise, and only the head can finish.
 """
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Set
+from itertools import chain
 
-from semel.core import keys
-from semel.core.audit import printable
 from semel.core.errors import Invalid
 from semel.core.signals import outage_behind
-from semel.core.transitions import Status, probe_wait
-from semel.engine.outages import Wait
+from semel.core.waits import probe_wait
+from semel.engine import state
+from semel.engine.commit.transaction import Transaction
+from semel.engine.decode.batch import Batch
+from semel.engine.event import Delivery, Name
+from semel.engine.outages import Outages, Wait
 from semel.engine.schedule import once
+from semel.engine.schedule.batches import Batches, Queued, Work
 from semel.engine.schedule.job import GONE, QUEUED, RUNNING, SLEEPING, WAITING, Job, Lane
-from semel.engine.scope import Scope
-from semel.ledger.formats import ASIDE, OPEN, Entry, entry_key
-from semel.log import Record
-
-LaneName = tuple[str, ...]
+from semel.engine.schedule.lanes import Lanes
+from semel.engine.state import Input
+from semel.engine.tasks import Tasks
+from semel.ledger.ledger import Ledger
+from semel.log import CHUNK
+from semel.pipeline.pipeline import Pipeline
 
 _NOT_FIRST = "once_per: an earlier event of its lane had this value"
 
 
 class Scheduler:
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._stages = scope.pipeline.stages
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        ledger: Ledger,
+        transaction: Transaction,
+        outages: Outages,
+        now: Callable[[], float],
+        tasks: Tasks,
+    ) -> None:
+        self._pipeline = pipeline
+        self._stages = pipeline.stages
+        self._ledger = ledger
+        self._transaction = transaction
+        self._outages = outages
+        self._now = now
+        self._tasks = tasks
         self._finished: list[Job] = []
-        self._outages = scope.outbox.outages
-        self._outages.keep_in(scope.ledger, [stage.name for stage in self._stages])
-        self.lanes: dict[LaneName, Lane] = {}
-        self.jobs: dict[bytes, Job] = {}
-        self.weight = 0
+        self.lanes = Lanes(now, ledger.revision, transaction.wanted.set)
+        self.batches = Batches(self._stages)
         #: For each step, the jobs that may start it. One that is no longer QUEUED for it is passed over.
         self.queues: list[deque[Job]] = [deque() for _ in self._stages]
         self.queued = [asyncio.Event() for _ in self._stages]
-        #: Set whenever a job leaves.
-        self.left = asyncio.Event()
-        #: What the next commit must store, if it is still unfinished then, beside the jobs that have no entry.
-        self.changed_jobs: list[Job] = []
-        self.changed_lanes: dict[LaneName, Lane] = {}
-        #: How many jobs in memory have no entry yet.
-        self.fresh = 0
-        #: How many batches are being run.
-        self.batches = 0
+        #: For each step, how many events it has passed.
+        self.passes = [0] * len(self._stages)
 
-    def add(self, jobs: list[Job]) -> None:
-        """Put jobs at the ends of their lanes. Nothing of those lanes may be waiting in the ledger."""
-        lanes, by_id, weight, fresh = self.lanes, self.jobs, 0, 0
-        for job in jobs:
-            lane = lanes.get(job.lane)
-            if lane is None:
-                lane = lanes[job.lane] = Lane()
-            job.number = lane.end
-            lane.loaded = lane.end = job.number + 1
-            job.line, job.ahead, job.behind = lane, lane.tail, None
-            if lane.tail is None:
-                lane.head = job
-            else:
-                lane.tail.behind = job
-            lane.tail = by_id[job.id] = job
-            weight += job.weight
-            fresh += job.entry is None
-        self.weight += weight
-        self.fresh += fresh
-        self.changed_jobs += [job for job in jobs if job.entry] if fresh < len(jobs) else ()
+    @property
+    def weight(self) -> int:
+        return self.lanes.weight + self.batches.weight
+
+    @property
+    def fresh(self) -> int:
+        """How many events a commit would have to store for the first time."""
+        return self.lanes.fresh + len(self.batches.events)
+
+    def has_work(self, index: int) -> bool:
+        return bool(self.queues[index] or self.batches.waiting[index])
+
+    def add(self, batch: Batch) -> None:
+        """New events, of lanes that are not tracked and have nothing in the ledger."""
+        self.batches.add(batch)
+        self._arrive([batch], 0)
+
+    def add_jobs(self, jobs: list[Job]) -> None:
+        """Jobs for the ends of their lanes, which have nothing in a batch or waiting in the ledger."""
+        self.lanes.append(jobs)
         self.move(jobs)
 
-    def attach(self, job: Job, lane: Lane) -> None:
-        """Put back a job that was loaded from the ledger."""
-        job.line, job.ahead, job.behind = lane, lane.tail, None
-        if lane.tail is None:
-            lane.head = job
-        else:
-            lane.tail.behind = job
-        lane.tail = self.jobs[job.id] = job
-        self.weight += job.weight
+    def track(self, lanes: Set[Name] | None = None) -> None:
+        """Make jobs of the events that these lanes, or all, have in batches."""
+        if self.batches.events:
+            self.add_jobs(self.batches.extract(lanes))
 
-    def entry(self, job: Job) -> Entry:
-        """A job's entry, to be changed. The next commit stores it."""
-        entry = job.entry
-        if entry is None:
-            entry = job.entry = new_entry(job, self._scope.now())
-            self.fresh -= 1
-        entry.revision = self._scope.revision()
-        self.changed_jobs.append(job)
-        self._scope.outbox.wanted.set()
-        return entry
+    # What a step's caller asks and tells
 
-    def take(self, index: int, most: int) -> list[Job]:
-        """Up to `most` jobs to call a step with. In a batch, those right behind them in their lanes ride along."""
-        queue, taken = self.queues[index], list[Job]()
-        while queue and len(taken) < most:
+    def take(self, index: int) -> Job | None:
+        """The next job to call a step with."""
+        queue = self.queues[index]
+        while queue:
             job = queue.popleft()
-            if job.phase != QUEUED or job.stage != index:
-                continue
-            if job.line.stop is not None and _stopped(job):
+            if job.phase == QUEUED and job.stage == index:
+                if job.line.stop is None or not job.stopped:
+                    job.phase = RUNNING
+                    return job
                 job.phase = WAITING
-                continue
-            job.phase = RUNNING
-            taken.append(job)
+        return None
+
+    def take_work(self, index: int, most: int) -> Work:
+        """Up to `most` events for a batch step. Follow with `work_done` or `work_failed`, before the next."""
+        waiting, work = self.batches.waiting[index], Work([])
+        if waiting and len(waiting[0].batch) > most:
+            self.track({*waiting[0].batch.lanes})
+        while len(work.jobs) < most and (job := self.take(index)):
+            work.jobs.append(job)
             if job.behind is not None and not self._stages[index].once_per:
-                self._ride(job, taken, most)
-        return taken
+                self._add_followers(job, work.jobs, most)
+        most -= len(work.jobs)
+        while waiting and (most := most - len(waiting[0].batch)) >= 0:
+            work.batches.append(waiting.popleft())
+        self.batches.running[index] = work
+        return work
+
+    def work_done(self, index: int, work: Work) -> None:
+        self.batches.running[index] = None
+        batches, jobs = [each.batch for each in work.batches], work.jobs
+        if index < len(self._stages) - 1:
+            step = self._stages[index].name
+            self._transaction.note_jobs("step_done", jobs, step)
+            for batch in batches:
+                self._transaction.note_batch("step_done", batch, step)
+        self.passes[index] += sum(map(len, batches))
+        self._arrive([batch.at(index + 1) for batch in batches], index + 1)
+        for start in range(0, len(jobs), CHUNK):
+            self.passed(jobs[start : start + CHUNK])
+
+    def work_failed(self, index: int, work: Work) -> list[Job]:
+        """All of its events, as jobs that are still running."""
+        self.track({*chain.from_iterable(each.batch.lanes for each in work.batches)})
+        self.batches.running[index] = None
+        return work.jobs
 
     def put_back(self, jobs: list[Job], *, first: bool) -> None:
         """Return taken jobs, unchanged, to the front or the back of their queue."""
@@ -119,28 +147,77 @@ class Scheduler:
 
     def passed(self, jobs: list[Job]) -> None:
         """The jobs have done the step that they were running."""
-        last = len(self._stages) - 1
+        index = jobs[0].stage
+        last = index == len(self._stages) - 1
         for job in jobs:
-            if job.entry is not None and job.stage < last:
-                entry = self.entry(job)
+            if job.entry is not None and not last:
+                entry = self.lanes.entry(job)
                 entry.step, entry.attempts, entry.error = None, 0, None
-            job.stage += 1
+            job.stage = index + 1
             job.phase = WAITING
+        self.passes[index] += len(jobs)
         self.move(jobs, moved=True)
+        self.lanes.progress.set()
+
+    def end(self, job: Job, input: Input) -> None:
+        """A job leaves before its last step. The caller audits why."""
+        behind, lane = job.behind, job.line
+        self.lanes.detach(job)
+        self._remember([job], input)
+        if input is Input.FORGET:
+            self._ledger.forget(job.id)
+        if job is lane.stop:
+            self.review(lane)
+        elif behind is not None:
+            self.move([behind])
+
+    def stop(self, job: Job, input: Input, error: str) -> None:
+        """A job can go no further without a person, or with `VERIFY` without an answer."""
+        behind = job.behind
+        self._stop(job, input, error)
+        if job.phase == GONE and behind is not None:
+            self.move([behind])
+
+    def hold_up(self, job: Job) -> None:
+        """Block a stuck job's lane, or set the job aside so that the lane goes on."""
+        lane = self.lanes.changed_lanes[job.lane] = job.line
+        job.phase = WAITING
+        if self._pipeline.blocks:
+            if not job.stopped:
+                lane.stop = job
+            return
+        entry = self.lanes.entry(job)
+        job.record_progress()
+        if job.number == lane.end - 1:
+            lane.aside = job.id.hex()
+        self.lanes.detach(job)
+        if job.stored:
+            self._ledger.remove_entry(lane.digest, job.number)
+        self._ledger.set_aside(entry)
+
+    def review(self, lane: Lane) -> None:
+        """Look at a whole lane again, after one of its jobs stopped being stuck."""
+        jobs = []
+        job = lane.head
+        while job is not None:
+            jobs.append(job)
+            job = job.behind
+        lane.stop = next((job for job in jobs if job.entry and job.entry.stuck), None)
+        self.move(jobs)
 
     def move(self, jobs: Iterable[Job], *, moved: bool = False) -> None:
         """Take waiting jobs as far as they may go, and the ones behind them if that lets them follow."""
-        stages, queues, count = self._stages, self.queues, len(self._stages)
+        stages, queues, count, detach = self._stages, self.queues, len(self._stages), self.lanes.detach
         job: Job | None
         for job in jobs:
             follow = moved
             while job is not None and job.phase == WAITING:
                 ahead, behind, index = job.ahead, job.behind, job.stage
-                if (ahead is not None and ahead.stage <= index) or (job.line.stop is not None and _stopped(job)):
+                if (ahead is not None and ahead.stage <= index) or (job.line.stop is not None and job.stopped):
                     pass
                 elif index == count:
                     self._finished.append(job)
-                    self.detach(job)
+                    detach(job)
                     follow = True
                 elif job.entry is None and stages[index].unconditional:
                     job.phase = QUEUED
@@ -158,88 +235,26 @@ class Scheduler:
                 queued.set()
         if self._finished:
             finished, self._finished = self._finished, []
-            self._remember(finished)
-            self._scope.outbox.note_all("completed", finished)
+            self._remember(finished, Input.COMPLETE)
+            self._transaction.note_jobs("completed", finished)
 
-    def end(self, job: Job, *, remember: bool = True) -> None:
-        """A job leaves before its last step. The caller audits why."""
-        behind, lane = job.behind, job.line
-        self.detach(job)
-        self._remember([job])
-        if not remember:
-            self._scope.ledger.seen[job.id] = None
-        if job is lane.stop:
-            self.review(lane)
-        elif behind is not None:
-            self.move([behind])
-
-    def stick(self, job: Job, status: Status, error: str) -> None:
-        """A job can go no further without a person."""
-        behind = job.behind
-        self._stick(job, status, error)
-        if job.phase == GONE and behind is not None:
-            self.move([behind])
-
-    def mark(self, job: Job, status: Status, error: str) -> Entry:
-        """Give a job a status that it got at its present step, and audit that."""
-        attempt, step = job.attempt, self._stages[job.stage].name
-        entry = self.entry(job)
-        entry.status, entry.since, entry.step, entry.error = status, self._scope.now(), step, printable(error)
-        entry.attempts = attempt - 1
-        why = {"reason" if status == "held" else "error": error}
-        self._scope.outbox.note(status, job.key, job.source, job.record, step=step, attempt=attempt, **why)
-        return entry
-
-    def hold_up(self, job: Job) -> None:
-        """Block a stuck job's lane, or set the job aside so that the lane goes on."""
-        scope, lane = self._scope, job.line
-        job.phase = WAITING
-        self.changed_lanes[job.lane] = lane
-        if scope.pipeline.blocks:
-            if not _stopped(job):
-                lane.stop = job
+    def _arrive(self, batches: list[Batch], index: int) -> None:
+        self.lanes.progress.set()
+        if index == len(self._stages):
+            for batch in batches:
+                self.batches.remove(batch)
+                self._ledger.remember(batch.ids, batch.fingerprints)
+                self._transaction.note_batch("completed", batch)
             return
-        entry, place = self.entry(job), ASIDE + job.id[1:]
-        entry.done = dict(job.results)
-        if job.number == lane.end - 1:
-            lane.aside = job.id.hex()
-        self.detach(job)
-        scope.ledger.open[entry_key(keys.digest(job.lane), job.number)] = None
-        scope.ledger.open[place] = entry.encode(scope.stored_names)
-        scope.ledger.seen[job.id] = OPEN + place
-
-    def review(self, lane: Lane) -> None:
-        """Look at a whole lane again, after one of its jobs stopped being stuck."""
-        jobs = []
-        job = lane.head
-        while job is not None:
-            jobs.append(job)
-            job = job.behind
-        lane.stop = next((job for job in jobs if job.entry and job.entry.stuck), None)
-        self.move(jobs)
-
-    def detach(self, job: Job) -> None:
-        """Drop a job from memory."""
-        lane, ahead, behind = job.line, job.ahead, job.behind
-        if ahead is None:
-            lane.head = behind
-        else:
-            ahead.behind = behind
-            job.ahead = None
-        if behind is None:
-            lane.tail = ahead
-        else:
-            behind.ahead = ahead
-            job.behind = None
-        job.phase = GONE
-        del self.jobs[job.id]
-        self.weight -= job.weight
-        if job.entry is None:
-            self.fresh -= 1
-        if lane.marked:
-            self.changed_lanes[job.lane] = lane
-        elif lane.head is None and job.lane not in self.changed_lanes:
-            del self.lanes[job.lane]
+        stage = self._stages[index]
+        self.batches.waiting[index] += map(Queued, batches)
+        if not stage.batched or stage.once_per:
+            self.track({*chain.from_iterable(batch.lanes for batch in batches)})
+            return
+        if stage.when and (others := _lanes_unless(stage.when.holds, chain(*batches))):
+            self.track(others)
+        self.batches.prepare(index, len(batches))
+        self.queued[index].set()
 
     def _passes(self, job: Job) -> bool:
         """Whether a job has nothing to do at its step. If it has, it is queued or put to sleep."""
@@ -248,19 +263,18 @@ class Scheduler:
             if (entry and stage.name in entry.done) or not self._applies(job):
                 return True
             claimed = entry and stage.name in entry.claims and stage.kind != "idempotent"
-            if stage.once_per and not claimed and not once.may_run(self._scope, stage, job):
-                self._scope.outbox.note("step_skipped", job.key, job.source, step=stage.name, reason=_NOT_FIRST)
+            if stage.once_per and not claimed and not once.may_run(self._ledger, stage, job):
+                self._transaction.note("step_skipped", job.key, job.source, step=stage.name, reason=_NOT_FIRST)
                 return True
         except Invalid as error:
             if outage := outage_behind(error):
                 delay = self._outages.probed(Wait("start", stage.name), str(error), probe_wait(outage))
-                self._stall(job, delay + 0.01)  # behind the others, in case it is this one
+                self._sleep(job, delay + 0.01, self._probe)  # behind the others, in case it is this one
             else:
-                self._stick(job, "failed", str(error))
+                self._stop(job, Input.FAIL, str(error))
             return False
-        if entry and (delay := entry.not_before - self._scope.now()) > 0:
-            job.phase = SLEEPING
-            job.alarm = asyncio.get_running_loop().call_later(delay, self._wake, job)
+        if entry and entry.not_before and (delay := entry.not_before - self._now()) > 0:
+            self._sleep(job, delay, self._wake)
         else:
             job.phase = QUEUED
             self.queues[job.stage].append(job)
@@ -269,72 +283,81 @@ class Scheduler:
     def _applies(self, job: Job) -> bool:
         stage = self._stages[job.stage]
         if isinstance(job.value, Invalid):  # it was stored, and its format has changed since or met an outage
-            job.value = self._scope.pipeline.parse(job.record.value or b"")
+            job.value = self._pipeline.parse(job.record.value or b"")
         if job.entry and stage.name in job.entry.claims:
             return True  # a call that may have been made has to be settled, whatever `when` says now
-        return stage.when is None or stage.when.holds(job)
+        return stage.when is None or stage.when.holds(job.event())
 
-    def _ride(self, job: Job, taken: list[Job], most: int) -> None:
-        index, rider = job.stage, job.behind
-        while rider and len(taken) < most and rider.stage == index and rider.phase == WAITING:
-            entry = rider.entry
+    def _add_followers(self, job: Job, taken: list[Job], most: int) -> None:
+        """A batch step may have a job together with those right behind it."""
+        index, follower = job.stage, job.behind
+        while follower and len(taken) < most and follower.stage == index and follower.phase == WAITING:
+            entry = follower.entry
             if entry and (entry.step or self._stages[index].name in entry.done):
                 return
             try:
-                if self._applies(rider):
-                    rider.phase = RUNNING
-                    taken.append(rider)
+                if self._applies(follower):
+                    follower.phase = RUNNING
+                    taken.append(follower)
             except Invalid:
                 return
-            rider = rider.behind
+            follower = follower.behind
+
+    def _sleep(self, job: Job, delay: float, then: Callable[[Job], None]) -> None:
+        job.phase = SLEEPING
+        job.alarm = asyncio.get_running_loop().call_later(delay, then, job)
 
     def _wake(self, job: Job) -> None:
-        if job.phase == SLEEPING and not self._scope.draining:
+        if job.phase == SLEEPING and not self._tasks.draining:
             job.phase = WAITING
             self.move([job])
 
-    def _stall(self, job: Job, delay: float) -> None:
-        job.phase = SLEEPING
-        job.alarm = asyncio.get_running_loop().call_later(delay, self._probe, job)
-
     def _probe(self, job: Job) -> None:
         """Of the jobs that an outage keeps from a step, one tries at a time, and the rest follow if it gets through."""
-        if job.phase != SLEEPING or self._scope.draining:
+        if job.phase != SLEEPING or self._tasks.draining:
             return
         outage = Wait("start", self._stages[job.stage].name)
         if delay := self._outages.remaining(outage):
-            self._stall(job, delay)
+            self._sleep(job, delay, self._probe)
             return
         self._wake(job)
         if not self._outages.remaining(outage):
             self._outages.end(outage)
 
-    def _stick(self, job: Job, status: Status, error: str) -> None:
-        self.mark(job, status, error).verifications = 0
-        self.hold_up(job)
-        self.left.set()
+    def _stop(self, job: Job, input: Input, error: str) -> None:
+        attempt, stage, entry = job.attempt, self._stages[job.stage], self.lanes.entry(job)
+        verifications = stage.attempts if input is Input.VERIFY else 0
+        state.stop(entry, input, stage.name, attempt, error, self._now(), verifications)
+        why = {"reason" if input is Input.HOLD else "error": error}
+        self._transaction.note(entry.status, job.key, job.source, job.record, step=stage.name, attempt=attempt, **why)
+        if verifications:
+            self.put_back([job], first=False)
+        else:
+            self.hold_up(job)
+            self.lanes.progress.set()
 
-    def _remember(self, jobs: list[Job]) -> None:
-        scope = self._scope
-        seen = scope.ledger.seen
-        stamp, covered = scope.stamp()
+    def _remember(self, jobs: list[Job], input: Input) -> None:
+        ledger = self._ledger
+        covered = ledger.covered()
+        ledger.remember([job.id for job in jobs], [job.fingerprint for job in jobs])
         for job in jobs:
-            entry = job.entry
-            if entry is None and job.sighted <= covered:
-                seen[job.id] = stamp + job.fingerprint
+            if (entry := job.entry) is not None:
+                state.apply(entry, input)
+                if job.stored:
+                    ledger.remove_entry(job.line.digest, job.number)
+            if (sighted := (entry or job).sighted) > covered:
+                ledger.remember([job.id], [job.fingerprint], sighted)
+        self.lanes.progress.set()
+
+
+def _lanes_unless(holds: Callable[[Delivery], bool], events: Iterable[Delivery]) -> set[Name]:
+    """The lanes of the events for which a condition is false, or cannot be told."""
+    lanes = set()
+    for event in events:
+        try:
+            if holds(event):
                 continue
-            seen[job.id] = scope.stamp((entry or job).sighted)[0] + job.fingerprint
-            if job.line.marked:
-                scope.ledger.open[entry_key(keys.digest(job.lane), job.number)] = None
-        self.left.set()
-
-
-def new_entry(job: Job, now: float) -> Entry:
-    read, version = job.record, job.origin.pipeline.key_version
-    record = Record(read.offset, read.timestamp, read.key, read.value, read.headers)
-    return Entry(job.id, job.key, job.lane, job.source, record, job.fingerprint, job.sighted, now, version, since=now)
-
-
-def _stopped(job: Job) -> bool:
-    stop = job.line.stop
-    return stop is not None and job.number >= stop.number
+        except Invalid:
+            pass
+        lanes.add(event.lane)
+    return lanes

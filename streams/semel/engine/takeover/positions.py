@@ -6,51 +6,51 @@ from dataclasses import asdict
 from semel.core.errors import SemelError, within
 from semel.core.json import dumps
 from semel.core.manifest import NEW_LEDGER, Manifest, check_change
-from semel.engine.scope import Scope
-from semel.ledger.formats import BIRTH, MANIFEST
-from semel.log import EARLIEST, NO_ID, TopicPartition
+from semel.layout import Layout
+from semel.ledger.formats import BIRTH, MANIFEST, Progress
+from semel.ledger.ledger import Ledger
+from semel.log import EARLIEST, NO_ID, Log, TopicPartition
 
 logger = logging.getLogger("semel")
 
 
-def check_adoption(scope: Scope) -> None:
-    if unfinished := scope.ledger.progress.adopting:
+def check_adoption(layout: Layout, ledger: Ledger) -> None:
+    if unfinished := ledger.progress.adopting:
         raise SemelError(
-            f"`semel adopt {scope.pipeline.name} {unfinished[0]}` has not finished, so events that have run could "
+            f"`semel adopt {layout.pipeline.name} {unfinished[0]}` has not finished, so events that have run could "
             "look new. Stop the workers, and run it again."
         )
 
 
-def pin_manifest(scope: Scope) -> bool:
+def pin_manifest(layout: Layout, ledger: Ledger, now: float) -> bool:
     """Refuse a pipeline that does not fit its ledger. Returns whether the ledger is new."""
-    ledger, wanted = scope.ledger, scope.pipeline.manifest(scope.layout.partitions)
+    wanted = layout.pipeline.manifest(layout.partitions)
     data, birth = ledger.get_many([MANIFEST, BIRTH])
     if (data is None) != (birth is None):
-        topic = scope.layout.seen if birth is None else scope.layout.open
+        topic = layout.seen if birth is None else layout.open
         raise SemelError(f'The topic "{topic}" was deleted and made anew, so half of a ledger is gone. {NEW_LEDGER}')
     if data is None:
-        ledger.seen[BIRTH] = dumps({"at": scope.now()})
-        ledger.progress.oldest = int(scope.now())
+        ledger.put(BIRTH, dumps({"at": now}))
+        ledger.progress.oldest = int(now)
     else:
         stored = Manifest.decode(data)
-        with within(f'pipeline "{scope.pipeline.name}"'):
+        with within(f'pipeline "{layout.pipeline.name}"'):
             check_change(stored, wanted)
         if stored == wanted:
             return False
         ledger.progress.barrier = dict(ledger.progress.furthest)
         ledger.progress.judged_earlier = dict(ledger.progress.judged)
-    ledger.open[MANIFEST] = dumps(asdict(wanted))
+    ledger.put(MANIFEST, dumps(asdict(wanted)))
     return data is None
 
 
-async def settle_positions(scope: Scope) -> None:
+async def settle_positions(log: Log, layout: Layout, number: int, progress: Progress) -> None:
     """The ledger's positions hold, unless the topic is new to it or someone has reset the group."""
-    layout, log, progress = scope.layout, scope.log, scope.ledger.progress
-    sources, lanes = layout.source_places(scope.number), layout.lane_places(scope.number)
+    sources, lanes = layout.source_places(number), layout.lane_places(number)
     known = {topic: id for topic, id in progress.topics.items() if topic in layout.topics}
     for topic, id in known.items():
         if layout.topics[topic].replaces(id):
-            _forget(scope, topic, lanes)
+            _forget(progress, topic, lanes)
 
     # Offsets in a group that we have not been mirroring to are somebody else's.
     mirrored = await log.group_offsets(layout.group, sources + lanes) if progress.group == layout.group else {}
@@ -58,7 +58,7 @@ async def settle_positions(scope: Scope) -> None:
         position, outside = progress.positions.get(str(place)), mirrored.get(place)
         if position is None:
             # A partition that was added later is read from its start, whatever the first run did.
-            start = scope.pipeline.start if place in sources and place.topic not in known else None
+            start = layout.pipeline.start if place in sources and place.topic not in known else None
             at = EARLIEST if start is None else start
             position = progress.positions[str(place)] = (await log.offsets([place], at))[place]
             if at != EARLIEST:
@@ -71,13 +71,12 @@ async def settle_positions(scope: Scope) -> None:
             )
             progress.positions[str(place)] = outside.offset
     progress.group = layout.group
-    topics = [*scope.pipeline.topics, *(place.topic for place in lanes)]
+    topics = [*layout.pipeline.topics, *(place.topic for place in lanes)]
     progress.topics |= {topic: layout.topics[topic].id or known.get(topic, NO_ID) for topic in topics}
 
 
-def _forget(scope: Scope, topic: str, lanes: list[TopicPartition]) -> None:
+def _forget(progress: Progress, topic: str, lanes: list[TopicPartition]) -> None:
     """A topic was deleted and made anew, so its old offsets mean nothing."""
-    progress = scope.ledger.progress
     for offsets in (
         progress.positions,
         progress.furthest,

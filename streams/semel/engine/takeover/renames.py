@@ -8,13 +8,11 @@ from collections.abc import Collection
 from typing import NamedTuple, NoReturn, Self
 
 from semel.core.errors import ConfigError
-from semel.ledger.formats import ASIDE, ENTRY, STEP_NAMES, Entry, past
+from semel.ledger.formats import STEP_NAMES, Entry
 from semel.ledger.history import StepHistory
 from semel.ledger.ledger import Ledger
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
-
-_SLICE = 256
 
 
 class Course(NamedTuple):
@@ -89,13 +87,9 @@ async def pin_step_names(pipeline: Pipeline, ledger: Ledger) -> None:
         return
     renames.check_state()
     names = pipeline.present_names
-    for kind in (ASIDE, ENTRY):
-        start = kind
-        while pairs := ledger.store.scan(start, past(kind), _SLICE):
-            start = pairs[-1][0] + b"\0"
-            for _, data in pairs:
-                entry = Entry.decode(data)
-                renames.check_claims(entry.claims)
-                renames.check_event(Course.of(entry.rename(names)))
-            await asyncio.sleep(0)
-    ledger.open[STEP_NAMES] = wanted
+    for entries in ledger.committed_entries():
+        for entry in entries:
+            renames.check_claims(entry.claims)
+            renames.check_event(Course.of(entry.rename(names)))
+        await asyncio.sleep(0)
+    ledger.put(STEP_NAMES, wanted)

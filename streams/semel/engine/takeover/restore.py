@@ -6,8 +6,8 @@ from itertools import chain
 
 from semel.core.errors import SemelError
 from semel.layout import Layout
+from semel.ledger.changes import Checkpoint
 from semel.ledger.formats import BIRTH, MANIFEST, SEEN, past
-from semel.ledger.ledger import Checkpoint
 from semel.ledger.store import Store
 from semel.log import EARLIEST, LATEST, NO_ID, Cursor, Log, Record, TopicPartition, read_until
 
@@ -20,7 +20,7 @@ class Restorer:
     def __init__(self, log: Log, layout: Layout, number: int, store: Store, now: Callable[[], float]) -> None:
         self._log = log
         self._layout = layout
-        self._store = store
+        self.store = store
         self._now = now
         self._name = f'partition {number} of "{layout.pipeline.name}"'
         self._places = [TopicPartition(layout.seen, number), TopicPartition(layout.open, number)]
@@ -40,18 +40,18 @@ class Restorer:
             async for records in read_until(cursor, ends[place]):
                 self._apply(place, cursor, records)
                 self.remaining = sum(max(0, ends[p] - c.position) for p, c in cursors.items())
-        anchors = self._store.get_many([BIRTH, MANIFEST])
+        anchors = self.store.get_many([BIRTH, MANIFEST])
         for place, anchor in zip(self._places, anchors, strict=True):
             if starts[place] and anchor is None and (any(anchors) or self._has_keys()):
                 raise self._loss(place, 0, starts[place])
         self.checkpoint.current_at = began
-        self._store.write([self.checkpoint.change()])
+        self.store.write([self.checkpoint.change()])
         if behind > 10_000:
             logger.info("Restored %s: %d offsets in %.1f s.", self._name, behind, self._now() - began)
 
     async def _resume(self, starts: dict[TopicPartition, int], ends: dict[TopicPartition, int]) -> None:
         ids = {place.topic: self._layout.topics[place.topic].id or NO_ID for place in self._places}
-        found = Checkpoint.read(self._store)
+        found = Checkpoint.read(self.store)
         if found is None:
             pass
         elif (NO_ID in ids.values() or found.ids != ids) and not await self._has_its_birth(found, starts, ends):
@@ -78,20 +78,20 @@ class Restorer:
         async for records in read_until(self._log.cursor(seen, starts[seen], _GLIMPSE), ends[seen]):
             for record in records:
                 if record.key == BIRTH:
-                    return self._store.get_many([BIRTH]) == [record.value]
+                    return self.store.get_many([BIRTH]) == [record.value]
         return False
 
     def _apply(self, place: TopicPartition, cursor: Cursor, records: list[Record]) -> None:
         self.checkpoint.offsets[place.topic] = cursor.position
         changes = [(record.key, record.value) for record in records if record.key]
-        self._store.write(chain(changes, [self.checkpoint.change()]))
+        self.store.write(chain(changes, [self.checkpoint.change()]))
 
     def _has_keys(self) -> bool:
-        return bool(self._store.scan(SEEN, past(SEEN), 1))
+        return bool(self.store.scan(SEEN, past(SEEN), 1))
 
     def _wipe(self, reason: str) -> None:
         logger.info("The local copy of %s is wiped, because %s.", self._name, reason)
-        self._store.wipe()
+        self.store.wipe()
 
     def _loss(self, place: TopicPartition, position: int, start: int) -> SemelError:
         return SemelError(

@@ -4,11 +4,10 @@ import json
 from collections import Counter, defaultdict
 from typing import Any
 
-from semel.core.commands import Command
+from semel.core.commands import Command, covers
 from semel.core.secrets import scrub
 from semel.core.settings import Settings
-from semel.core.transitions import STUCK
-from semel.engine.control.lease import covers
+from semel.ledger.formats import STUCK
 from semel.log import Log
 from semel.operations.check import guarantee
 from semel.operations.events import OpenEvent, list_events, show
@@ -71,7 +70,7 @@ def _pipeline(pipeline: Pipeline, report: PipelineStatus) -> Json:
             "kind": stage.kind,
             "guarantee": guarantee(stage),
             "tags": sorted(stage.tags),
-            "paused": any(covers((each.pipeline, each.tag), pipeline.name, stage) for each in report.pauses),
+            "paused": any(covers((each.pipeline, each.tag), pipeline.name, stage.tags) for each in report.pauses),
         }
         for stage in pipeline.stages
     ]

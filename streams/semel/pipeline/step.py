@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from semel.core.event import Event, Owner
 from semel.core.expressions import Expression
+from semel.log import Outgoing
 
 Kind = Literal["idempotent", "keyed", "unsafe"]
 
@@ -52,13 +53,22 @@ class Step(ABC):
         return "would be called"
 
 
+class Publish(NamedTuple):
+    """What a batch step may return: records for the Kafka transaction that marks its events done."""
+
+    topic: str
+    records: Sequence[Outgoing]  # each a key, a value and headers
+
+
 class BatchStep(Step):
     """An idempotent step that takes many events at once and has no result."""
 
     kind: Kind = "idempotent"
+    #: Whether the engine may pass `run` by.
+    takes_batches: bool = True
 
     @abstractmethod
-    async def run_batch(self, events: Sequence[Event]) -> None:
+    async def run_batch(self, events: Sequence[Event]) -> Publish | None:
         """Apply all of the events, or raise having applied none.
 
         They have one `owner`, and the events of one lane are in order. On any error but `Unavailable` the
@@ -66,7 +76,9 @@ class BatchStep(Step):
         """
 
     async def run(self, event: Event) -> None:
-        await self.run_batch([event])
+        if isinstance(published := await self.run_batch([event]), Publish):
+            for key, value, headers in published.records:
+                await event.publish(published.topic, value or b"", key=key, headers=headers)
 
 
 class BulkStep(BatchStep):
@@ -80,9 +92,8 @@ class BulkStep(BatchStep):
         """What `write` needs of these events, with no I/O. It may see an event again, as another object."""
 
     @abstractmethod
-    async def write(self, owner: Owner, prepared: Sequence[Any]) -> None:
+    async def write(self, owner: Owner, prepared: Sequence[Any]) -> Publish | None:
         """Apply several results of `prepare` in their order, as `run_batch` would apply their events."""
 
-    async def run_batch(self, events: Sequence[Event]) -> None:
-        if events:
-            await self.write(events[0].owner, [self.prepare(events)])
+    async def run_batch(self, events: Sequence[Event]) -> Publish | None:
+        return await self.write(events[0].owner, [self.prepare(events)]) if events else None

@@ -1,4 +1,4 @@
-"""A pipeline's only bulk step gets its events without jobs, and nothing else about it is different."""
+"""Events cross batch steps in their batches, and one that needs more takes only its own lane out of them."""
 
 import asyncio
 
@@ -55,7 +55,7 @@ def test_events_are_prepared_once_as_they_come_and_written_together():
 
 
 @pytest.mark.parametrize("trouble", [{"seconds": 5}, {"outages": 3}], ids=["slower than a commit", "unavailable"])
-def test_lanes_keep_their_order_when_the_convoy_disbands(trouble):
+def test_lanes_keep_their_order_when_their_events_leave_their_batches(trouble):
     with simulate(("save", save := Save(**trouble), {}), partitions=1, partitioned=True) as sim:
         sim.send(*ORDERS, times=2)
         sim.run()

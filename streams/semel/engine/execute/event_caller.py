@@ -1,0 +1,121 @@
+"""Call a step with one event at a time. A slot goes on from event to event, and their ends are settled together."""
+
+import asyncio
+
+from semel.core.signals import Unavailable, outage_behind
+from semel.engine.control.lease import Purge
+from semel.engine.execute.call import Call, Services
+from semel.engine.execute.caller import Caller
+from semel.engine.execute.gate import Gate
+from semel.engine.execute.outcomes import Outcomes
+from semel.engine.execute.slots import Slot
+from semel.engine.schedule.job import Job
+from semel.engine.schedule.scheduler import Scheduler
+from semel.engine.tasks import Tasks
+from semel.pipeline.functions import Function
+from semel.pipeline.threads import ThreadCall
+
+#: Calls that never wait let the event loop go round, and ask the gate again, after this many seconds.
+_BREATH = 0.002
+
+
+class EventCaller(Caller):
+    #: For how long a partition keeps a slot that another waits for.
+    _turn = 0.02
+
+    def __init__(
+        self, index: int, gate: Gate, scheduler: Scheduler, outcomes: Outcomes, services: Services, tasks: Tasks
+    ) -> None:
+        super().__init__(index, gate, scheduler, outcomes, services, tasks)
+        self._purge: Purge | None = None
+        self._returned: list[Call] = []
+        self._hung: dict[asyncio.Task[None], ThreadCall] = {}
+
+    async def _start(self) -> bool:
+        self._purge = self._outcomes.purge()
+        if (job := self._take()) is not None:
+            self._gate.charge(1)
+            self._tasks.start(self._serve(job)).add_done_callback(self._leave)
+        return job is not None
+
+    def _take(self) -> Job | None:
+        while (job := self._scheduler.take(self._index)) and self._purge and self._outcomes.discards(self._purge, job):
+            pass
+        return job
+
+    async def _serve(self, job: Job | None) -> None:
+        assert job is not None
+        if not self._may_call:
+            self._scheduler.put_back([job], first=True)
+            return
+        slot, time, once = Slot(self._deadlines, self._tasks), self._loop.time, bool(self._stage.rate)
+        began = asked = now = time()
+        while job is not None:
+            now = await self._call(slot, job, now)
+            if once or slot.task.cancelling():  # a cancellation that is left over must not meet the next call
+                break
+            if not slot.suspended and now > asked + _BREATH:
+                self._settle()
+                await asyncio.sleep(0)
+                slot.suspended, now = True, time()
+            if slot.suspended or not self._gate.available:
+                if not self._may_go_on(now - began):
+                    break
+                slot.suspended, asked = False, now
+            if (job := self._take()) is None and self._returned:
+                self._settle()  # which lets the next events of their lanes follow
+                job, now = self._take(), time()
+        self._settle()
+        await self._finish()
+
+    def _may_go_on(self, held: float) -> bool:
+        gate, self._purge = self._gate, self._outcomes.purge()
+        return gate.available and self._may_call and not (held > self._turn and gate.waiting > self._entering)
+
+    async def _call(self, slot: Slot, job: Job, started: float) -> float:
+        """Returns the time."""
+        stage, call = self._stage, Call(job, self._services)
+        took = self._outcomes.take_values([job]) if stage.once_per else None
+        call.result, error = await slot.attempt(stage.step.run, call, started, stage.timeout)
+        call.error = None if error is None else outage_behind(error) or error
+        if took:
+            self._outcomes.give_back(took, call.error)
+        return self._ended(slot, call, started)
+
+    def _ended(self, slot: Slot, call: Call, started: float, *, unsure: bool = False) -> float:
+        call.services, error, now = None, call.error, self._loop.time()
+        if error is None:
+            self._gate.answered(started, now)
+            if not self._returned:
+                self._loop.call_soon(self._settle_later)  # for the case that this slot's next call takes long
+            self._returned.append(call)
+            return now
+        if not isinstance(error, Unavailable):
+            self._gate.answered(started, now)
+        if slot.expired and isinstance(step := self._stage.step, Function) and (thread := step.thread_of(call)):
+            self._hung[slot.task] = thread
+        self._outcomes.raised(call.job, error, call, unsure=unsure)
+        return now
+
+    def _settle(self) -> None:
+        if calls := self._returned:
+            self._returned = []
+            self._outcomes.done(calls)
+
+    def _settle_later(self) -> None:
+        try:
+            if not self._tasks.ended:
+                self._settle()
+        except Exception as error:
+            self._tasks.fail(error)
+
+    async def _finish(self) -> None:
+        """A slot is about to be given up."""
+
+    def _leave(self, task: asyncio.Task[None]) -> None:
+        if (thread := self._hung.pop(task, None)) is None:
+            self._gate.leave()
+        elif self._gate.leave_after(thread):
+            self._outcomes.outage(
+                f"all {self._stage.concurrency} calls are past their timeout, and their threads have not ended"
+            )

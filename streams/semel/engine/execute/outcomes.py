@@ -1,0 +1,194 @@
+"""Act on how a step's calls have ended."""
+
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from semel.core import waits
+from semel.core.audit import printable
+from semel.core.errors import Invalid
+from semel.core.signals import Signal, describe
+from semel.engine import renewal, state
+from semel.engine.clock import Clock
+from semel.engine.commit.transaction import Transaction
+from semel.engine.control.lease import Purge
+from semel.engine.execute.call import Call
+from semel.engine.execute.gate import Gate
+from semel.engine.outages import Outages, Wait
+from semel.engine.schedule import once
+from semel.engine.schedule.job import Job
+from semel.engine.schedule.scheduler import Scheduler
+from semel.engine.state import Input
+from semel.ledger.ledger import Ledger
+
+logger = logging.getLogger("semel")
+
+
+class Outcomes:
+    """For one step in one partition."""
+
+    def __init__(
+        self,
+        gate: Gate,
+        scheduler: Scheduler,
+        ledger: Ledger,
+        transaction: Transaction,
+        outages: Outages,
+        clock: Clock,
+        *,
+        last: bool,
+    ) -> None:
+        self._gate = gate
+        self._stage = stage = gate.stage
+        self._scheduler = scheduler
+        self._entry = scheduler.lanes.entry
+        self._ledger = ledger
+        self._transaction = transaction
+        self._outages = outages
+        self._clock = clock
+        self._audits_done = stage.step.kind != "idempotent" or not last
+        self._outage = Wait("call", stage.name)
+
+    @contextmanager
+    def following_outages(self) -> Iterator[None]:
+        """The gate knows of the step's outage for the whole worker, and each partition's ledger shows it."""
+        if (outage := self._outages.current.get(self._outage)) and outage.until:  # a former owner was told to wait
+            self._gate.unavailable(outage.error, outage.until - self._clock.now())
+        self._gate.on_recovery.append(recovered := partial(self._outages.end, self._outage))
+        try:
+            yield
+        finally:
+            self._gate.on_recovery.remove(recovered)
+
+    def purge(self) -> Purge | None:
+        return self._gate.purge(self._ledger.progress.born)
+
+    def is_over(self, purge: Purge) -> bool:
+        """Whether the backlog that it is about has been read."""
+        return str(purge.offset) in self._ledger.progress.purges
+
+    def discards(self, purge: Purge, job: Job) -> bool:
+        """End a job instead of calling its step, if `resume --discard-older` was about it."""
+        entry, command, step = job.entry, purge.command, self._stage.name
+        if job.record.timestamp >= (command.discard_before or 0) * 1000:
+            return False
+        caught_up = self._ledger.progress.purges.get(str(purge.offset))
+        if caught_up is not None and (entry is None or entry.received > caught_up):
+            return False  # it was not in that backlog
+        if entry and ((step in entry.claims and not job.unused) or entry.received < command.at < entry.since):
+            return False  # a call has to be settled, or a person has let it go on since
+        why = command.reason or "it had gone stale while its step was paused"
+        self._transaction.note("discard", job.key, job.source, step=step, by=command.by, reason=why)
+        self._scheduler.end(job, Input.DISCARD)
+        return True
+
+    def take_values(self, jobs: Sequence[Job]) -> list[Job]:
+        """Returns those that did not have their `once_per` values already, from a call that may have had an effect."""
+        return [job for job in jobs if once.take(self._ledger, job.once, job.id)] if self._stage.once_per else []
+
+    def give_back(self, took: Sequence[Job], error: BaseException | None) -> None:
+        for job in took if error is not None and state.nothing_happened(error) else ():
+            once.give_back(self._ledger, self._stage, job)
+
+    def done(self, calls: Sequence[Call], reason: str = "") -> None:
+        note, step = self._transaction.note, self._stage.name
+        if self._audits_done:
+            usual = [call.job for call in calls if call.attempt == 1 and not reason]
+            self._transaction.note_jobs("step_done", usual, step, 1)
+            for call in calls if len(usual) < len(calls) else ():
+                if call.attempt > 1 or reason:
+                    note("step_done", call.key, call.source, step=step, attempt=call.attempt, reason=reason)
+        if jobs := [call.job for call in calls if (call.job.entry is None and call.bare) or self._kept(call)]:
+            self._scheduler.passed(jobs)
+
+    def raised(self, job: Job, error: BaseException, call: Call | None = None, *, unsure: bool = False) -> None:
+        """`unsure` says that an earlier attempt may have had its effect."""
+        stage, number = self._stage, job.attempt
+        if number == 1 and not isinstance(error, Signal | Invalid | TimeoutError):
+            logger.debug('Step "%s" of "%s" raised:', stage.name, job.origin.pipeline.name, exc_info=error)
+        wait, remark = waits.asked_wait(error)
+        cause, last = (describe(error) + remark).lstrip(), number >= stage.attempts or wait > waits.LONGEST_WAIT
+        follows = state.after(error, stage.kind, last_attempt=last, unsure=unsure)
+        if not unsure and follows in (Input.FAIL, Input.SKIP, Input.HOLD):
+            self.take_values([job])  # the answer stands for all that have this value, and a person may act on it
+        if follows is Input.WAIT:
+            self.unavailable([job], error)
+        elif follows is Input.RETRY:
+            self.retry(job, cause, max(wait, waits.back_off(number, random.random())))
+        elif follows is Input.DOUBT:
+            self.doubt(job, cause)
+        elif follows is Input.FAIL:
+            self._scheduler.stop(job, follows, cause)
+        else:
+            self._judged(job, call, follows, cause)
+
+    def retry(self, job: Job, cause: str, wait: float) -> None:
+        stage, number, entry = self._stage, job.attempt, self._entry(job)
+        claim = entry.claims.get(stage.name) if stage.kind == "keyed" else None
+        if claim and stage.verify is None and wait > claim.deadline - self._clock.latest():
+            self.doubt(job, f"{cause}; by the next attempt the receiver's window has run out")
+            return
+        self._transaction.note("retrying", job.key, job.source, step=stage.name, attempt=number, error=cause)
+        state.retry(entry, cause, self._clock.now() + wait, (stage.name, number))
+        self._scheduler.put_back([job], first=False)
+
+    def put_off(self, jobs: list[Job], cause: str, wait: float) -> None:
+        """All of a batch wait. None spends an attempt, since any one may be at fault."""
+        error, until = printable(cause), self._clock.now() + wait
+        for job in jobs:
+            self._transaction.note("retrying", job.key, job.source, step=self._stage.name, error=error)
+            state.retry(self._entry(job), error, until)
+        self._scheduler.put_back(jobs, first=False)
+
+    def doubt(self, job: Job, cause: str) -> None:
+        stage, entry, keyed = self._stage, self._entry(job), self._stage.kind == "keyed"
+        if keyed and renewal.is_renewed(entry):  # nobody could work this key out
+            cause = f"under the idempotency key {job.event().idempotency_key}: {cause}"
+        # Until then the call may still be on its way, so "nothing happened" would prove nothing.
+        entry.not_before = self._clock.now() + stage.timeout if keyed else entry.claims[stage.name].deadline
+        self._scheduler.stop(job, Input.DOUBT if stage.verify is None else Input.VERIFY, cause)
+
+    def unavailable(self, jobs: list[Job], error: BaseException) -> None:
+        cause, job = describe(error), jobs[0]
+        if self.outage(cause, waits.probe_wait(error)):
+            why = {"reason": "the step is unavailable", "error": cause}
+            self._transaction.note("retrying", job.key, job.source, None, step=self._stage.name, **why)
+        self._scheduler.put_back(jobs, first=False)  # the next probe takes another event, in case it is this one
+
+    def outage(self, cause: str, wait: float = 0) -> bool:
+        """Returns whether that is news."""
+        self._outages.begin(self._outage, cause, wait)
+        return self._gate.unavailable(cause, wait)
+
+    def _kept(self, call: Call) -> bool:
+        """Stage what a call left. Returns whether its job may go on now."""
+        job, step = call.job, self._stage.name
+        try:
+            result = call.keep(self._ledger, self._transaction)
+        except Invalid as error:
+            state.step_done(self._entry(job), step, None)  # the effect stands, so a retry goes on after this step
+            self._scheduler.stop(job, Input.FAIL, str(error))
+            return False
+        if job.entry is None:
+            job.results = {**(job.results or {}), step: result}
+        elif state.step_done(job.entry, step, result):
+            self._entry(job)
+            self._transaction.on_commit(partial(self._scheduler.passed, [job]))
+            self._transaction.pressing.set()
+            return False
+        return True
+
+    def _judged(self, job: Job, call: Call | None, verdict: Input, reason: str) -> None:
+        try:
+            if call is not None:
+                call.keep_state(self._ledger)
+        except Invalid as error:
+            self._scheduler.stop(job, Input.FAIL, str(error))
+            return
+        if verdict is Input.HOLD:
+            self._scheduler.stop(job, verdict, reason)
+        else:
+            self._transaction.note("skipped", job.key, job.source, step=self._stage.name, reason=reason)
+            self._scheduler.end(job, verdict)

@@ -1,0 +1,39 @@
+"""What a worker is given to run on, and what it shares out among a pipeline's partitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from semel.core.settings import Settings
+from semel.engine.clock import Clock
+from semel.engine.commit.loop import Commits
+from semel.engine.control.lease import Lease
+from semel.engine.control.topic import Control
+from semel.engine.decode.decoder import Decoder
+from semel.engine.execute.gate import Gate
+from semel.engine.schedule.sweeper import Watermark
+from semel.ledger.store import Store
+from semel.log import Log
+from semel.pipeline.pipeline import Pipeline
+from semel.waiting import Turns
+
+
+@dataclass(frozen=True)
+class Host:
+    log: Log
+    open_store: Callable[[str, int], Store]  # by pipeline and partition
+    now: Callable[[], float]
+    run: str
+    turns: Turns = field(default_factory=Turns)
+
+
+class Shared:
+    """Only what puts a partition's parts together sees this. Each part is handed the pieces that it needs."""
+
+    def __init__(self, pipeline: Pipeline, settings: Settings, lease: Lease, control: Control, clock: Clock) -> None:
+        self.clock = clock
+        self.lease = lease
+        self.control = control
+        self.decoder = Decoder(pipeline, settings.max_event_size)
+        self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
+        self.commits = Commits()
+        self.watermark = Watermark()
