@@ -8,11 +8,11 @@ from pathlib import Path
 from bench import chart
 from bench.lab import CACHE, ROOT, Failed, Lab
 from bench.results import Results
-from bench.scenarios import backlog, growth, idle, latency, partitions, slow, takeover, throughput
+from bench.scenarios import backlog, growth, idle, latency, partitions, pipelines, slow, takeover, throughput
 
 SCENARIOS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (throughput, slow, latency, idle, takeover, growth, backlog, partitions)
+    for module in (throughput, pipelines, slow, latency, idle, takeover, growth, backlog, partitions)
 }
 
 
@@ -59,7 +59,7 @@ def _options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS), help="default: all but chart")
-    add("--runs", type=int, help="default: 5 for growth, 3 for throughput, slow and latency, else 1")
+    add("--runs", type=int, help="default: 5 for growth, 3 for throughput, pipelines, slow and latency, else 1")
     add("--scale", type=float, default=1, help="multiplies every size; unless it is 1, output goes to bench/.cache")
     add("--only", action="append", default=[], metavar="CONTENDER", help="may be given several times")
     options = parser.parse_args()

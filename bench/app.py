@@ -28,12 +28,16 @@ def upsert(table: Table) -> dict[str, Any]:
     return {"type": "sql_upsert", "url": table.url, "table": "orders", "primary_key": ["id"], "columns": columns}
 
 
+def emit(topic: str) -> dict[str, Any]:
+    return {"type": "emit", "topic": topic}
+
+
 def http(type: str, url: str, **options: Any) -> dict[str, Any]:
     return {"type": type, "url": url + "/orders/{order.id}", "body": "order", **options}
 
 
 class App:
-    """One pipeline with one step. Without `topic`, it gets an empty one of its own."""
+    """One pipeline, with `step` and perhaps `then` a second. Without `topic`, it gets an empty one of its own."""
 
     def __init__(
         self,
@@ -43,12 +47,15 @@ class App:
         *,
         partitioned: bool = True,
         partitions: int = PARTITIONS,
+        then: dict[str, Any] | None = None,
+        **options: Any,
     ) -> None:
         self.trial = trial
         self.step = step
         self.topic = topic or f"{trial.name}-orders"
         self.partitions = partitions
-        self._partitioned = partitioned
+        self._then = [{"name": "second", **then}] if then else []
+        self._options = {"partitioned": partitioned, **options}
         if topic is None:
             trial.kafka.create(self.topic, partitions)
         trial.kafka.create(trial.audit, partitions)
@@ -62,8 +69,8 @@ class App:
             "order_by": "order.id",
             "remember": remember,
             "start": "earliest",
-            "partitioned": self._partitioned,
-            "steps": [{"name": "effect", **self.step}],
+            **self._options,
+            "steps": [{"name": "effect", **self.step}, *self._then],
         }
         file = trial.directory / f"{data_dir}.toml"
         file.write_text(tomli_w.dumps({"app": app, "pipelines": {PIPELINE: pipeline}}))
@@ -74,7 +81,9 @@ class App:
         return self.trial.kafka.stage(self.topic, orders.records(self.partitions))
 
     def feed(self, worker: Worker, orders: Orders) -> Stopwatch:
-        return feed(self.trial, self.topic, worker, orders)
+        steps = [self.step, *self._then]
+        step_done = len(steps) - (steps[-1].get("kind") != "keyed")  # an idempotent last step has only `completed`
+        return feed(self.trial, self.topic, worker, orders, step_done)
 
     def probe(self, worker: Worker) -> float:
         """Send one order to each partition. Returns the time by which all had been done."""

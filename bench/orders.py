@@ -1,5 +1,6 @@
 """The input: JSON orders of about 250 bytes, each with an `event_id`."""
 
+import functools
 import random
 from collections import deque
 from collections.abc import Iterator
@@ -27,9 +28,14 @@ class Orders:
     def distinct(self) -> int:
         return self.count - self.count // 5 if self.repeats else self.count
 
+    @property
+    def ids(self) -> range:
+        first = (self.series + 1) * 10**9 + 1
+        return range(first, first + self.distinct)
+
     def records(self, partitions: int) -> Iterator[Message]:
         """An order's id is its Kafka key, and decides its partition."""
-        chance, id = random.Random(self.series), (self.series + 1) * 10**9
+        chance, id = random.Random(self.series), self.ids.start - 1
         recent: deque[Message] = deque(maxlen=_RECENT)
         for number in range(1, self.count + 1):
             bits = chance.getrandbits(128)
@@ -40,3 +46,20 @@ class Orders:
             value = _ORDER % (bits, id, bits % 999_983, bits % 49_999, bits % 9973, 1 + id % 5, id % 60)
             recent.append((id % partitions, b"%d" % id, value))
             yield recent[-1]
+
+
+class Kept(Orders):
+    """Orders that many contenders get. Making them takes as long as sending them, so they are made once."""
+
+    def records(self, partitions: int) -> Iterator[Message]:
+        return iter(_made(self, partitions))
+
+
+@functools.lru_cache(maxsize=3)
+def _made(orders: Orders, partitions: int) -> list[Message]:
+    return list(Orders.records(orders, partitions))
+
+
+def tally(*inputs: Orders) -> tuple[int, int]:
+    """How many new orders there are, and the sum of their ids, which shows a repeat that hides a loss."""
+    return sum(orders.distinct for orders in inputs), sum(sum(orders.ids) for orders in inputs)

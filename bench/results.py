@@ -40,7 +40,7 @@ class Results:
 
     def record(self, contender: str, figures: Figures, **notes: str) -> None:
         runs = self._runs.setdefault(contender, [])
-        runs.append({name: round(value, 2) for name, value in figures.items()})
+        runs.append({name: round(value, 2 if value >= 1 else 4) for name, value in figures.items()})
         print(f"  run {len(runs)}  {_line(contender, figures)}", flush=True)
         self._section["contenders"][contender] = notes | {
             "at": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -66,8 +66,14 @@ class Results:
 
 
 def _line(contender: str, figures: Figures) -> str:
-    shown = (f"{name}={value:,.{0 if value >= 100 or value % 1 == 0 else 1}f}" for name, value in figures.items())
+    shown = (f"{name}={value:,.{_decimals(value)}f}" for name, value in figures.items())
     return f"{contender:26} {'  '.join(shown)}"
+
+
+def _decimals(value: float) -> int:
+    if value >= 100 or value % 1 == 0:
+        return 0
+    return 1 if value >= 10 else 2 if value >= 1 else 3
 
 
 def _hardware() -> dict[str, Any]:

@@ -18,15 +18,24 @@ import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.processor.api.ContextualFixedKeyProcessor;
+import org.apache.kafka.streams.processor.api.ContextualProcessor;
 import org.apache.kafka.streams.processor.api.FixedKeyProcessorContext;
 import org.apache.kafka.streams.processor.api.FixedKeyRecord;
+import org.apache.kafka.streams.processor.api.ProcessingContext;
+import org.apache.kafka.streams.processor.api.ProcessorContext;
+import org.apache.kafka.streams.processor.api.Record;
 import org.apache.kafka.streams.processor.internals.DefaultKafkaClientSupplier;
 import org.apache.kafka.streams.state.KeyValueStore;
+import org.apache.kafka.streams.state.StoreBuilder;
 import org.apache.kafka.streams.state.Stores;
 
-/** Kafka Streams, exactly_once_v2, one thread. Arguments: direct|repartition BROKER NAME TOPIC AUDIT_TOPIC DATABASE. */
+/**
+ * Kafka Streams, exactly_once_v2, one thread. Arguments: direct|repartition|emit BROKER NAME TOPIC AUDIT_TOPIC
+ * DESTINATION. That is a topic for `emit`, and otherwise a database.
+ */
 public class StreamsApp {
     public record Order(long id, String customer, String status, long cents, String updated_at) {}
     public record Event(String event_id, Order order) {}
@@ -37,12 +46,35 @@ public class StreamsApp {
 
     public static void main(String[] args) throws SQLException {
         String mode = args[0], broker = args[1], name = args[2], topic = args[3], auditTopic = args[4];
-        Rows rows = new Rows(args[5]);
+        KafkaStreams streams = mode.equals("emit")
+            ? emitting(broker, name, topic, auditTopic, args[5])
+            : upserting(mode, broker, name, topic, auditTopic, new Rows(args[5]));
+        streams.setStateListener((now, before) -> {
+            if (now == KafkaStreams.State.ERROR) Runtime.getRuntime().halt(1);
+        });
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> streams.close(Duration.ofSeconds(10))));
+        streams.start();
+    }
 
+    /** Without the record cache: each key is written once, so it would have nothing to merge. */
+    static StoreBuilder<KeyValueStore<String, Long>> seenStore() {
+        return Stores.keyValueStoreBuilder(Stores.persistentKeyValueStore("seen"), Serdes.String(), Serdes.Long());
+    }
+
+    /** Named sinks, because a branch of the DSL would have to tell the two kinds of record apart again. */
+    static KafkaStreams emitting(String broker, String name, String topic, String auditTopic, String outputTopic) {
+        Topology topology = new Topology()
+            .addSource("orders", topic)
+            .addProcessor("emit", () -> new Emit(name), "orders")
+            .addStateStore(seenStore(), "emit")
+            .addSink("output", outputTopic, "emit")
+            .addSink("audit", auditTopic, "emit");
+        return new KafkaStreams(topology, settings(broker, name));
+    }
+
+    static KafkaStreams upserting(String mode, String broker, String name, String topic, String auditTopic, Rows rows) {
         StreamsBuilder builder = new StreamsBuilder();
-        // Without the record cache: each key is written once, so it would have nothing to merge.
-        builder.addStateStore(
-            Stores.keyValueStoreBuilder(Stores.persistentKeyValueStore("seen"), Serdes.String(), Serdes.Long()));
+        builder.addStateStore(seenStore());
         KStream<byte[], byte[]> orders = builder.stream(topic);
         if (mode.equals("repartition")) {
             orders = orders.selectKey((key, value) -> Long.toString(parse(value).order().id()).getBytes()).repartition();
@@ -50,7 +82,7 @@ public class StreamsApp {
         orders.processValues(() -> new Deduplicate(name, rows), "seen").to(auditTopic);
 
         // Streams has no hook before a commit, so its producer makes the rows durable first.
-        KafkaStreams streams = new KafkaStreams(builder.build(), settings(broker, name), new DefaultKafkaClientSupplier() {
+        return new KafkaStreams(builder.build(), settings(broker, name), new DefaultKafkaClientSupplier() {
             @Override
             public Producer<byte[], byte[]> getProducer(Map<String, Object> config) {
                 return new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer()) {
@@ -62,11 +94,6 @@ public class StreamsApp {
                 };
             }
         });
-        streams.setStateListener((now, before) -> {
-            if (now == KafkaStreams.State.ERROR) Runtime.getRuntime().halt(1);
-        });
-        Runtime.getRuntime().addShutdownHook(new Thread(() -> streams.close(Duration.ofSeconds(10))));
-        streams.start();
     }
 
     static Properties settings(String broker, String name) {
@@ -87,6 +114,18 @@ public class StreamsApp {
     static Event parse(byte[] value) {
         try {
             return JSON.readValue(value, Event.class);
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
+    }
+
+    static byte[] audit(ProcessingContext context, String run, Event event, boolean fresh) {
+        var place = context.recordMetadata().orElseThrow();
+        Audit audit = new Audit(
+            1, Instant.now().toString(), "orders", List.of(event.event_id()), fresh ? "completed" : "duplicate",
+            new Source(place.topic(), place.partition(), place.offset()), run);
+        try {
+            return JSON.writeValueAsBytes(audit);
         } catch (IOException error) {
             throw new UncheckedIOException(error);
         }
@@ -116,15 +155,33 @@ public class StreamsApp {
                 seen.put(event.event_id(), record.timestamp());
                 rows.add(event.order());
             }
-            var place = context().recordMetadata().orElseThrow();
-            Audit audit = new Audit(
-                1, Instant.now().toString(), "orders", List.of(event.event_id()), fresh ? "completed" : "duplicate",
-                new Source(place.topic(), place.partition(), place.offset()), run);
-            try {
-                context().forward(record.withValue(JSON.writeValueAsBytes(audit)));
-            } catch (IOException error) {
-                throw new UncheckedIOException(error);
+            context().forward(record.withValue(audit(context(), run, event, fresh)));
+        }
+    }
+
+    static class Emit extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
+        private final String run;
+        private KeyValueStore<String, Long> seen;
+
+        Emit(String run) {
+            this.run = run;
+        }
+
+        @Override
+        public void init(ProcessorContext<byte[], byte[]> context) {
+            super.init(context);
+            seen = context.getStateStore("seen");
+        }
+
+        @Override
+        public void process(Record<byte[], byte[]> record) {
+            Event event = parse(record.value());
+            boolean fresh = seen.get(event.event_id()) == null;
+            if (fresh) {
+                seen.put(event.event_id(), record.timestamp());
+                context().forward(record.withKey(Long.toString(event.order().id()).getBytes()), "output");
             }
+            context().forward(record.withValue(audit(context(), run, event, fresh)), "audit");
         }
     }
 

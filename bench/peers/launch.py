@@ -1,4 +1,4 @@
-"""Install or compile a peer, and give its command. That takes: BROKER NAME TOPIC AUDIT_TOPIC DATABASE."""
+"""Install or compile a peer, and give its command. That takes: BROKER NAME TOPIC AUDIT_TOPIC DESTINATION."""
 
 import functools
 import os
@@ -9,7 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.lab import CACHE
+from bench.lab import CACHE, PARTITIONS, Trial
+from bench.worker import Worker
 from semel.broker import classpath
 from semel.broker.jvm import KAFKA_VERSION
 
@@ -29,6 +30,13 @@ class Missing(Exception):
 class Peer(NamedTuple):
     command: list[object]
     version: str
+
+    def start(self, trial: Trial, topic: str, destination: object) -> Worker:
+        """Also makes `topic` and the audit topic."""
+        for each in (topic, trial.audit):
+            trial.kafka.create(each, PARTITIONS)
+        command = [*self.command, trial.kafka.address, trial.name, topic, trial.audit, destination]
+        return Worker(command, trial.directory)
 
 
 def faust() -> Peer:
@@ -70,4 +78,5 @@ PEERS = {
     "quix": quix,
     "kafka-streams": functools.partial(kafka_streams, "direct"),
     "kafka-streams-repartition": functools.partial(kafka_streams, "repartition"),
+    "kafka-streams-emit": functools.partial(kafka_streams, "emit"),
 }

@@ -38,7 +38,7 @@ RATIOS = [
 ]
 
 #: Once these are done, a contender has started and runs every partition.
-_FIRST = Orders(PARTITIONS, repeats=False, series=1)
+FIRST = Orders(PARTITIONS, repeats=False, series=1)
 
 
 def run(lab: Lab) -> None:
@@ -80,27 +80,24 @@ def _replay(app: App, orders: Orders, table: Table) -> Figures:
             worker.check()
             time.sleep(0.02)
         stopwatch.start(worker)
-        stopwatch.wait(worker, Orders(_FIRST.count + orders.count), replay=True)
-    table.check(_FIRST, orders)
+        stopwatch.wait(worker, Orders(FIRST.count + orders.count), replay=True)
+    table.check(FIRST, orders)
     return stopwatch.figures()
 
 
 def _peer(lab: Lab, trial: Trial, name: str, orders: Orders) -> None:
     peer, table = launch.PEERS[name](), Table(trial.directory / "orders.db")
     topic = f"{trial.name}-orders"
-    for each in (topic, trial.audit):
-        trial.kafka.create(each, PARTITIONS)
-    command = [*peer.command, trial.kafka.address, trial.name, topic, trial.audit, table.place]
-    with Worker(command, trial.directory) as worker:
+    with peer.start(trial, topic, table.place) as worker:
         figures = (_time_faust if name == "faust" else _time)(trial, topic, worker, orders, table)
     lab.record(name, figures, version=peer.version)
 
 
 def _time(trial: Trial, topic: str, worker: Worker, orders: Orders, table: Table) -> Figures:
-    feed(trial, topic, worker, _FIRST)
+    feed(trial, topic, worker, FIRST)
     figures = feed(trial, topic, worker, orders).figures()
     worker.stop()
-    table.check(_FIRST, orders)
+    table.check(FIRST, orders)
     return figures
 
 
