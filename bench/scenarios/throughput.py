@@ -106,5 +106,6 @@ def _time_faust(trial: Trial, topic: str, worker: Worker, orders: Orders, table:
     stopwatch = Stopwatch(trial)
     trial.kafka.send(topic, orders.records(PARTITIONS))
     stopwatch.wait(worker, orders)
+    worker.watch(2.5)  # its rows follow its audit records, on a timer
     table.check(orders)
     return stopwatch.figures()
