@@ -8,11 +8,11 @@ from pathlib import Path
 from bench import chart
 from bench.lab import CACHE, ROOT, Failed, Lab
 from bench.results import Results
-from bench.scenarios import backlog, growth, idle, latency, partitions, pipelines, slow, takeover, throughput
+from bench.scenarios import backlog, growth, idle, latency, partitions, pipelines, recovery, slow, takeover, throughput
 
 SCENARIOS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (throughput, pipelines, slow, latency, idle, takeover, growth, backlog, partitions)
+    for module in (throughput, pipelines, slow, latency, idle, takeover, growth, backlog, partitions, recovery)
 }
 
 

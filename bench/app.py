@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import tomli_w
@@ -18,9 +19,9 @@ PIPELINE = "orders"
 _series = itertools.count(1)
 
 
-def fresh_orders(count: int, *, repeats: bool = True) -> Orders:
+def fresh_orders(count: int, *, repeats: bool = True, kind: type[Orders] = Orders) -> Orders:
     """Orders that no app has seen."""
-    return Orders(count, repeats, next(_series))
+    return kind(count, repeats, next(_series))
 
 
 def upsert(table: Table) -> dict[str, Any]:
@@ -72,13 +73,22 @@ class App:
             **self._options,
             "steps": [{"name": "effect", **self.step}, *self._then],
         }
-        file = trial.directory / f"{data_dir}.toml"
-        file.write_text(tomli_w.dumps({"app": app, "pipelines": {PIPELINE: pipeline}}))
-        return Worker([sys.executable, "-m", "semel", "-A", file, "run"], trial.directory)
+        self._file(data_dir).write_text(tomli_w.dumps({"app": app, "pipelines": {PIPELINE: pipeline}}))
+        return Worker(self.command("run", data_dir=data_dir), trial.directory)
+
+    def command(self, *arguments: str, data_dir: str = "data") -> list[object]:
+        """A command line for the app as it was last started. Run it in the trial's directory."""
+        return [sys.executable, "-m", "semel", "-A", self._file(data_dir), *arguments]
 
     def stage(self, orders: Orders) -> Callable[[], None]:
         """Write orders that the worker sees only once the result is called."""
         return self.trial.kafka.stage(self.topic, orders.records(self.partitions))
+
+    def send(self, worker: Worker, orders: Orders, **outcomes: int) -> None:
+        """Untimed, for orders that will not complete. Waits for so many audit records of each outcome."""
+        stopwatch = Stopwatch(self.trial)
+        self.trial.kafka.send(self.topic, orders.records(self.partitions))
+        stopwatch.wait_for(worker, **outcomes)
 
     def feed(self, worker: Worker, orders: Orders) -> Stopwatch:
         steps = [self.step, *self._then]
@@ -88,3 +98,6 @@ class App:
     def probe(self, worker: Worker) -> float:
         """Send one order to each partition. Returns the time by which all had been done."""
         return self.feed(worker, fresh_orders(self.partitions, repeats=False)).last.at
+
+    def _file(self, data_dir: str) -> Path:
+        return self.trial.directory / f"{data_dir}.toml"

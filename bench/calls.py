@@ -20,3 +20,8 @@ class Calls:
         report = self._directory / "calls"
         found = tuple(map(int, report.read_text().split())) if report.exists() else (0, 0)
         expect("calls, and the sum of their ids", found, tally(*inputs))
+
+    def hanging(self) -> list[str]:
+        """The order of each call of `hang` that has begun."""
+        begun = self._directory / "begun"
+        return begun.read_text().split() if begun.exists() else []

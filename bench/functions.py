@@ -1,6 +1,7 @@
 """The functions that workers call as steps. A copy goes beside the TOML file, and notes its calls there."""
 
 import atexit
+import threading
 from array import array
 from pathlib import Path
 
@@ -13,6 +14,12 @@ async def awaited(event) -> None:
 
 def plain(event) -> None:
     _ids.append(event.value["order"]["id"])
+
+
+def hang(event) -> None:
+    with open("begun", "a") as begun:  # at once, because this worker is killed
+        begun.write(f"{event.value['order']['id']}\n")
+    threading.Event().wait()
 
 
 @atexit.register

@@ -2,6 +2,7 @@
 
 import functools
 import random
+from base64 import b64encode
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,6 +34,10 @@ class Orders:
         first = (self.series + 1) * 10**9 + 1
         return range(first, first + self.distinct)
 
+    @property
+    def id_sum(self) -> int:
+        return sum(self.ids)
+
     def records(self, partitions: int) -> Iterator[Message]:
         """An order's id is its Kafka key, and decides its partition."""
         chance, id = random.Random(self.series), self.ids.start - 1
@@ -60,6 +65,30 @@ def _made(orders: Orders, partitions: int) -> list[Message]:
     return list(Orders.records(orders, partitions))
 
 
+class OneLane(Orders):
+    """Changes to a single order. Each has the id that it would have had as its `customer`, to tell them apart."""
+
+    ID = 1
+
+    @property
+    def id_sum(self) -> int:
+        return self.ID * self.distinct
+
+    def records(self, partitions: int) -> Iterator[Message]:
+        for _, key, value in super().records(partitions):
+            start, _, rest = value.partition(b'"id":%b,"customer":"' % key)
+            yield 0, b"%d" % self.ID, b'%b"id":%d,"customer":"%b%b' % (start, self.ID, key, rest[rest.index(b'"') :])
+
+
+class Large(Orders):
+    """Orders of 900 kB. The padding is random, or compression would make them small again."""
+
+    def records(self, partitions: int) -> Iterator[Message]:
+        chance = random.Random(self.series)
+        for partition, key, value in super().records(partitions):
+            yield partition, key, b'%b,"padding":"%b"}' % (value[:-1], b64encode(chance.randbytes(675_000)))
+
+
 def tally(*inputs: Orders) -> tuple[int, int]:
     """How many new orders there are, and the sum of their ids, which shows a repeat that hides a loss."""
-    return sum(orders.distinct for orders in inputs), sum(sum(orders.ids) for orders in inputs)
+    return sum(orders.distinct for orders in inputs), sum(orders.id_sum for orders in inputs)

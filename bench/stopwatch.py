@@ -64,7 +64,8 @@ class Stopwatch:
         """Return once there are so many audit records of each outcome. Fails if there are more, or others."""
         wanted = Counter(outcomes)
         while self._outcomes < wanted:
-            self._poll_until_quiet(worker, wanted.total())
+            passed = sum(self._unread) - sum(self._starts)  # with their markers
+            self._poll_until_quiet(worker, passed + wanted.total() - self._outcomes.total())
             self._read(worker)
         expect("audit records", self._outcomes, wanted)
         self._polls = [poll._replace(judged=sum(map(bisect_left, self._endings, poll.ends))) for poll in self._polls]
@@ -89,6 +90,9 @@ class Stopwatch:
     @property
     def half_way(self) -> Poll:
         return next(poll for poll in self._polls if 2 * poll.judged >= self._polls[-1].judged)
+
+    def judged_by(self, at: float) -> int:
+        return max((poll.judged for poll in self._polls if poll.at <= at), default=0)
 
     def figures(self) -> Figures:
         first, last = self.first, self.last

@@ -35,6 +35,15 @@ class Worker:
     def stop(self) -> None:
         self._child.end(signal.SIGTERM, patience=60)
 
+    def finish(self) -> None:
+        """Wait for a process that ends by itself. Fails unless it succeeds."""
+        if code := self._child.process.wait():
+            raise self.failure(f"ended with code {code}")
+
+    @property
+    def running(self) -> bool:
+        return self._child.running
+
     @property
     def output(self) -> str:
         return self._log.read_text(errors="replace")
