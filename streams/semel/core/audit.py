@@ -39,7 +39,7 @@ def record(
         "pipeline": pipeline,
         "key": key,
         "outcome": outcome,
-        "source": source and source._asdict(),
+        "source": source and {"topic": source.topic, "partition": source.partition, "offset": source.offset},
         "run": run,
     }
     for name, value in details.items():

@@ -1,7 +1,8 @@
 """What the control topic holds: switches for every worker, and decisions and reports for a partition's owner."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -54,15 +55,42 @@ class Command:
     v: Literal[1] = 1
 
     def encode(self) -> bytes:
-        return dumps(vars(self) | {"events": list(map(list, self.events))})
+        return dumps(self._stored())
 
     @staticmethod
     def decode(data: bytes | None) -> "Command":
         """Raises `Invalid` for a record that is no command. The topic never expires, so none may stop a worker."""
-        try:
-            return _reader().validate_python(loads(data or b""))
-        except ValidationError:
-            raise Invalid("it is not a command that this release knows") from None
+        stored = loads(data or b"")
+        if isinstance(stored, dict):
+            given = {attribute: stored[name] for name, attribute in _ATTRIBUTES.items() if name in stored}
+            with suppress(ValidationError):
+                return _reader().validate_python(given)
+        raise Invalid("it is not a command that this release knows")
+
+    def _stored(self) -> dict[str, Any]:
+        """In the order of the attributes, which `decode` relies on."""
+        return {
+            "action": self.action,
+            "by": self.by,
+            "at": self.at,
+            "reason": self.reason,
+            "pipeline": self.pipeline,
+            "tag": self.tag,
+            "id": self.id,
+            "partition": self.partition,
+            "events": list(map(list, self.events)),
+            "done": self.done,
+            "result": self.result,
+            "allow_repeat": self.allow_repeat,
+            "discard_before": self.discard_before,
+            "offsets": self.offsets,
+            "step": self.step,
+            "v": self.v,
+        }
+
+
+#: By stored name.
+_ATTRIBUTES = {name: each.name for name, each in zip(Command("pause", "", 0)._stored(), fields(Command), strict=True)}
 
 
 @cache

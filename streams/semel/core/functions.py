@@ -114,7 +114,8 @@ def kafka_key(event: Event) -> str | None:
 
 
 def position(event: Event) -> dict[str, Any]:
-    return event.source._asdict()
+    source = event.source
+    return {"topic": source.topic, "partition": source.partition, "offset": source.offset}
 
 
 def result(event: Event, step: str) -> Any:

@@ -1,10 +1,10 @@
 """The manifest pins everything that decides whether a key has been seen before."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 from semel.core.errors import ConfigError
-from semel.core.json import loads
+from semel.core.json import dumps, loads
 
 #: Covers the encodings of keys, lanes, ledger entries and lane records.
 FORMAT = 1
@@ -20,10 +20,31 @@ class Manifest:
     key_version: int
     format: int = FORMAT
 
+    def encode(self) -> bytes:
+        fields = {
+            "key": self.key,
+            "order_by": self.order_by,
+            "partitioned_by": self.partitioned_by,
+            "split": self.split,
+            "partitions": self.partitions,
+            "key_version": self.key_version,
+            "format": self.format,
+        }
+        return dumps(fields)
+
     @classmethod
     def decode(cls, data: bytes) -> Self:
+        """Any manifest is read, so that `check_change` can name a later format."""
         stored = loads(data)
-        return cls(**{field.name: stored.get(field.name) for field in fields(cls)})
+        return cls(
+            key=stored.get("key"),
+            order_by=stored.get("order_by"),
+            partitioned_by=stored.get("partitioned_by"),
+            split=stored.get("split"),
+            partitions=stored.get("partitions"),
+            key_version=stored.get("key_version"),
+            format=stored.get("format"),
+        )
 
 
 def check_change(stored: Manifest, wanted: Manifest) -> None:

@@ -4,16 +4,17 @@ The `seen` changelog is large and its values are tiny; the `open` changelog is s
 it whole. Changing anything here means a new `manifest.FORMAT` and a migration.
 """
 
-from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
+import msgspec
 import orjson
 
-from semel.core.errors import ConfigError
-from semel.core.event import Source
+from semel.core.errors import ConfigError, Invalid
+from semel.core.event import Headers, Source
 from semel.core.json import dumps, loads
 from semel.core.keys import digest
 from semel.log import Record
@@ -52,7 +53,6 @@ BLOCKED = "!"
 #: The start of `LaneMark.waits` where the first event waits for a time.
 UNTIL = "@"
 
-_STATUSES = frozenset(get_args(Status))
 _NEWER = "the ledger was written by a later release, and this one would misread it. Upgrade semel."
 
 
@@ -62,6 +62,14 @@ def known(kind: Callable[..., T], /, *values: Any, **fields: Any) -> T:
         return kind(*values, **fields)
     except TypeError:
         raise ConfigError(_NEWER) from None
+
+
+def stored_values(data: bytes, defaults: dict[str, Any]) -> Iterable[Any]:
+    """A stored object's values in the order of `defaults`, unless it has a field that is not among them."""
+    fields: dict[str, Any] = defaults | loads(data)
+    if len(fields) > len(defaults):
+        raise ConfigError(_NEWER)
+    return fields.values()
 
 
 def stamp(second: int) -> bytes:
@@ -89,7 +97,7 @@ class Claim(NamedTuple):
     deadline: float
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
     """An unfinished event: its bytes, and how far it has come."""
 
@@ -129,36 +137,90 @@ class Entry:
         """One line of JSON, then the event's own bytes."""
         if stored_names:
             return copy(self).rename(stored_names).encode()
-        record = self.record
-        headers = [[name, _text(value)] for name, value in record.headers]
-        fields = vars(self) | {
+        record, claims = self.record, self.claims
+        headers = [(name, _text(value)) for name, value in record.headers] if record.headers else ()
+        fields = {
             "id": self.id.hex(),
+            "key": self.key,
+            "lane": self.lane,
+            "source": tuple(self.source),
+            "record": (record.timestamp, _text(record.key), headers),
             "fingerprint": self.fingerprint.hex(),
-            "source": list(self.source),
-            "record": [record.timestamp, _text(record.key), headers],
-            "claims": {step: list(claim) for step, claim in self.claims.items()},
+            "sighted": self.sighted,
+            "received": self.received,
+            "key_version": self.key_version,
+            "status": self.status,
+            "since": self.since,
+            "revision": self.revision,
+            "step": self.step,
+            "attempts": self.attempts,
+            "error": self.error,
+            "not_before": self.not_before,
+            "verifications": self.verifications,
+            "done": self.done,
+            "claims": {step: tuple(claim) for step, claim in claims.items()} if claims else claims,
         }
-        return _json(fields) + b"\n" + (record.value or b"")
+        return b"\n".join((_json(fields), record.value or b""))
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
         line, _, value = data.partition(b"\n")
-        fields = loads(line)
-        if fields["status"] not in _STATUSES or len(fields["record"]) > 3:
-            raise ConfigError(_NEWER)
-        source = known(Source, *fields["source"])
-        timestamp, key, headers = fields["record"]
-        headers = [(name, _bytes(value)) for name, value in headers]
-        fields |= {
-            "id": bytes.fromhex(fields["id"]),
-            "fingerprint": bytes.fromhex(fields["fingerprint"]),
-            "key": tuple(fields["key"]),
-            "lane": tuple(fields["lane"]),
-            "source": source,
-            "record": Record(source.offset, timestamp, _bytes(key), value, headers),
-            "claims": {step: known(Claim, *claim) for step, claim in fields["claims"].items()},
-        }
-        return known(cls, **fields)
+        try:
+            stored = _read_line(line)
+        except msgspec.ValidationError:
+            raise ConfigError(_NEWER) from None
+        except msgspec.DecodeError:
+            raise Invalid("an entry of the ledger is not JSON.") from None
+        source, done = stored.source, bytes(stored.done)
+        timestamp, key, headers = stored.record
+        return cls(
+            bytes.fromhex(stored.id),
+            stored.key,
+            stored.lane,
+            source,
+            Record(source.offset, timestamp, key, value, headers),
+            bytes.fromhex(stored.fingerprint),
+            stored.sighted,
+            stored.received,
+            stored.key_version,
+            stored.status,
+            stored.since,
+            stored.revision,
+            stored.step,
+            stored.attempts,
+            stored.error,
+            stored.not_before,
+            stored.verifications,
+            {} if done == b"{}" else loads(done),
+            stored.claims,
+        )
+
+
+class _EntryLine(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """An entry's line of JSON: these names are the stored ones. Numbers are `Any`, to come back as they were."""
+
+    id: str
+    key: tuple[str, ...]
+    lane: tuple[str, ...]
+    source: Source
+    record: tuple[Any, bytes | None, list[tuple[str, bytes | None]]]  # msgspec reads bytes from base64
+    fingerprint: str
+    sighted: Any
+    received: Any
+    key_version: Any = 1
+    status: Status = "received"
+    since: Any = 0
+    revision: str = ""
+    step: str | None = None
+    attempts: Any = 0
+    error: str | None = None
+    not_before: Any = 0
+    verifications: Any = 0
+    done: msgspec.Raw = msgspec.Raw(b"{}")  # left to `loads`, which keeps every digit of a result
+    claims: dict[str, Claim] = msgspec.field(default_factory=dict)
+
+
+_read_line = msgspec.json.Decoder(_EntryLine).decode
 
 
 class LaneMark(NamedTuple):
@@ -200,11 +262,31 @@ class Progress:
     adopting: list[str] = field(default_factory=list)  # the adoptions that have not finished, by their options
 
     def encode(self) -> bytes:
-        return dumps(vars(self))
+        return dumps(self._stored())
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        return known(cls, **loads(data))
+        return cls(*stored_values(data, cls()._stored()))
+
+    def _stored(self) -> dict[str, Any]:
+        """In the order of the attributes, which `decode` relies on."""
+        return {
+            "group": self.group,
+            "topics": self.topics,
+            "positions": self.positions,
+            "furthest": self.furthest,
+            "barrier": self.barrier,
+            "judged": self.judged,
+            "items": self.items,
+            "judged_earlier": self.judged_earlier,
+            "born": self.born,
+            "commands": self.commands,
+            "purges": self.purges,
+            "lanes": self.lanes,
+            "oldest": self.oldest,
+            "horizon": self.horizon,
+            "adopting": self.adopting,
+        }
 
 
 def _json(value: Any) -> bytes:
@@ -217,7 +299,3 @@ def _json(value: Any) -> bytes:
 
 def _text(data: bytes | None) -> str | None:
     return None if data is None else b64encode(data).decode()
-
-
-def _bytes(text: str | None) -> bytes | None:
-    return None if text is None else b64decode(text)

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
-from semel.core.json import dumps, loads
-from semel.ledger.formats import known
+from semel.core.json import dumps
+from semel.ledger.formats import stored_values
 
 
 @dataclass
@@ -35,8 +35,12 @@ class StepHistory:
         self.removed = sorted({*self.removed, *removed} - {*steps})
 
     def encode(self) -> bytes:
-        return dumps({"versions": self.versions, "stateful": self.stateful, "removed": self.removed})
+        return dumps(self._stored())
 
     @classmethod
     def decode(cls, data: bytes | None) -> Self:
-        return known(cls, **loads(data)) if data else cls()
+        return cls(*stored_values(data, cls()._stored())) if data else cls()
+
+    def _stored(self) -> dict[str, Any]:
+        """In the order of the attributes, which `decode` relies on."""
+        return {"versions": self.versions, "stateful": self.stateful, "removed": self.removed}
