@@ -1,5 +1,8 @@
 """What the author of a step type needs. The built-in steps use nothing else."""
 
+from semel.clients.databases import DatabaseUrl
+from semel.clients.oauth import TokenRequest
+from semel.clients.waits import retry_after
 from semel.core.columns import columns
 from semel.core.durations import Duration, seconds
 from semel.core.event import Owner
@@ -15,6 +18,7 @@ __all__ = [
     "BatchStep",
     "BulkStep",
     "Context",
+    "DatabaseUrl",
     "Duration",
     "Expression",
     "Function",
@@ -23,10 +27,12 @@ __all__ = [
     "Publish",
     "Spec",
     "Step",
+    "TokenRequest",
     "checked",
     "columns",
     "dumps",
     "preparing",
+    "retry_after",
     "row",
     "seconds",
     "secret",

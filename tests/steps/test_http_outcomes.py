@@ -10,9 +10,9 @@ import pytest
 from aiohttp import web
 
 from semel import Reject, Unavailable
+from semel.steps import retry_after
 from semel_processors import HttpDelete, HttpPost, HttpPut
 from semel_processors.http import outages
-from semel_processors.http.outcomes import retry_after
 from tests.steps.calling import HANG, answer, call, ending, event, opened
 
 MANUAL = Path(__file__).parents[2] / "docs" / "steps" / "http.md"

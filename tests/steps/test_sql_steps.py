@@ -433,6 +433,8 @@ async def test_workers_that_start_together_all_open(db):
         ({"version": "at"}, '"at" is not in columns'),
         ({"url": "mysql://db"}, "sqlite:///relative.db"),
         ({"url": "sqlite:///no-such.db"}, r"no file .*no-such\.db"),
+        ({"url": "sqlite:///shop.db\n"}, "name a file"),
+        ({"url": "postgresql://127.0.0.1/db?colour=red"}, "PostgreSQL cannot read it"),
         ({"url": "postgresql://me:a@b@127.0.0.1/db"}, "%40"),
     ],
 )

@@ -196,6 +196,15 @@ async def test_a_post_carries_the_headers_and_its_errors_hide_the_url(receiver):
     with pytest.raises(courier.Undelivered, match="answered 429") as caught:
         await courier.post(notify, digest)
     assert caught.value.after == 7
+
+    async def busy_until(request):
+        dates = {"Date": "Fri, 25 Dec 2026 10:00:00 GMT", "Retry-After": "Fri, 25 Dec 2026 10:05:00 GMT"}
+        return web.Response(status=503, headers=dates)
+
+    receiver.respond = busy_until
+    with pytest.raises(courier.Undelivered, match="answered 503") as caught:
+        await courier.post(notify, digest)
+    assert caught.value.after == 300
     receiver.stop()
     with pytest.raises(courier.Undelivered, match=r"^The `notify` receiver cannot be reached \(Connection refused\)"):
         await courier.post(notify, digest)

@@ -1,20 +1,17 @@
 """The `auth` option: where the Authorization header comes from."""
 
 import asyncio
-import json
 import math
 import re
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any, Literal
-from urllib.parse import quote_plus
 
 from semel import ConfigError, Unavailable
-from semel.steps import checked
+from semel.steps import TokenRequest, checked, retry_after
 from semel_processors.excerpts import Excerpts
 from semel_processors.http.client import Client
-from semel_processors.http.forms import form_bytes
-from semel_processors.http.outcomes import Unknown, retry_after
+from semel_processors.http.outcomes import Unknown
 from semel_processors.http.url import Url
 
 _TOKEN = re.compile("[ -~]+")
@@ -40,12 +37,11 @@ class Auth:
 class ClientCredentials(Auth):
     """OAuth2's grant for a program that acts for itself (RFC 6749, section 4.4)."""
 
-    def __init__(self, url: Url, headers: dict[str, str], body: bytes, excerpts: Excerpts) -> None:
+    def __init__(self, url: Url, request: TokenRequest, excerpts: Excerpts) -> None:
         super().__init__("")
         self._url = url.fixed()
         self._host = url.host
-        self._headers = headers
-        self._body = body
+        self._request = request
         self._excerpts = excerpts
         self._expires = -math.inf
         self._fetch: asyncio.Task[str | Unavailable] | None = None
@@ -78,7 +74,7 @@ class ClientCredentials(Auth):
         deadline = asked + client.timeout / 3
         try:
             async with asyncio.timeout_at(deadline):
-                reply = await client.send("POST", self._url, self._headers, self._body, deadline)
+                reply = await client.send("POST", self._url, self._request.headers, self._request.body, deadline)
         except (Unavailable, Unknown) as error:
             return Unavailable(str(error))
         except TimeoutError:
@@ -91,16 +87,11 @@ class ClientCredentials(Auth):
         if reply.status != 200:
             excerpt = self._excerpts.of(reply.body.decode(errors="replace"))
             return Unavailable(f"{self._host} answered {reply.status}: {excerpt}", after=retry_after(reply.headers))
-        try:
-            grant = json.loads(reply.body)
-            token, lifetime = grant["access_token"], float(grant.get("expires_in") or math.inf)
-            usable = _TOKEN.fullmatch(token)
-        except (ValueError, LookupError, TypeError):
-            usable = None
-        if not usable:
+        if not (grant := self._request.granted(reply.body)):
             return Unavailable(f"{self._host} answered with no usable access_token. Check auth.token_url.")
+        token, lifetime = grant
         self._header = f"Bearer {self._excerpts.token(token)}"
-        self._expires = asked + lifetime * 0.9
+        self._expires = math.inf if lifetime is None else asked + lifetime * 0.9
         return self._header
 
 
@@ -149,19 +140,29 @@ class _Types:
     ) -> Auth:
         excerpts = self._excerpts
         excerpts.secret(client_secret)
-        headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
-        fields = {"grant_type": "client_credentials", "scope": scope, "audience": audience}
-        if credentials_in == "header":
-            headers["authorization"] = _basic_header(excerpts, quote_plus(client_id), quote_plus(client_secret))
-        else:
-            fields |= {"client_id": client_id, "client_secret": client_secret}
-        return ClientCredentials(Url(token_url, "token_url", excerpts), headers, form_bytes(fields), excerpts)
+        request = TokenRequest(
+            client_id=client_id,
+            client_secret=client_secret,
+            scope=scope,
+            audience=audience,
+            credentials_in=credentials_in,
+        )
+        if header := request.headers.get("authorization"):
+            _mask_login(excerpts, client_id, client_secret, header)
+        return ClientCredentials(Url(token_url, "token_url", excerpts), request, excerpts)
 
 
 def _basic_header(excerpts: Excerpts, username: str, password: str) -> str:
     if ":" in username:
         raise ConfigError('a user name cannot hold a ":". Give the password separately.')
+    pair = f"{username}:{password}"
+    header = f"Basic {b64encode(pair.encode()).decode()}"
+    _mask_login(excerpts, username, password, header)
+    return header
+
+
+def _mask_login(excerpts: Excerpts, username: str, password: str, header: str) -> None:
     # Some services take the API key as the user name, with no password or a dummy one.
     (excerpts.hide if len(password) > 1 else excerpts.secret)(username)
-    pair = f"{username}:{excerpts.secret(password)}"
-    return f"Basic {excerpts.secret(b64encode(pair.encode()).decode())}"
+    excerpts.secret(password)
+    excerpts.secret(header.removeprefix("Basic "))

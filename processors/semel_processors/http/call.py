@@ -9,7 +9,7 @@ from typing import Any, cast
 from yarl import URL
 
 from semel import ConfigError, Event, Reject, Retry, SemelError, Unavailable
-from semel.steps import Context, Expression, Step, dumps, preparing
+from semel.steps import Context, Expression, Step, dumps, preparing, retry_after
 from semel_processors.bodies import Body, body_reader
 from semel_processors.excerpts import Excerpts
 from semel_processors.http.auth import auth_from
@@ -17,7 +17,7 @@ from semel_processors.http.client import Client, Reply
 from semel_processors.http.forms import form_bytes
 from semel_processors.http.headers import Headers, credentials
 from semel_processors.http.outages import Outages
-from semel_processors.http.outcomes import Outcome, Unknown, outcome, retry_after
+from semel_processors.http.outcomes import Outcome, Unknown, outcome
 from semel_processors.http.url import Url
 
 _LARGEST_RESULT = 64 * 1024

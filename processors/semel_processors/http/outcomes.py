@@ -1,18 +1,13 @@
 """What a reply says about the effect. docs/steps/http.md prints the table, and a test holds the two equal."""
 
-import re
-import time
 from collections.abc import Mapping
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Literal
 
-from semel.steps import Kind
+from semel.steps import Kind, retry_after
 
 #: An outage is `unavailable` until there is reason to blame the event, and then `unknown`.
 Outcome = Literal["done", "retry", "unavailable", "outage", "reject", "unknown"]
 
-_LONGEST_WAIT = 3600.0
 _COLUMNS = ("idempotent", "keyed", "unsafe")
 _TABLE: dict[str, tuple[Outcome, Outcome, Outcome]] = {
     "2xx": ("done", "done", "done"),
@@ -65,24 +60,3 @@ def key_was_used(status: int, headers: Mapping[str, str], body: bytes) -> bool:
     if status == 422:  # the IETF draft's status, which most receivers also give for content that they do not accept
         return b"idempoten" in body.lower() or "idempoten" in headers.get("Link", "").lower()
     return 400 <= status < 500 and b'"idempotency_error"' in body  # Stripe's type
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that `Retry-After` asks for, given as a number or as a date."""
-    text = headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
-        wait = float(text)
-    elif (until := _instant(text)) is not None:
-        # By the receiver's own clock where it tells it, since ours may differ.
-        wait = until - (_instant(headers.get("Date", "")) or time.time())
-    else:
-        return None
-    return min(max(wait, 0.0), _LONGEST_WAIT)
-
-
-def _instant(text: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(text)
-    except (ValueError, OverflowError):
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

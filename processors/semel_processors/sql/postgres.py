@@ -1,4 +1,4 @@
-"""Connections to a PostgreSQL server. This is the one module that imports psycopg."""
+"""Connections to a PostgreSQL server. No other module of the steps imports psycopg."""
 
 import os
 import socket
@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import error_from_result
 from psycopg.generators import execute
 from psycopg.pq import ExecStatus
@@ -73,14 +72,7 @@ class Postgres(Database):
 
     error = psycopg.Error
 
-    def __init__(self, url: str, context: Context) -> None:
-        try:
-            given = conninfo_to_dict(url)
-        except psycopg.Error:
-            # The driver's message may quote the password.
-            raise ConfigError(
-                'url: PostgreSQL cannot read it. Check the names after "?", and write "%" as %25.'
-            ) from None
+    def __init__(self, given: dict[str, Any], context: Context) -> None:
         self._settings: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
         place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
         self.name = f"postgresql://{place}/{given.get('dbname', '')}"

@@ -1,7 +1,6 @@
 """Bearer tokens for SASL OAUTHBEARER. One is asked for at each new connection, in any thread's event loop."""
 
 import asyncio
-import base64
 import inspect
 import re
 import ssl
@@ -9,17 +8,19 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote_plus
 
 import aiohttp
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import OAuthAuthenticator
 
+from semel.clients.oauth import TokenRequest
+from semel.core import http
 from semel.core.secrets import scrub, secret
 from semel.core.security import Security
 
 #: Seconds to get a token, and the longest that a fetched one is used for new connections.
 PATIENCE, _KEPT = 5.0, 300.0
+_CLIENT: dict[str, Any] = http.CLIENT | {"auto_decompress": True}
 
 
 class NoToken(ConnectionError):
@@ -55,30 +56,29 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         return self._security.extensions or {}
 
     async def _granted(self) -> object:
-        """OAuth 2's client credentials grant (RFC 6749, 4.4)."""
         security, asked = self._security, time.monotonic()
         if asked < self._fetched[1]:
             return self._fetched[0]
         assert security.token_url and security.client_id and security.client_secret and self._trust
-        client = f"{quote_plus(security.client_id)}:{quote_plus(security.client_secret)}"
-        form = {"grant_type": "client_credentials", "scope": security.scope, "audience": security.audience}
+        request = TokenRequest(
+            client_id=security.client_id,
+            client_secret=security.client_secret,
+            scope=security.scope,
+            audience=security.audience,
+        )
         async with (
-            aiohttp.ClientSession() as session,
+            aiohttp.ClientSession(**_CLIENT) as session,
             session.post(
-                security.token_url,
-                data={name: value for name, value in form.items() if value},
-                headers={"Authorization": f"Basic {secret(base64.b64encode(client.encode()).decode())}"},
-                allow_redirects=False,
-                ssl=self._trust,
+                security.token_url, data=request.body, headers=request.headers, allow_redirects=False, ssl=self._trust
             ) as response,
         ):
             if response.status != 200:
                 raise ValueError(f"it answered {response.status}; see client_id, client_secret and scope")
-            answer = await response.json(content_type=None)
-        if not isinstance(answer, dict) or "access_token" not in answer:
-            raise ValueError("its answer has no access_token")
-        self._fetched = answer["access_token"], asked + min(float(answer.get("expires_in") or 60) / 2, _KEPT)
-        return answer["access_token"]
+            if not (grant := request.granted(await response.read())):
+                raise ValueError("its answer has no usable access_token")
+        token, lifetime = grant
+        self._fetched = token, asked + min((60 if lifetime is None else lifetime) / 2, _KEPT)
+        return token
 
 
 async def _called(function: Callable[[], object]) -> object:

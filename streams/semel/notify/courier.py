@@ -5,6 +5,7 @@ import os
 import aiohttp
 from yarl import URL
 
+from semel.clients.waits import retry_after
 from semel.core import http
 from semel.core.errors import SemelError
 from semel.core.json import dumps
@@ -33,7 +34,7 @@ async def post(notify: Notify, digest: Digest) -> None:
             ) as session,
             session.post(notify.url, data=body, headers=headers, allow_redirects=False) as response,
         ):
-            status, after = response.status, response.headers.get("Retry-After", "")
+            status, after = response.status, retry_after(response.headers)
     except TimeoutError:
         raise Undelivered(f"did not answer in {_TIMEOUT:g} s") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -46,4 +47,4 @@ async def post(notify: Notify, digest: Digest) -> None:
         place = http.destination(url, response.headers["Location"], {*url.parts, *url.query.values()})
         raise Undelivered(f"answered {status} with a redirect to {place}. That is not followed")
     if not 200 <= status < 300:
-        raise Undelivered(f"answered {status}", min(float(after), 3600) if after.isdecimal() else 0)
+        raise Undelivered(f"answered {status}", after or 0)

@@ -9,9 +9,8 @@ from typing import Any
 import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
-from psycopg.conninfo import conninfo_to_dict
 
-from semel.core.errors import ConfigError, SemelError
+from semel.core.errors import SemelError
 from semel.core.numbers import MAX_DIGITS
 from semel.sources.rows import encoded
 
@@ -19,17 +18,10 @@ from semel.sources.rows import encoded
 _NATIVE = {"bool", "int2", "int4", "int8", "oid", "float4", "float8", "bytea"}
 
 
-def settings_of(url: str) -> dict[str, Any]:
-    try:
-        return conninfo_to_dict(url)
-    except psycopg.Error:  # its message may quote the password
-        raise ConfigError('url: PostgreSQL cannot read it. Check the names after "?", and write "%" as %25.') from None
-
-
 class PostgresQuery:
-    def __init__(self, url: str, query: str, limit: int, timeout: float) -> None:
+    def __init__(self, given: dict[str, Any], query: str, limit: int, timeout: float) -> None:
         defaults = {"application_name": "semel", "connect_timeout": max(2, round(timeout))}
-        self._settings: dict[str, Any] = defaults | settings_of(url) | {"client_encoding": "utf8"}
+        self._settings: dict[str, Any] = defaults | given | {"client_encoding": "utf8"}
         self._query = query
         self._limit = limit
         self._timeout = timeout

@@ -1,15 +1,13 @@
 """Publish the rows of a query, again and again. A later step marks a row done, so that the query leaves it out."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from functools import partial
-from urllib.parse import unquote
 
+from semel.clients.databases import DatabaseUrl
 from semel.core.durations import Duration, seconds, spoken
 from semel.core.errors import ConfigError, SemelError
 from semel.core.options import checked
-from semel.core.secrets import secret
 from semel.core.settings import check_at_least
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.source import Feed, Source
@@ -17,9 +15,6 @@ from semel.sources.polling import Repeater, Round, patience, warn, while_leading
 from semel.sources.publisher import check_reads
 from semel.sources.rows import Query
 from semel.sources.sqlite import SqliteQuery
-
-_SQLITE = re.compile(r"sqlite:///(?!:memory:$)(.+)")
-_POSTGRES = re.compile(r"postgres(?:ql)?://(?:[^:@/]*(?::(?P<password>[^@/]*))?@)?(?P<place>[^?]*)(?P<query>.*)")
 
 
 class SqlPoll(Source):
@@ -34,7 +29,7 @@ class SqlPoll(Source):
             raise ConfigError("query: it is empty. Write a SELECT.")
         self._every = seconds(every, "every")
         self._timeout = patience(self._every, timeout)
-        self._query = partial(_database(url), query, limit, self._timeout)
+        self._query = partial(_database(DatabaseUrl(url)), query, limit, self._timeout)
 
     def fit(self, pipeline: Pipeline) -> None:
         check_reads(pipeline)
@@ -76,23 +71,10 @@ class SqlPoll(Source):
             query.interrupt()
 
 
-def _database(url: str) -> Callable[[str, int, float], Query]:
-    if file := _SQLITE.fullmatch(url):
-        return partial(SqliteQuery, file[1])
-    if not (parts := _POSTGRES.match(url)):
-        raise ConfigError(
-            "url: write sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database."
-        )
-    if "@" in parts["place"]:  # the driver would take a piece of the password for the host, and print it
-        raise ConfigError('url: in a user name or password, write "@" as %40 and "/" as %2F.')
-    for password in (parts["password"] or "", *re.findall(r"password=([^&]*)", parts["query"])):
-        secret(password)
-        secret(unquote(password))
-    try:
-        from semel.sources import postgres
-    except ImportError as error:
-        raise ConfigError(
-            f"PostgreSQL needs the postgres extra ({error}). Run: pip install 'semel[postgres]'"
-        ) from None
-    postgres.settings_of(url)
-    return partial(postgres.PostgresQuery, url)
+def _database(url: DatabaseUrl) -> Callable[[str, int, float], Query]:
+    if url.sqlite_file:
+        return partial(SqliteQuery, url.sqlite_file)
+    settings = url.postgres_settings()
+    from semel.sources.postgres import PostgresQuery
+
+    return partial(PostgresQuery, settings)

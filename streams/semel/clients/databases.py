@@ -1,0 +1,48 @@
+"""Which database a URL names."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from semel.core.errors import ConfigError
+from semel.core.secrets import secret
+
+_SQLITE = "sqlite:///"
+_POSTGRES = re.compile(r"postgres(?:ql)?://(?:[^:@/]*(?::(?P<password>[^@/]*))?@)?(?P<place>[^?]*)(?P<query>.*)")
+
+
+class DatabaseUrl:
+    """A checked `url` option. Its password is masked from now on."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        #: None for PostgreSQL.
+        self.sqlite_file = file = text.removeprefix(_SQLITE) if text.startswith(_SQLITE) else None
+        if file is not None:
+            if file in ("", ":memory:") or "\n" in file:
+                raise ConfigError("url: name a file, as in sqlite:///shop.db.")
+            return
+        if not (parts := _POSTGRES.match(text)):
+            raise ConfigError(
+                "url: write sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database."
+            )
+        if "@" in parts["place"]:  # the driver would take a piece of the password for the host, and print it
+            raise ConfigError('url: in a user name or password, write "@" as %40 and "/" as %2F.')
+        for password in (parts["password"] or "", *re.findall(r"password=([^&]*)", parts["query"])):
+            secret(password)
+            secret(unquote(password))
+
+    def postgres_settings(self) -> dict[str, Any]:
+        """The arguments for `psycopg.connect`. Once this has returned, psycopg can be imported."""
+        try:
+            import psycopg
+        except ImportError as error:
+            raise ConfigError(
+                f"PostgreSQL needs the postgres extra ({error}). Run: pip install 'semel[postgres]'"
+            ) from None
+        try:
+            return psycopg.conninfo.conninfo_to_dict(self._text)
+        except psycopg.Error:  # its message may quote the password
+            raise ConfigError(
+                'url: PostgreSQL cannot read it. Check the names after "?", and write "%" as %25.'
+            ) from None
