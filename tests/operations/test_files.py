@@ -70,6 +70,11 @@ def test_json_keeps_every_digit_in_any_layout(read, template, name):
     assert [event.decode() for event in found if event != b"{}"] == events
 
 
+def test_json_loses_only_its_layout(read):
+    assert read('[{ "a" : [ 1E+2, -0 ],\n"a" : " \\u00e9\\/ " }]') == [b'{"a":[1E+2,-0],"a":" \\u00e9\\/ "}']
+    assert read('[{"a":"\\ud83d",\n"a":1}]') == [b'{"a":"\\ud83d","a":1}']
+
+
 def test_list_on_one_line_is_one_event_only_in_json_lines(read):
     assert read('[{"a": 1}, 2]\n', "events.json") == [b'{"a":1}', b"2"]
     assert read('[{"a": 1}, 2]\n', "events.jsonl") == [b'[{"a": 1}, 2]']

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+import msgspec
+
 from semel.core.errors import Invalid
 from semel.core.json import loads
 from semel.core.text import BadLine, Block, plain_line_ends
@@ -14,7 +16,6 @@ from semel.operations.text_files import too_long
 TOO_LONG = "Remove the event, or raise max_event_size."
 
 _SPACE = re.compile(r"\s*")
-_TEXT_OR_SPACE = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")|\s+')
 # It only finds where a value ends. The event is the file's own text, so that every digit is kept.
 _SCANNER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len)
 _TOKEN = 16  # an error in a word or escape that was cut short is reported up to this far before the cut
@@ -48,6 +49,14 @@ def _is_json(data: bytes) -> bool:
     except Invalid:
         return False
     return True
+
+
+def _compact(event: bytes) -> bytes:
+    """On one line, with texts and numbers as they were written."""
+    try:
+        return msgspec.json.format(event, indent=-1)
+    except msgspec.DecodeError:  # half a surrogate pair, which `loads` allows in a value that a repeated name hides
+        return event.replace(b"\n", b"")
 
 
 class _Document:
@@ -97,10 +106,10 @@ class _Document:
             raise too_long(self._line_of(start), self._longest, TOO_LONG)
         if alone and text[end : end + 1] not in ("", "\n"):
             raise json.JSONDecodeError("Expecting an object", text, start)  # a date is not 3 numbers
-        event = _TEXT_OR_SPACE.sub(r"\1", text[start:end]).encode()
+        event = text[start:end].encode()
         loads(event)
         self._position = end
-        return event
+        return _compact(event)
 
     def _next(self, skip: int = 0) -> str:
         """Go to the next character that is no space, and return it. At the end there is none."""
