@@ -57,4 +57,5 @@ class Emit(BulkStep):
             if self._headers
             else []
         )
-        return key, dumps(self._content(event)), headers
+        # A copy, since the encoder's own buffer is many times larger, and this is kept until the commit.
+        return key, memoryview(dumps(self._content(event))).tobytes(), headers

@@ -14,7 +14,7 @@ import msgspec
 import orjson
 
 from semel.core.errors import ConfigError, Invalid
-from semel.core.event import Headers, Source
+from semel.core.event import Source
 from semel.core.json import dumps, loads
 from semel.core.keys import digest
 from semel.log import Record

@@ -40,8 +40,8 @@ class Batch(Events[Delivery]):
             return self
         pick = itemgetter(*indexes) if len(indexes) > 1 else lambda column: [column[index] for index in indexes]
         columns: list[Any] = [self.records, self.values, self.sizes, self.keys, self.lanes, self.ids, self.fingerprints]
-        picked: list[Any] = [column and pick(column) for column in columns]
-        return Batch(self.origin, *[*picked, self.stage])
+        picked: list[Any] = [*(column and pick(column) for column in columns), self.stage]
+        return Batch(self.origin, *picked)
 
     def at(self, stage: int) -> "Batch":
         """The same events before another step. A step may have kept this batch, so it does not change."""

@@ -1,7 +1,6 @@
 """Settle where a new owner reads from, and under which manifest."""
 
 import logging
-from dataclasses import asdict
 
 from semel.core.errors import SemelError, within
 from semel.core.json import dumps
@@ -40,7 +39,7 @@ def pin_manifest(layout: Layout, ledger: Ledger, now: float) -> bool:
             return False
         ledger.progress.barrier = dict(ledger.progress.furthest)
         ledger.progress.judged_earlier = dict(ledger.progress.judged)
-    ledger.put(MANIFEST, dumps(asdict(wanted)))
+    ledger.put(MANIFEST, wanted.encode())
     return data is None
 
 
