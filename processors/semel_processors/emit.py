@@ -32,7 +32,8 @@ class Emit(BulkStep):
                 'For several topics, write one step for each, with a "when".'
             )
         self.topics = (topic,)
-        self.takes_batches = type(self).run is Emit.run  # a subclass's own must be called
+        # A user's function may keep `event.state` or count on one call, and a subclass's `run` must be called.
+        self.takes_batches = type(self).run is Emit.run and not _has_function(body) and not callable(key)
         self._content = body_reader(body, "body")
         self._key = None if key is None else Expression(key, "key")
         self._headers = {name: Template(text, f"headers.{name}") for name, text in (headers or {}).items()}
@@ -59,3 +60,7 @@ class Emit(BulkStep):
         )
         # A copy, since the encoder's own buffer is many times larger, and this is kept until the commit.
         return key, memoryview(dumps(self._content(event))).tobytes(), headers
+
+
+def _has_function(body: Body | None) -> bool:
+    return any(map(_has_function, body.values())) if isinstance(body, Mapping) else callable(body)

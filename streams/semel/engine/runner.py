@@ -142,12 +142,12 @@ class Runner:
         interval = min(expiry.step(self.layout.pipeline.remember) / 2, 60)
         # For each hop, the instants whose records have got that far, each with the ends that those lie below.
         marks: list[deque[tuple[float, dict[TopicPartition, int]]]] = [deque() for _ in self._hops()]
-        time, due = asyncio.get_running_loop().time, 0.0
+        time, due, topics = asyncio.get_running_loop().time, 0.0, self.layout.topics
         while True:
             await asyncio.sleep(min(interval, _CHORES) if any(marks) else interval)
+            if topics != self.layout.topics:  # the ends of a topic that was made anew might never be reached
+                marks, topics = [deque() for _ in marks], self.layout.topics
             if not self.owned:
-                for waiting in marks:
-                    waiting.clear()
                 continue
             try:
                 instant, due = (time(), time() + interval) if time() >= due else (None, due)

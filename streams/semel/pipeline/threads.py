@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from semel.core.event import Event
+from semel.core.signals import Unavailable
 
 _IDLE_LIFE = 30.0
 
@@ -48,23 +49,26 @@ class Threads:
     def call(self, function: Callable[[Event], Any], event: Event) -> asyncio.Future[Outcome]:
         call = self.calls[event.lane] = ThreadCall(function, event)
         self._waiting.append(call)
-        if not self._summoned:
-            self._summon()
+        if not self._summoned and not self._summon():
+            with suppress(ValueError):  # unless a thread that was running has taken it
+                self._waiting.remove(call)
+                del self.calls[event.lane]
+                raise Unavailable("no thread can be started. Raise the limit on processes, or lower concurrency.")
         return call.future
 
-    def _summon(self) -> None:
+    def _summon(self) -> bool:
         with self._lock:
             if self._idle:
                 self._idle -= 1
                 self._summoned = True
                 self._bell.put(None)
-                return
-        # If no thread can be started, one that is running takes the call in its time.
+                return True
         with suppress(RuntimeError):
             self._summoned = True
             threading.Thread(target=self._serve, name="semel-step", daemon=True).start()
-            return
+            return True
         self._summoned = False
+        return False
 
     def _serve(self) -> None:
         while True:

@@ -74,33 +74,32 @@ class Commands:
     async def follow(self) -> None:
         while True:
             await self._control.past(self._progress.commands)
-            if await self._apply_unread(self._transaction.committed):
-                await self._transaction.committed()
+            await self._apply_unread(self._transaction.committed)
+            if self._transaction.wanted.is_set():
+                self._transaction.pressing.set()  # an operator waits for the answers
 
-    async def _apply_unread(self, commit: Commit) -> bool:
-        """Returns whether any was for this partition. A command's end is staged with its position."""
-        pipeline, end, applied = self._pipeline.name, self._control.end, False  # the switches know of nothing later
+    async def _apply_unread(self, commit: Commit) -> None:
+        """A command's end is staged with its position."""
+        pipeline, end = self._pipeline.name, self._control.end  # the switches know of nothing later
         async for records in read_until(self._log.cursor(self._control.place, self._progress.commands), end):
             for offset, command in commands([record for record in records if record.offset < end]):
                 mine = (command.pipeline, command.partition) == (pipeline, self._number)
                 if command.action == "resume":
                     self._resumed()
                 elif mine and command.action == "report":
-                    applied = await self._take_report(command)
+                    await self._take_report(command)
                 elif (mine and command.action in APPLIES_TO) or (command.action, command.pipeline) == (
                     "replay",
                     pipeline,
                 ):
-                    applied = await self._apply(command, commit)
+                    await self._apply(command, commit)
                 self._progress.commands = offset + 1
         self._progress.commands = max(self._progress.commands, end)
-        return applied
 
-    async def _take_report(self, command: Command) -> bool:
+    async def _take_report(self, command: Command) -> None:
         while awaits_a_call(self._events, reported(command)):
             await asyncio.sleep(_GLANCE)
         recover(self._pipeline, self._ledger, self._transaction, self._events, reported(command))
-        return True
 
     async def _ask_bounds(self) -> None:
         """In this order, because starts, positions and ends all move on while Kafka is asked."""
@@ -110,7 +109,7 @@ class Commands:
         ends = await self._log.offsets(places, LATEST)
         self._out_of_range = {place for place in places if not firsts[place] <= positions[str(place)] <= ends[place]}
 
-    async def _apply(self, command: Command, commit: Commit) -> bool:
+    async def _apply(self, command: Command, commit: Commit) -> None:
         # The position does not know a second copy of a record, and a finished key has no revision that would.
         if self._ledger.read_state(receipt := receipt_key(command.id)) is None:
             if command.action == "replay":
@@ -119,13 +118,14 @@ class Commands:
             else:
                 await self._decide_all(command, commit)
             self._ledger.write_state(receipt, b"{}")
-        return True
+            self._transaction.wanted.set()
 
     async def _decide_all(self, command: Command, commit: Commit) -> None:
         ledger, bookmark = self._ledger, receipt_key(command.id, "begun")
         first, unknown = loads(ledger.read_state(bookmark) or b"[0,0]")
         for index, target in enumerate(command.events[first:], first):
-            if ledger.staged >= _STAGED:
+            # A `discard` stages no entries, and the events behind one that it ends must not run before their turn.
+            if ledger.staged >= _STAGED and command.action != "discard":
                 ledger.write_state(bookmark, dumps([index, unknown]))
                 await commit()
             if target.id:

@@ -1,6 +1,6 @@
 """Events of one origin, column by column. This is the unit in which they are decoded, run, remembered and audited."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -13,6 +13,18 @@ from semel.log import Record
 
 #: What an event costs in memory beside its bytes, counted in the same unit.
 OVERHEAD = 256
+
+
+@dataclass(frozen=True)
+class _Unparsed(Sequence[Any]):
+    records: Sequence[Record]
+    parse: Callable[[bytes], Any]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.parse(self.records[index].value or b"")
 
 
 @dataclass(eq=False)
@@ -58,16 +70,9 @@ class Batch(Events[Delivery]):
         )
 
     def without_values(self) -> "Batch":
-        """Parsed values take several times their bytes. `with_values` parses them again."""
+        """Parsed values take several times their bytes. In this batch each is parsed again if it is asked for."""
         batch = self.at(self.stage)
-        batch.values = ()
-        return batch
-
-    def with_values(self) -> "Batch":
-        if self.values:
-            return self
-        batch, parse = self.at(self.stage), self.origin.pipeline.parse
-        batch.values = [parse(record.value or b"") for record in self.records]
+        batch.values = _Unparsed(self.records, self.origin.pipeline.parse)
         return batch
 
     def __len__(self) -> int:

@@ -34,7 +34,7 @@ class BatchCaller(Caller):
 
     async def _start(self) -> bool:
         if not (work := self._take()):
-            self._scheduler.work_failed(self._index, work)
+            self._scheduler.take_back(self._index, work)
             return False
         call = self._tasks.start(self._call(work, self._gate.charge(len(work))))
         call.add_done_callback(lambda _: self._gate.leave())
@@ -51,7 +51,7 @@ class BatchCaller(Caller):
         if self._limits and work.jobs:
             most = min(self._limits.get(job.id, LARGEST_BATCH) for job in work.jobs)
             if len(work) > most:
-                jobs, self._most = scheduler.work_failed(self._index, work), most
+                jobs, self._most = scheduler.take_back(self._index, work), most
                 scheduler.put_back(jobs[most:], first=True)
                 del jobs[most:]
             for job in work.jobs:
@@ -67,7 +67,7 @@ class BatchCaller(Caller):
     async def _call(self, work: Work, started: float) -> None:
         scheduler, outcomes = self._scheduler, self._outcomes
         if not self._may_call:
-            scheduler.put_back(scheduler.work_failed(self._index, work), first=True)
+            scheduler.put_back(scheduler.take_back(self._index, work), first=True)
             return
         took, slot = outcomes.take_values(work.jobs), Slot(self._deadlines, self._tasks)
         published, error = await slot.attempt(self._run, work, self._loop.time(), self._stage.timeout)
@@ -80,7 +80,7 @@ class BatchCaller(Caller):
             self._services.transaction.publish(published)
             scheduler.work_done(self._index, work)
         else:
-            self._failed(scheduler.work_failed(self._index, work), error)
+            self._failed(scheduler.take_back(self._index, work), error)
 
     async def _run(self, work: Work) -> dict[TopicPartition, list[Outgoing]]:
         step, events = self._stage.step, tuple(job.event() for job in work.jobs)

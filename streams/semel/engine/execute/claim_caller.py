@@ -52,12 +52,16 @@ class ClaimCaller(EventCaller):
             slot.suspended |= not claims.in_bulk
             if self._may_call and (left := claims.left(claim, unsure=False)) >= claims.needed:
                 return await self._make(slot, job, claim, left, unsure=False)
-            claims.release(job)
-            self._scheduler.put_back([job], first=True)
+            self._decline(job)
         else:
             await self._found_claimed(slot, job)
         slot.suspended = True
         return self._loop.time()
+
+    def _decline(self, job: Job) -> None:
+        if job.unused:
+            self._claims.release(job)
+        super()._decline(job)
 
     async def _found_claimed(self, slot: Slot, job: Job) -> None:
         entry, claims, doubt = self._scheduler.lanes.entry(job), self._claims, self._outcomes.doubt
@@ -74,7 +78,7 @@ class ClaimCaller(EventCaller):
         elif self._may_call:
             await self._make(slot, job, claim, left, unsure=True)
         else:
-            self._scheduler.put_back([job], first=True)
+            self._decline(job)
 
     async def _make(self, slot: Slot, job: Job, claim: Claim, left: float, *, unsure: bool) -> float:
         stage, claims, call, started = self._stage, self._claims, Call(job, self._services), self._loop.time()

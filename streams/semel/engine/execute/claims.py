@@ -24,8 +24,9 @@ from semel.ledger.formats import Claim
 from semel.ledger.ledger import Ledger
 from semel.pipeline.stage import SLACK, Stage
 
-#: With a window this long, a crash puts nothing in doubt unless the worker stays away. So claims are made in bulk.
-BULK_WINDOW = 600.0
+#: Claims are made in bulk under a window this long. Those that a crash leaves are in doubt only if their step cannot
+#: run for all of it.
+BULK_WINDOW = 6 * 3600.0
 #: A claim that was made ahead of its call is taken back after this many seconds.
 _SHELF_LIFE = 2.0
 _MOST_AHEAD = 8192

@@ -12,6 +12,7 @@ from semel.engine.execute.slots import Slot
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.tasks import Tasks
+from semel.log import LogError
 from semel.pipeline.functions import Function
 from semel.pipeline.threads import ThreadCall
 
@@ -43,11 +44,23 @@ class EventCaller(Caller):
             pass
         return job
 
-    async def _serve(self, job: Job | None) -> None:
-        assert job is not None
-        if not self._may_call:
-            self._scheduler.put_back([job], first=True)
-            return
+    async def _serve(self, job: Job) -> None:
+        try:
+            if self._may_call:
+                await self._call_in_turn(job)
+            else:
+                self._decline(job)
+        except asyncio.CancelledError:
+            if not self._tasks.ended:  # the job that it had taken would stay `RUNNING`
+                self._tasks.fail(LogError(f'step "{self._stage.name}" cancelled its task after its call had ended'))
+            raise
+        self._settle()
+        await self._finish()
+
+    def _decline(self, job: Job) -> None:
+        self._scheduler.put_back([job], first=True)
+
+    async def _call_in_turn(self, job: Job | None) -> None:
         slot, time, once = Slot(self._deadlines, self._tasks), self._loop.time, bool(self._stage.rate)
         began = asked = now = time()
         while job is not None:
@@ -65,8 +78,6 @@ class EventCaller(Caller):
             if (job := self._take()) is None and self._returned:
                 self._settle()  # which lets the next events of their lanes follow
                 job, now = self._take(), time()
-        self._settle()
-        await self._finish()
 
     def _may_go_on(self, held: float) -> bool:
         gate, self._purge = self._gate, self._outcomes.purge()

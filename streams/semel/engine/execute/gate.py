@@ -109,6 +109,8 @@ class Gate:
             if thread.outcome is None:
                 asyncio.get_running_loop().call_later(_GLANCE, look)
             else:
+                if self._hung == self.stage.concurrency and not self.available:
+                    self._recover()
                 self._hung -= 1
                 self.leave()
 
@@ -120,10 +122,7 @@ class Gate:
         """A call got through. Only one that started after the outage did shows that it is over."""
         self.timings.add(now - started)
         if not self._up.is_set() and started >= self._down_since:
-            logger.info('Step "%s" of "%s" is available again.', self.stage.name, self._pipeline)
-            self._up.set()
-            for recovered in self.on_recovery:
-                recovered()
+            self._recover()
 
     def unavailable(self, cause: str, after: float | None) -> bool:
         """Pause the step. Returns whether that is news."""
@@ -140,3 +139,9 @@ class Gate:
             self._next_probe = self._time() + FIRST_PROBE
         self._next_probe = max(self._next_probe, self._time() + (after or 0))
         return news
+
+    def _recover(self) -> None:
+        logger.info('Step "%s" of "%s" is available again.', self.stage.name, self._pipeline)
+        self._up.set()
+        for recovered in self.on_recovery:
+            recovered()

@@ -64,7 +64,7 @@ class Batches:
             batch, prepared = queue[position]
             if prepared is UNPREPARED:
                 with suppress(Exception, SystemExit, asyncio.CancelledError):  # its call finds the event at fault
-                    prepared = step.prepare(batch.with_values())
+                    prepared = step.prepare(batch)
                     spent = index == len(self._stages) - 1 and is_built_in(batch.origin.pipeline.parse)
                     queue[position] = Queued(batch.without_values() if spent else batch, prepared)
 

@@ -102,7 +102,7 @@ class Scheduler:
         return None
 
     def take_work(self, index: int, most: int) -> Work:
-        """Up to `most` events for a batch step. Follow with `work_done` or `work_failed`, before the next."""
+        """Up to `most` events for a batch step. Follow with `work_done` or `take_back`, before the next."""
         waiting, work = self.batches.waiting[index], Work([])
         if waiting and len(waiting[0].batch) > most:
             self.track({*waiting[0].batch.lanes})
@@ -129,8 +129,8 @@ class Scheduler:
         for start in range(0, len(jobs), CHUNK):
             self.passed(jobs[start : start + CHUNK])
 
-    def work_failed(self, index: int, work: Work) -> list[Job]:
-        """All of its events, as jobs that are still running."""
+    def take_back(self, index: int, work: Work) -> list[Job]:
+        """The work was not done. Gives all of its events as jobs, which still count as running."""
         self.track({*chain.from_iterable(each.batch.lanes for each in work.batches)})
         self.batches.running[index] = None
         return work.jobs
@@ -148,15 +148,16 @@ class Scheduler:
     def passed(self, jobs: list[Job]) -> None:
         """The jobs have done the step that they were running."""
         index = jobs[0].stage
-        last = index == len(self._stages) - 1
         for job in jobs:
-            if job.entry is not None and not last:
-                entry = self.lanes.entry(job)
+            if (entry := job.entry) is not None:
                 entry.step, entry.attempts, entry.error = None, 0, None
             job.stage = index + 1
             job.phase = WAITING
         self.passes[index] += len(jobs)
         self.move(jobs, moved=True)
+        for job in jobs:
+            if job.phase != GONE and job.entry is not None:
+                self.lanes.entry(job)
         self.lanes.progress.set()
 
     def end(self, job: Job, input: Input) -> None:
