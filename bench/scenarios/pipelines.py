@@ -13,8 +13,8 @@ from bench.tables import Table
 from semel.core.settings import Settings
 
 RUNS = 3
-#: These pay for a thread or a claim with each call, so they get the first so many orders of the same input.
-PREFIXES = {"plain": 250_000, "keyed": 40_000}
+#: It pays for a claim with each call, so it gets the first so many orders of the same input.
+PREFIXES = {"keyed": 250_000}
 CONTENDERS = [
     "upsert",
     "emit",

@@ -53,7 +53,10 @@ class Layout:
 
     def source_places(self, number: int) -> list[TopicPartition]:
         """The owner of a ledger partition reads these, and keeps their positions in it."""
-        return [place for place in self.sources if place.partition % self.partitions == number]
+        counts = {name: self.topics[name].partitions for name in self.pipeline.topics}
+        return [
+            TopicPartition(name, n) for name, count in counts.items() for n in range(number, count, self.partitions)
+        ]
 
     def lane_places(self, number: int) -> list[TopicPartition]:
         return (

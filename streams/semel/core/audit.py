@@ -49,12 +49,10 @@ def record(
 
 
 def template(
-    now: float, pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None, attempt: int = 0
+    at: bytes, pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None, attempt: int = 0
 ) -> bytes:
     """A record with holes, `% (key as JSON, offset)`, so that a batch encodes what is constant only once."""
-    return _timeless(pipeline, run, outcome, topic, partition, step, attempt).replace(
-        _EPOCH, timestamp(now).encode(), 1
-    )
+    return _timeless(pipeline, run, outcome, topic, partition, step, attempt).replace(_EPOCH, at, 1)
 
 
 @lru_cache(4096)

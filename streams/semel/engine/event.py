@@ -13,13 +13,17 @@ Name = tuple[str, ...]
 
 
 class Origin(NamedTuple):
-    """What the events of one batch have in common."""
+    """What the events of one source partition have in common."""
 
     topic: str
     partition: int
     app: str
     pipeline: Pipeline
     owner: Owner = Owner("", 0)
+
+    @property
+    def place(self) -> TopicPartition:
+        return TopicPartition(self.topic, self.partition)
 
     def at(self, place: TopicPartition) -> "Origin":
         return Origin(place.topic, place.partition, self.app, self.pipeline, self.owner)

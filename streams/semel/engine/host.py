@@ -10,6 +10,7 @@ from semel.engine.control.lease import Lease
 from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
 from semel.engine.execute.gate import Gate
+from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.sweeper import Watermark
 from semel.ledger.store import Store
 from semel.log import Log
@@ -29,11 +30,14 @@ class Host:
 class Shared:
     """Only what puts a partition's parts together sees this. Each part is handed the pieces that it needs."""
 
-    def __init__(self, pipeline: Pipeline, settings: Settings, lease: Lease, control: Control, clock: Clock) -> None:
+    def __init__(
+        self, log: Log, pipeline: Pipeline, settings: Settings, lease: Lease, control: Control, clock: Clock
+    ) -> None:
         self.clock = clock
         self.lease = lease
         self.control = control
         self.decoder = Decoder(pipeline, settings.max_event_size)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
+        self.lane_producer = LaneProducer(log)
         self.commits = Commits()
         self.watermark = Watermark()

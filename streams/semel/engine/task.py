@@ -16,6 +16,7 @@ from semel.engine.execute.event_caller import EventCaller
 from semel.engine.execute.known_calls import KnownCalls, recover
 from semel.engine.execute.outcomes import Outcomes
 from semel.engine.execute.publisher import Publisher
+from semel.engine.execute.thread_caller import ThreadCaller
 from semel.engine.host import Host, Shared
 from semel.engine.outages import Outages
 from semel.engine.replica import Replica
@@ -32,6 +33,7 @@ from semel.engine.schedule.sweeper import Sweeper
 from semel.engine.tasks import Tasks
 from semel.ledger.formats import PROGRESS
 from semel.log import TopicPartition
+from semel.pipeline.functions import threads_of
 
 _GLANCE, _CLOCK_GLANCE = 0.05, 1.0
 
@@ -71,6 +73,7 @@ class PartitionTask:
             progress=ledger.progress,
             transaction=transaction,
             ingest=Ingest(layout, origin, ledger.progress, shared.decoder, deduplicator),
+            producer=shared.lane_producer,
             read_ahead=read_ahead,
             outages=outages,
             tasks=tasks,
@@ -172,7 +175,10 @@ class PartitionTask:
         parts = index, gate, scheduler, outcomes, self._services, self._tasks
         if gate.stage.kind != "idempotent":
             return ClaimCaller(*parts, Claims(gate.stage, scheduler.lanes, *staging, clock, self._known), self.outages)
-        return BatchCaller(*parts) if gate.stage.batched else EventCaller(*parts)
+        if gate.stage.batched:
+            return BatchCaller(*parts)
+        in_series = threads_of(gate.stage.step) and not (gate.stage.rate or gate.stage.once_per)
+        return ThreadCaller(*parts) if in_series else EventCaller(*parts)
 
     def _chores(self) -> Iterable[Coroutine[Any, Any, None]]:
         shared, remember = self._shared, self.layout.pipeline.remember

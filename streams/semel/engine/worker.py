@@ -46,7 +46,7 @@ class Worker:
         layouts = await prepare(self._host.log, settings, self._pipelines, other_topics)
         await self.control.catch_up()
         for name, layout in layouts.items():
-            shared = Shared(layout.pipeline, settings, self._lease, self.control, self._clock)
+            shared = Shared(self._host.log, layout.pipeline, settings, self._lease, self.control, self._clock)
             self.runners[name] = Runner(self._host, layout, shared, self._trouble)
 
     async def serve(self) -> None:
@@ -58,8 +58,11 @@ class Worker:
 
     async def assign(self, owned: Mapping[str, Collection[int]], standing_by: Mapping[str, Collection[int]]) -> None:
         """The partitions are by pipeline."""
-        budget = min(max(_BUDGET // max(1, sum(map(len, owned.values()))), _LEAST), _MOST)
+        share = _BUDGET // max(1, sum(map(len, owned.values())))
         for name, runner in self.runners.items():
+            # An event that gets a claim has an entry too, which weighs more.
+            claims = any(stage.kind != "idempotent" for stage in runner.layout.pipeline.stages)
+            budget = min(max(share // 3 if claims else share, _LEAST), _MOST)
             await runner.assign(owned.get(name, ()), standing_by.get(name, ()), budget)
         self.assigned = True
 

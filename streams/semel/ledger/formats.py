@@ -233,7 +233,7 @@ class LaneMark(NamedTuple):
     aside: str | None  # the id, in hex, of a stuck event that no later one has overtaken
 
     def encode(self) -> bytes:
-        return _json(list(self))
+        return memoryview(_json(list(self))).tobytes()  # orjson's own buffer is 4 KiB, and thousands are staged
 
     @classmethod
     def decode(cls, data: bytes) -> Self:

@@ -74,7 +74,7 @@ def forecast(settings: Settings, pipeline: Pipeline, events: Iterable[bytes]) ->
     seen: dict[bytes, tuple[int, bytes]] = {}
 
     def judge(number: int, record: Record) -> Forecast:
-        batch, refusals = decoder.keyed(decoder.origin, [record])
+        batch, refusals = decoder.keyed([decoder.origin], [record])
         batch, more = decoder.identify(batch)
         for refusal in refusals + more:
             return Forecast(number, refusal.outcome, refusal.key, reason=printable(refusal.reason))

@@ -9,7 +9,7 @@ from semel.core.errors import ConfigError
 from semel.core.event import Event
 from semel.core.signals import Retry
 from semel.pipeline.step import Kind, Step
-from semel.pipeline.threads import ThreadCall, Threads
+from semel.pipeline.threads import Series, Threads
 
 
 class Function(Step):
@@ -22,19 +22,23 @@ class Function(Step):
         self._is_async = inspect.iscoroutinefunction(function)
         self._threads = Threads()
 
-    def thread_of(self, event: Event) -> ThreadCall | None:
-        """A thread cannot be cancelled, so a call for this lane may have outlived its timeout."""
-        return self._threads.calls.get(event.lane)
-
     async def run(self, event: Event) -> Any:
         if self._is_async:
             return await self.function(event)
         if event.lane in self._threads.calls:
             raise Retry("an earlier call for this lane passed its timeout and is still running")
-        result, error = await self._threads.call(self.function, event)
-        if error is not None:
-            raise error
-        return await result if result is not None and inspect.isawaitable(result) else result
+        return await self._threads.start(self.function, [event]).last_result()
+
+
+def thread_of(step: Step, event: Event) -> Series | None:
+    """A thread cannot be cancelled, so a call for this lane may have outlived its timeout."""
+    return step._threads.calls.get(event.lane) if isinstance(step, Function) else None
+
+
+def threads_of(step: Step) -> Threads | None:
+    """For a step whose `run` does no more than call a plain function."""
+    as_it_is = isinstance(step, Function) and getattr(step.run, "__func__", None) is Function.run
+    return step._threads if isinstance(step, Function) and as_it_is and not step._is_async else None
 
 
 def resolve(function: Callable[..., Any] | str, option: str) -> Callable[..., Any]:

@@ -18,6 +18,8 @@ COMMIT_INTERVAL = 0.2
 _LONGEST_INTERVAL = 1.0
 #: And where many partitions have a trickle, each waits longer, so that together they commit about this often a second.
 _COMMIT_RATE = 12
+#: Among hundreds of partitions even the longest interval grows, so that commits come no oftener than this.
+_HIGHEST_RATE = 50
 #: An idle partition commits this often, which keeps its transactional id, its offsets and its local copy alive.
 _KEEP_ALIVE = 3600.0
 #: Kafka drops an offset that is not committed for a while, so those of quiet sources go along this often.
@@ -117,8 +119,8 @@ class CommitLoop:
     def _interval(self) -> float:
         if self._read_ahead.stalled:  # its reader waits for the commit
             return COMMIT_INTERVAL
-        if self._reader.behind:
-            return _LONGEST_INTERVAL
-        if self._transaction.publishes:  # and so do others
-            return COMMIT_INTERVAL
-        return min(self._commits.gathering / _COMMIT_RATE, _LONGEST_INTERVAL)
+        gathering = self._commits.gathering
+        if self._transaction.publishes and not self._reader.behind:  # and so do others
+            return max(COMMIT_INTERVAL, gathering / (2 * _HIGHEST_RATE))
+        longest = max(_LONGEST_INTERVAL, gathering / _HIGHEST_RATE)
+        return longest if self._reader.behind else min(gathering / _COMMIT_RATE, longest)

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, repeat
-from operator import attrgetter
+from operator import attrgetter, mod
 
 from orjson import dumps
 
@@ -74,27 +74,28 @@ class Transaction:
 
     def note_jobs(self, outcome: str, jobs: Sequence[Job], step: str | None = None, attempt: int = 0) -> None:
         """Audit one plain decision for each job."""
-        for origin, run in groupby(jobs, attrgetter("origin")):
-            some = list(run)
-            keys, offsets = [job.key for job in some], [job.record.offset for job in some]
-            self.note_each(outcome, origin, keys, offsets, step, attempt)
+        if jobs:
+            origins, keys, offsets = zip(*map(attrgetter("origin", "key", "record.offset"), jobs), strict=True)
+            self.note_each(outcome, origins, keys, offsets, step, attempt)
 
     def note_batch(self, outcome: str, batch: Batch, step: str | None = None) -> None:
-        self.note_each(outcome, batch.origin, batch.keys, list(map(attrgetter("offset"), batch.records)), step)
+        self.note_each(outcome, batch.origins, batch.keys, list(map(attrgetter("offset"), batch.records)), step)
 
     def note_each(
         self,
         outcome: str,
-        origin: Origin,
+        origins: Sequence[Origin],
         keys: Iterable[tuple[str, ...]],
         offsets: Sequence[int],
         step: str | None = None,
         attempt: int = 0,
     ) -> None:
         settings, name = self._layout.settings, self._layout.pipeline.name
-        template = audit.template(self.now(), name, self._run, outcome, origin.topic, origin.partition, step, attempt)
+        at, templates = audit.timestamp(self.now()).encode(), list[bytes]()
+        for (topic, partition, *_), run in groupby(origins):
+            templates += [audit.template(at, name, self._run, outcome, topic, partition, step, attempt)] * len([*run])
         shown = keys if settings.hash_keys is None else map(settings.audited, keys)
-        self._audit += map(template.__mod__, zip(map(dumps, shown), offsets, strict=True))
+        self._audit += map(mod, templates, zip(map(dumps, shown), offsets, strict=True))
         self._outcomes[outcome] += len(offsets)
         self.wanted.set()
 

@@ -1,10 +1,10 @@
-"""Events of one origin, column by column. This is the unit in which they are decoded, run, remembered and audited."""
+"""Events, column by column. This is the unit in which they are decoded, run, remembered and audited."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from semel.core.columns import Events
@@ -13,6 +13,8 @@ from semel.log import Record
 
 #: What an event costs in memory beside its bytes, counted in the same unit.
 OVERHEAD = 256
+
+_columns = attrgetter("origins", "records", "values", "sizes", "keys", "lanes", "ids", "fingerprints")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class _Unparsed(Sequence[Any]):
 class Batch(Events[Delivery]):
     """The later columns are empty until they have been worked out. Each look at an event makes a new object."""
 
-    origin: Origin
+    origins: Sequence[Origin]
     records: Sequence[Record]
     values: Sequence[Any]
     sizes: Sequence[int]
@@ -51,28 +53,19 @@ class Batch(Events[Delivery]):
         if len(indexes) == len(self):
             return self
         pick = itemgetter(*indexes) if len(indexes) > 1 else lambda column: [column[index] for index in indexes]
-        columns: list[Any] = [self.records, self.values, self.sizes, self.keys, self.lanes, self.ids, self.fingerprints]
-        picked: list[Any] = [*(column and pick(column) for column in columns), self.stage]
-        return Batch(self.origin, *picked)
+        picked: list[Any] = [*(column and pick(column) for column in _columns(self)), self.stage]
+        return Batch(*picked)
 
     def at(self, stage: int) -> "Batch":
         """The same events before another step. A step may have kept this batch, so it does not change."""
-        return Batch(
-            self.origin,
-            self.records,
-            self.values,
-            self.sizes,
-            self.keys,
-            self.lanes,
-            self.ids,
-            self.fingerprints,
-            stage,
-        )
+        batch = Batch(*_columns(self))
+        batch.stage = stage
+        return batch
 
     def without_values(self) -> "Batch":
         """Parsed values take several times their bytes. In this batch each is parsed again if it is asked for."""
         batch = self.at(self.stage)
-        batch.values = _Unparsed(self.records, self.origin.pipeline.parse)
+        batch.values = _Unparsed(self.records, self.origins[0].pipeline.parse)
         return batch
 
     def __len__(self) -> int:
@@ -82,8 +75,8 @@ class Batch(Events[Delivery]):
         if isinstance(index, slice):
             return list(self)[index]
         key, lane = (column[index] if column else () for column in (self.keys, self.lanes))
-        return Delivery(self.origin, self.records[index], self.values[index], key, lane, self.stage)
+        return Delivery(self.origins[index], self.records[index], self.values[index], key, lane, self.stage)
 
     def __iter__(self) -> Iterator[Delivery]:
         keys, lanes = self.keys or repeat(()), self.lanes or repeat(())
-        return map(Delivery, repeat(self.origin), self.records, self.values, keys, lanes, repeat(self.stage))
+        return map(Delivery, self.origins, self.records, self.values, keys, lanes, repeat(self.stage))

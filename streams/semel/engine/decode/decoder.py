@@ -34,6 +34,7 @@ MAX_METADATA = 256 << 10
 class Refusal(NamedTuple):
     """A record that ends before the ledger is asked."""
 
+    origin: Origin
     record: Record
     outcome: str
     reason: str
@@ -60,7 +61,7 @@ class Decoder:
     def events(self, records: Sequence[Record], origin: Origin | None = None) -> tuple[Batch, list[Refusal]]:
         """`split`, then `keyed`."""
         items, unsplit = self.split(origin or self.origin, records)
-        batch, refusals = self.keyed(origin or self.origin, items)
+        batch, refusals = self.keyed([origin or self.origin] * len(items), items)
         return batch, unsplit + refusals
 
     def split(self, origin: Origin, records: Sequence[Record]) -> tuple[Sequence[Record], list[Refusal]]:
@@ -83,15 +84,15 @@ class Decoder:
                 if found := splitting.items(event, pipeline.split):
                     events += found
                 else:
-                    refusals.append(Refusal(record, "skipped", f'split: "{pipeline.split.text}" is empty'))
+                    refusals.append(Refusal(origin, record, "skipped", f'split: "{pipeline.split.text}" is empty'))
             except Invalid as error:
-                refusals.append(_invalid(record, error))
+                refusals.append(_invalid(origin, record, error))
         return events, refusals
 
-    def keyed(self, origin: Origin, records: Sequence[Record]) -> tuple[Batch, list[Refusal]]:
+    def keyed(self, origins: Sequence[Origin], records: Sequence[Record]) -> tuple[Batch, list[Refusal]]:
         """The events that have a key and a lane, and what was refused."""
         refusals: list[Refusal] = []
-        return self._keyed(self._wanted(origin, records, refusals), refusals), _in_order(refusals)
+        return self._keyed(self._wanted(origins, records, refusals), refusals), _in_order(refusals)
 
     def route(
         self, origin: Origin, records: Sequence[Record], partitions: int
@@ -104,7 +105,7 @@ class Decoder:
             some = records[start : start + CHUNK]
             lanes: Sequence[Name] | None = self._peeked(some)
             if not lanes:
-                batch = self._wanted(origin, some, refusals)
+                batch = self._wanted([origin] * len(some), some, refusals)
                 if not (lanes := _plain(look_up(pipeline.order_by or pipeline.key, batch.values))):
                     batch = self._keyed(batch, refusals)
                     lanes = batch.lanes
@@ -142,28 +143,29 @@ class Decoder:
         heavy = compress(records, _heavy(records))
         return _plain(self._peek(datas)) if max(map(metadata_size, heavy), default=0) <= MAX_METADATA else None
 
-    def _wanted(self, origin: Origin, records: Sequence[Record], refusals: list[Refusal]) -> Batch:
+    def _wanted(self, origins: Sequence[Origin], records: Sequence[Record], refusals: list[Refusal]) -> Batch:
         """The records that can be parsed, and that the pipeline's `when` lets through."""
-        batch = self._parsed(origin, records, refusals)
+        batch = self._parsed(origins, records, refusals)
         if (when := self._pipeline.when) is None:
             return batch
         batch, holds = _sifted(batch, when.holds, batch, refusals)
-        refusals += [Refusal(r, "skipped", f"when: {when.text}") for r in compress(batch.records, map(not_, holds))]
+        unwanted = compress(zip(batch.origins, batch.records, strict=True), map(not_, holds))
+        refusals += [Refusal(*each, "skipped", f"when: {when.text}") for each in unwanted]
         return batch.only(list(compress(range(len(batch)), holds)))
 
-    def _parsed(self, origin: Origin, records: Sequence[Record], refusals: list[Refusal]) -> Batch:
+    def _parsed(self, origins: Sequence[Origin], records: Sequence[Record], refusals: list[Refusal]) -> Batch:
         parse, limit = self._pipeline.parse, self._limit
         datas: list[Any] = [record.value for record in records]
         sizes = list(map(len, datas)) if all(datas) else [len(data or b"") for data in datas]
         ahead = loads_ahead(datas) if parse is loads and 0 < min(sizes, default=0) <= max(sizes) <= limit else []
         heavy = _heavy(records)
         if len(ahead) == len(records) and not any(heavy):
-            return Batch(origin, list(records), ahead, sizes)
+            return Batch(origins, list(records), ahead, sizes)
         values, kept = ahead + [None] * (len(records) - len(ahead)), []
         for index, (record, data) in enumerate(zip(records, datas, strict=True)):
             try:
                 if data is None:
-                    refusals.append(Refusal(record, "skipped", "a tombstone"))
+                    refusals.append(Refusal(origins[index], record, "skipped", "a tombstone"))
                     continue
                 if sizes[index] > limit:
                     raise _too_large(sizes[index], limit)
@@ -173,8 +175,8 @@ class Decoder:
                     values[index] = parse(data)
                 kept.append(index)
             except Invalid as error:
-                refusals.append(_invalid(record, error))
-        return Batch(origin, list(records), values, sizes).only(kept)
+                refusals.append(_invalid(origins[index], record, error))
+        return Batch(origins, list(records), values, sizes).only(kept)
 
 
 def _heavy(records: Sequence[Record]) -> list[object]:
@@ -204,13 +206,14 @@ def _sifted(
             results.append(function(each))
             kept.append(index)
         except Invalid as error:
-            refusals.append(_invalid(batch.records[index], error, batch.keys[index] if batch.keys else ()))
+            key = batch.keys[index] if batch.keys else ()
+            refusals.append(_invalid(batch.origins[index], batch.records[index], error, key))
     return batch.only(kept), results
 
 
-def _invalid(record: Record, error: Invalid, key: Name = ()) -> Refusal:
+def _invalid(origin: Origin, record: Record, error: Invalid, key: Name = ()) -> Refusal:
     raise_if_outage(error)
-    return Refusal(record, "invalid", str(error), key)
+    return Refusal(origin, record, "invalid", str(error), key)
 
 
 def _in_order(refusals: list[Refusal]) -> list[Refusal]:

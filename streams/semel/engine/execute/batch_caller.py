@@ -88,7 +88,7 @@ class BatchCaller(Caller):
         if isinstance(step, BulkStep) and work.batches:
             parts = [step.prepare(events)] if events else []
             parts += [step.prepare(batch) if made is UNPREPARED else made for batch, made in work.batches]
-            result = await step.write(work.batches[0].batch.origin.owner, parts)
+            result = await step.write(work.batches[0].batch.origins[0].owner, parts)
         else:
             result = await step.run_batch((*events, *chain.from_iterable(batch for batch, _ in work.batches)))
         return await self._services.publisher.place(*result) if isinstance(result, Publish) else {}

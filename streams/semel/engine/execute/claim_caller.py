@@ -15,15 +15,13 @@ from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.state import Input
 from semel.engine.tasks import Tasks
 from semel.ledger.formats import Claim
-from semel.pipeline.functions import Function
+from semel.pipeline.functions import thread_of
 
 #: How long a new owner waits for the former one to report on its claims, before they are in doubt.
 GRACE = 5.0
 
 
 class ClaimCaller(EventCaller):
-    _turn = 0.25  # a slot that changes hands costs a commit
-
     def __init__(
         self,
         index: int,
@@ -105,7 +103,7 @@ class ClaimCaller(EventCaller):
     async def _verify(self, slot: Slot, job: Job) -> None:
         scheduler, stage, call = self._scheduler, self._stage, Call(job, self._services)
         call.result = call.error = None
-        if isinstance(stage.step, Function) and stage.step.thread_of(call):
+        if thread_of(stage.step, call):
             call.error = TimeoutError("the call's thread is still running")
         elif stage.verify is not None:
             call.result, error = await slot.attempt(stage.verify.run, call, self._loop.time(), stage.timeout)

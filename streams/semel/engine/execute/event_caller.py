@@ -12,25 +12,27 @@ from semel.engine.execute.slots import Slot
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.tasks import Tasks
-from semel.log import LogError
-from semel.pipeline.functions import Function
-from semel.pipeline.threads import ThreadCall
+from semel.log import CHUNK, LogError
+from semel.pipeline.functions import thread_of
+from semel.pipeline.threads import Series
 
 #: Calls that never wait let the event loop go round, and ask the gate again, after this many seconds.
 _BREATH = 0.002
+#: While more events are queued, calls that have returned wait this long to be settled together.
+_LINGER = 0.02
+#: For how long a partition keeps a slot that another waits for.
+_TURN = 0.25
 
 
 class EventCaller(Caller):
-    #: For how long a partition keeps a slot that another waits for.
-    _turn = 0.02
-
     def __init__(
         self, index: int, gate: Gate, scheduler: Scheduler, outcomes: Outcomes, services: Services, tasks: Tasks
     ) -> None:
         super().__init__(index, gate, scheduler, outcomes, services, tasks)
         self._purge: Purge | None = None
         self._returned: list[Call] = []
-        self._hung: dict[asyncio.Task[None], ThreadCall] = {}
+        self._linger: asyncio.TimerHandle | None = None
+        self._hung: dict[asyncio.Task[None], Series] = {}
 
     async def _start(self) -> bool:
         self._purge = self._outcomes.purge()
@@ -68,7 +70,8 @@ class EventCaller(Caller):
             if once or slot.task.cancelling():  # a cancellation that is left over must not meet the next call
                 break
             if not slot.suspended and now > asked + _BREATH:
-                self._settle()
+                if len(self._returned) >= CHUNK:  # while they are in the processor's cache
+                    self._settle()
                 await asyncio.sleep(0)
                 slot.suspended, now = True, time()
             if slot.suspended or not self._gate.available:
@@ -81,7 +84,7 @@ class EventCaller(Caller):
 
     def _may_go_on(self, held: float) -> bool:
         gate, self._purge = self._gate, self._outcomes.purge()
-        return gate.available and self._may_call and not (held > self._turn and gate.waiting > self._entering)
+        return gate.available and self._may_call and not (held > _TURN and gate.waiting > self._entering)
 
     async def _call(self, slot: Slot, job: Job, started: float) -> float:
         """Returns the time."""
@@ -97,13 +100,13 @@ class EventCaller(Caller):
         call.services, error, now = None, call.error, self._loop.time()
         if error is None:
             self._gate.answered(started, now)
-            if not self._returned:
-                self._loop.call_soon(self._settle_later)  # for the case that this slot's next call takes long
+            if self._linger is None:
+                self._linger = self._loop.call_later(_LINGER, self._settle_later)
             self._returned.append(call)
             return now
         if not isinstance(error, Unavailable):
             self._gate.answered(started, now)
-        if slot.expired and isinstance(step := self._stage.step, Function) and (thread := step.thread_of(call)):
+        if slot.expired and (thread := thread_of(self._stage.step, call)):
             self._hung[slot.task] = thread
         self._outcomes.raised(call.job, error, call, unsure=unsure)
         return now
@@ -114,6 +117,7 @@ class EventCaller(Caller):
             self._outcomes.done(calls)
 
     def _settle_later(self) -> None:
+        self._linger = None
         try:
             if not self._tasks.ended:
                 self._settle()

@@ -11,7 +11,7 @@ from semel.engine.control.lease import Lease, Purge
 from semel.engine.execute.timings import Timings
 from semel.engine.outages import FIRST_PROBE, SLOWEST_PROBE
 from semel.pipeline.stage import Stage
-from semel.pipeline.threads import ThreadCall
+from semel.pipeline.threads import Series
 from semel.waiting import set_within
 
 logger = logging.getLogger("semel")
@@ -102,11 +102,11 @@ class Gate:
     def leave(self) -> None:
         self._slots.release()
 
-    def leave_after(self, thread: ThreadCall) -> bool:
+    def leave_after(self, thread: Series) -> bool:
         """A call that is past its timeout keeps its slot for as long as it runs. Returns whether all slots are so."""
 
         def look() -> None:
-            if thread.outcome is None:
+            if not thread.ended:
                 asyncio.get_running_loop().call_later(_GLANCE, look)
             else:
                 if self._hung == self.stage.concurrency and not self.available:

@@ -58,7 +58,7 @@ class DryRun:
             self._ingest.judge(place, records)
         else:
             routed, refusals = self._ingest.route(place, records)
-            self._ingest.refuse(place, refusals)
+            self._ingest.refuse(refusals)
         self._store.save(sys.maxsize, ())
         self.outcomes += (await self._replica.commit({})).outcomes
         return routed

@@ -65,7 +65,7 @@ class Batches:
             if prepared is UNPREPARED:
                 with suppress(Exception, SystemExit, asyncio.CancelledError):  # its call finds the event at fault
                     prepared = step.prepare(batch)
-                    spent = index == len(self._stages) - 1 and is_built_in(batch.origin.pipeline.parse)
+                    spent = index == len(self._stages) - 1 and is_built_in(batch.origins[0].pipeline.parse)
                     queue[position] = Queued(batch.without_values() if spent else batch, prepared)
 
     def extract(self, lanes: Set[Name] | None) -> list[Job]:

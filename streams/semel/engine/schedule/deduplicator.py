@@ -1,7 +1,7 @@
 """Judge each delivery against the ledger: new, a duplicate, a conflict, too old, or a failed event's return."""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, groupby
 from operator import attrgetter
 
 from semel.core.event import Source
@@ -9,13 +9,14 @@ from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.decode.decoder import Refusal, conflicts
 from semel.engine.decode.splitting import item_number
+from semel.engine.event import Origin
 from semel.engine.schedule.job import jobs_of
 from semel.engine.schedule.lane_store import LaneStore
 from semel.engine.schedule.open_events import OpenEvents
 from semel.engine.schedule.scheduler import Scheduler
 from semel.ledger.formats import OPEN
 from semel.ledger.ledger import Ledger
-from semel.log import Record, TopicPartition, metadata_size
+from semel.log import Record, metadata_size
 
 _TOO_OLD = "it was read before, and its key may have been forgotten since"
 _CONFLICT = "this key came before with other content. If events can be amended, add their revision to the key"
@@ -35,10 +36,9 @@ class Deduplicator:
         #: How many new events it has let in.
         self.admitted = 0
 
-    def admit(self, records: Sequence[Record], batch: Batch, refusals: Sequence[Refusal]) -> int:
-        """Decide what some records of one partition came to, with one look into the ledger. Returns their weight."""
-        place, split = TopicPartition(*batch.origin[:2]), batch.origin.pipeline.split is not None
-        weight = self.refuse(place, refusals) + batch.weight
+    def admit(self, batch: Batch, refusals: Sequence[Refusal]) -> int:
+        """Decide what some records came to, with one look into the ledger. Returns their weight."""
+        weight = self.refuse(refusals) + batch.weight
         ledger, jobs, moving = self._ledger, self._scheduler.lanes.jobs, self._scheduler.batches.events
         times = list(map(_timestamp, batch.records))
         horizon, latest = ledger.progress.horizon * 1000, max(times, default=0)
@@ -49,7 +49,11 @@ class Deduplicator:
         duplicates: list[int] = []
         for index, id, known in zip(count(), batch.ids, ledger.sight(batch.ids, times)):
             if known is None and id not in new and id not in moving and id not in jobs:
-                if horizon and times[index] <= horizon and self._came_before(place, batch.records[index], split):
+                if (
+                    horizon
+                    and times[index] <= horizon
+                    and self._came_before(batch.origins[index], batch.records[index])
+                ):
                     self._transaction.note("too_old", batch.keys[index], batch[index].source, reason=_TOO_OLD)
                 else:
                     new[id] = index
@@ -64,9 +68,7 @@ class Deduplicator:
                 event = batch[index]
                 self._transaction.note("conflict", event.key, event.source, event.record, reason=_CONFLICT)
         if duplicates:
-            keys, offsets = [batch.keys[n] for n in duplicates], [batch.records[n].offset for n in duplicates]
-            self._transaction.note_each("duplicate", batch.origin, keys, offsets)
-        self._note_progress(place, records, split)
+            self._transaction.note_batch("duplicate", batch.only(duplicates))
         self.admitted += len(new)
         if new and late:
             sighted = dict(sorted(zip(batch.ids, times, strict=True)))
@@ -77,28 +79,31 @@ class Deduplicator:
             self._store.admit(batch.only(list(new.values())))
         return weight
 
-    def refuse(self, place: TopicPartition, refusals: Sequence[Refusal]) -> int:
+    def refuse(self, refusals: Sequence[Refusal]) -> int:
         """Audit what never came to the ledger. Returns its weight."""
-        for record, outcome, reason, key in refusals:
-            self._transaction.note(outcome, key, Source(*place, record.offset), record, reason=reason)
-        return sum(len(record.value or b"") + metadata_size(record) + OVERHEAD for record, *_ in refusals)
+        for origin, record, outcome, reason, key in refusals:
+            self._transaction.note(outcome, key, Source(*origin.place, record.offset), record, reason=reason)
+        return sum(len(record.value or b"") + metadata_size(record) + OVERHEAD for _, record, *_ in refusals)
 
-    def _note_progress(self, place: TopicPartition, records: Sequence[Record], split: bool) -> None:
-        progress = self._ledger.progress
-        # Not the last record: a router that starts again steps back.
-        furthest = max(records, key=_offset)
-        if split:
-            furthest = max((record for record in records if record.offset == furthest.offset), key=item_number)
-        if not self._came_before(place, furthest, split):
-            progress.judged[str(place)] = furthest.offset + 1
+    def note_progress(self, origins: Sequence[Origin], records: Sequence[Record]) -> None:
+        """These records have been judged."""
+        progress, end = self._ledger.progress, 0
+        for origin, run in groupby(origins):
+            some = records[end : (end := end + len([*run]))]
+            # Not the last record: a router that starts again steps back.
+            furthest, split = max(some, key=_offset), origin.pipeline.split
             if split:
-                progress.items[str(place)] = item_number(furthest)
+                furthest = max((record for record in some if record.offset == furthest.offset), key=item_number)
+            if not self._came_before(origin, furthest):
+                progress.judged[name := str(origin.place)] = furthest.offset + 1
+                if split:
+                    progress.items[name] = item_number(furthest)
 
-    def _came_before(self, place: TopicPartition, record: Record, split: bool) -> bool:
-        progress = self._ledger.progress
-        last = progress.judged.get(str(place), 0) - 1
-        if record.offset == last and split:
-            return item_number(record) <= progress.items.get(str(place), 0)
+    def _came_before(self, origin: Origin, record: Record) -> bool:
+        progress, name = self._ledger.progress, str(origin.place)
+        last = progress.judged.get(name, 0) - 1
+        if record.offset == last and origin.pipeline.split:
+            return item_number(record) <= progress.items.get(name, 0)
         return record.offset <= last
 
     def _sight_open(self, batch: Batch, index: int, mark: bytes) -> bytes | None:

@@ -57,30 +57,46 @@ class Ingest:
     def _verdicts(self, place: TopicPartition, records: Sequence[Record]) -> Verdicts:
         if place.topic in self._layout.pipeline.topics:
             events, refusals = self._events(place, records)
-            yield partial(self.refuse, place, refusals)
-            yield from self._admissions(place, events)
-            return
-        for source, run in router.unwrap(records):
-            if source is None:
-                yield partial(self.refuse, place, [Refusal(record, "invalid", _FOREIGN) for record in run])
-                continue
-            if barrier := self._progress.judged_earlier.get(str(source)):
-                early = [Refusal(record, "too_old", _BEFORE_ITS_TIME) for record in run if record.offset < barrier]
-                yield partial(self.refuse, source, early)
-                run = [record for record in run if record.offset >= barrier]
-            yield from self._admissions(source, run)
+            origins = [self._origin.at(place)] * len(events)
+        else:
+            origins, events, refusals = self._unwrapped(place, records)
+        yield partial(self.refuse, refusals)
+        for start in range(0, len(events), CHUNK):
+            yield self._admission(origins[start : start + CHUNK], events[start : start + CHUNK])
 
     def _events(self, place: TopicPartition, records: Sequence[Record]) -> tuple[Sequence[Record], list[Refusal]]:
         """The events in a source's records, and what is refused before it is looked at as one."""
+        origin = self._origin.at(place)
         early = bisect_left(records, self._progress.barrier.get(str(place), 0), key=attrgetter("offset"))
-        events, refusals = self._decoder.split(self._origin.at(place), records[early:])
-        return events, [Refusal(record, "too_old", _BEFORE_ITS_TIME) for record in records[:early]] + refusals
+        events, refusals = self._decoder.split(origin, records[early:])
+        return events, [Refusal(origin, record, "too_old", _BEFORE_ITS_TIME) for record in records[:early]] + refusals
 
-    def _admissions(self, place: TopicPartition, records: Sequence[Record]) -> Verdicts:
-        for start in range(0, len(records), CHUNK):
-            yield self._admission(self._origin.at(place), records[start : start + CHUNK])
+    def _unwrapped(
+        self, place: TopicPartition, records: Sequence[Record]
+    ) -> tuple[list[Origin], Sequence[Record], list[Refusal]]:
+        """The source records in lane records. They stay one batch, however many partitions they come from."""
+        origins, events, refusals = list[Origin](), list[Record](), list[Refusal]()
+        for source, run in router.unwrap(records):
+            origin = self._origin.at(source or place)
+            if source is None:
+                refusals += [Refusal(origin, record, "invalid", _FOREIGN) for record in run]
+                continue
+            if self._progress.judged_earlier and (barrier := self._progress.judged_earlier.get(str(source))):
+                refusals += [
+                    Refusal(origin, each, "too_old", _BEFORE_ITS_TIME) for each in run if each.offset < barrier
+                ]
+                run = [record for record in run if record.offset >= barrier]
+            origins += [origin] * len(run)
+            events += run
+        return origins, events, refusals
 
-    def _admission(self, origin: Origin, records: Sequence[Record]) -> Callable[[], int]:
-        batch, refusals = self._decoder.keyed(origin, records)
+    def _admission(self, origins: Sequence[Origin], records: Sequence[Record]) -> Callable[[], int]:
+        batch, refusals = self._decoder.keyed(origins, records)
         batch, more = self._decoder.identify(batch)
-        return partial(self._deduplicator.admit, records, batch, refusals + more)
+
+        def admit() -> int:
+            weight = self._deduplicator.admit(batch, refusals + more)
+            self._deduplicator.note_progress(origins, records)
+            return weight
+
+        return admit

@@ -113,7 +113,7 @@ class Job:
 
 def jobs_of(batch: Batch) -> list[Job]:
     columns = batch.records, batch.values, batch.sizes, batch.keys, batch.lanes, batch.ids
-    jobs = list(map(Job, repeat(batch.origin), *columns, batch.fingerprints or repeat(b"")))
+    jobs = list(map(Job, batch.origins, *columns, batch.fingerprints or repeat(b"")))
     for job in jobs if batch.stage else ():
         job.stage = batch.stage
     return jobs

@@ -75,8 +75,8 @@ class ReadAhead:
         """How many more events the steps that take one at a time can use."""
         scheduler, room = self._scheduler, sys.maxsize
         for index, (gate, recent) in enumerate(zip(self._gates, self._pace(), strict=True)):
-            # An unsafe step commits so often that events are stored in any case.
-            if gate.working and not gate.stage.batched and gate.stage.kind != "unsafe":
+            # Events that get a claim are stored in any case.
+            if gate.working and not gate.stage.batched and gate.stage.kind == "idempotent":
                 most = max(int(recent / 2), 2 * gate.stage.concurrency, CHUNK if index else 0)
                 free = most - len(scheduler.queues[index]) - len(scheduler.batches.events)
                 room = min(room, free if 2 * free >= most else 0)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from semel.core.settings import MIB
 from semel.engine.commit.transaction import Transaction
@@ -12,6 +12,7 @@ from semel.engine.decode import splitting
 from semel.engine.decode.decoder import Refusal
 from semel.engine.outages import CannotRead, Outages, Wait
 from semel.engine.schedule.ingest import Ingest
+from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.tasks import Tasks
 from semel.layout import Layout
@@ -22,6 +23,8 @@ from semel.waiting import Turns
 logger = logging.getLogger("semel")
 
 _BACKLOG = 10_000  # offsets
+#: A router whose fetches are small takes a large one when it is this many offsets behind.
+_WORTH_A_LARGE_FETCH = 512
 
 
 class _Fetch:
@@ -60,6 +63,7 @@ class Reader:
         progress: Progress,
         transaction: Transaction,
         ingest: Ingest,
+        producer: LaneProducer,
         read_ahead: ReadAhead,
         outages: Outages,
         tasks: Tasks,
@@ -70,6 +74,7 @@ class Reader:
         self._progress = progress
         self._transaction = transaction
         self._ingest = ingest
+        self._producer = producer
         self._read_ahead = read_ahead
         self._outages = outages
         self._tasks = tasks
@@ -121,24 +126,38 @@ class Reader:
     async def _read(self, place: TopicPartition) -> None:
         self.lost.pop(place, None)
         routes = place.topic in self._pipeline.topics and not self._pipeline.partitioned
-        outage, size = Wait("read", *place), min(MIB, self._read_ahead.budget // 2)
-        cursor = self._cursors[place] = self._log.cursor(place, self._progress.positions[str(place)], size)
-        while True:
+        size = min(MIB, self._read_ahead.budget)
+        cursor = self._cursor(place, size)
+        try:
+            while True:
+                start, fetch = cursor.position, _Fetch(await cursor.pieces())
+                if routes and 4 * size <= MIB and cursor.end - start > _WORTH_A_LARGE_FETCH:
+                    async with self._producer.large_fetches:
+                        await self._work_through(place, _Fetch(await self._cursor(place, MIB).pieces()), self._route)
+                    cursor = self._cursor(place, size)
+                else:
+                    await self._work_through(place, fetch, self._route if routes else self._judge)
+        except OutOfRange:
+            await self._out_of_range(place, self._cursors[place].position)
+
+    def _cursor(self, place: TopicPartition, size: int) -> Cursor:
+        self._cursors[place] = self._log.cursor(place, self._progress.positions[str(place)], size)
+        return self._cursors[place]
+
+    async def _work_through(
+        self, place: TopicPartition, fetch: _Fetch, work: Callable[[TopicPartition, _Fetch], Awaitable[None]]
+    ) -> None:
+        outage = Wait("read", *place)
+        while fetch.more():
+            position = fetch.position
             try:
-                fetch = _Fetch(await cursor.pieces())
-            except OutOfRange:
-                await self._out_of_range(place, cursor.position)
-                return
-            while fetch.more():
-                position = fetch.position
-                try:
-                    await (self._route if routes else self._judge)(place, fetch)
-                except CannotRead as error:
-                    if fetch.position != position:
-                        self._outages.eased(outage)
-                    fetch.most = 1
-                    await asyncio.sleep(self._outages.probed(outage, str(error), error.wait))
-            self._outages.end(outage)
+                await work(place, fetch)
+            except CannotRead as error:
+                if fetch.position != position:
+                    self._outages.eased(outage)
+                fetch.most = 1
+                await asyncio.sleep(self._outages.probed(outage, str(error), error.wait))
+        self._outages.end(outage)
 
     async def _judge(self, place: TopicPartition, fetch: _Fetch) -> None:
         """Take in as much of a fetch as there is room for."""
@@ -188,10 +207,10 @@ class Reader:
         rewinds: int,
     ) -> None:
         if routed:
-            await self._log.append(routed)
+            await self._producer.append(routed)
         if rewinds == self._rewinds[place]:
             # Refusals are audited here, with the position, so that each is audited once.
-            self._read_ahead.charge(self._ingest.refuse(place, refusals))
+            self._read_ahead.charge(self._ingest.refuse(refusals))
             self._advance(place, position)
 
     def _fitting(self, place: TopicPartition, fetch: _Fetch) -> int:
