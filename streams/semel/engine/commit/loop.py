@@ -112,7 +112,8 @@ class CommitLoop:
         try:
             while wait > 0 and not await set_within(self._transaction.pressing, wait):
                 waited += wait
-                wait = min(self._interval() - waited, COMMIT_INTERVAL)
+                interval = self._interval()
+                wait = min(interval - waited, max(COMMIT_INTERVAL, interval / 5))
         finally:
             self._commits.gathering -= 1
 

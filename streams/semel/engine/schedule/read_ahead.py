@@ -57,7 +57,8 @@ class ReadAhead:
 
     @property
     def commit_is_due(self) -> bool:
-        return self._uncommitted >= 4 * self.budget or self._ledger.staged >= max(2 * self.budget, MIB)
+        most = max(4 * self.budget, MIB // 2)
+        return self._uncommitted >= most or 2 * self._ledger.staged >= most
 
     @property
     def may_load(self) -> bool:
@@ -100,12 +101,14 @@ class ReadAhead:
     async def let_finish(self) -> None:
         """Read nothing until `sealed`, and wait for the events that are not stored while they get on well."""
         scheduler, time, self._held = self._scheduler, self._time, True
-        limit, glance, before = time() + _PATIENCE, time() + _GLANCE, scheduler.fresh
+        # Its batches may be in line behind those of hundreds of other partitions.
+        patience = _PATIENCE * (1 + max((gate.waiting for gate in self._gates), default=0) / 32)
+        limit, glance, before = time() + patience, time() + _GLANCE, scheduler.fresh
         while scheduler.fresh and not self._transaction.awaited and time() < limit:
             if time() >= glance:
                 if scheduler.fresh > 0.9 * before and not self._due_soon():
                     return
-                glance, before = time() + _GLANCE, scheduler.fresh
+                glance, before = time() + _GLANCE * patience / _PATIENCE, scheduler.fresh
             self._progress.clear()
             await set_within(self._progress, glance - time())
 

@@ -130,9 +130,11 @@ class Reader:
         cursor = self._cursor(place, size)
         try:
             while True:
+                if not routes and cursor.position >= cursor.end:
+                    await self._producer.let_gather()
                 start, fetch = cursor.position, _Fetch(await cursor.pieces())
                 if routes and 4 * size <= MIB and cursor.end - start > _WORTH_A_LARGE_FETCH:
-                    async with self._producer.large_fetches:
+                    async with self._producer.large_fetch():
                         await self._work_through(place, _Fetch(await self._cursor(place, MIB).pieces()), self._route)
                     cursor = self._cursor(place, size)
                 else:
