@@ -55,8 +55,10 @@ class RocksStore:
             self.wipe()
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
-        with self._errors():
+        try:
             values: list[bytes | None] = self._db.get(keys)
+        except Exception as error:
+            raise self._meaning(error) from None
         return values
 
     def scan(self, start: bytes, stop: bytes, limit: int) -> list[tuple[bytes, bytes]]:
@@ -113,10 +115,13 @@ class RocksStore:
         try:
             yield
         except Exception as error:  # rocksdict raises nothing more specific
-            for number, fix in _FIXES.items():
-                if (cause := os.strerror(number)) in str(error):
-                    raise Unwritable(f"RocksDB cannot use {self._directory}: {cause}. {fix}.") from None
-            raise Damaged(f"{self._directory} is damaged: {error}") from None
+            raise self._meaning(error) from None
+
+    def _meaning(self, error: Exception) -> SemelError:
+        for number, fix in _FIXES.items():
+            if (cause := os.strerror(number)) in str(error):
+                return Unwritable(f"RocksDB cannot use {self._directory}: {cause}. {fix}.")
+        return Damaged(f"{self._directory} is damaged: {error}")
 
 
 @functools.cache

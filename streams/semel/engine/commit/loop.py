@@ -91,7 +91,7 @@ class CommitLoop:
     async def commit_now(self) -> None:
         transaction, now = self._transaction, self._time()
         # Mirroring doubles a transaction's cost, so those that come thick and fast for claims mostly go without.
-        hurried = transaction.awaited and not self._tasks.draining and now < self._mirrored_at + COMMIT_INTERVAL
+        hurried = transaction.awaited and not self._tasks.draining and now < self._mirrored_at + _LONGEST_INTERVAL
         if not hurried and now >= self._all_mirrored_at + _MIRROR_ALL:
             self._mirrored, self._all_mirrored_at = {}, now
         positions = self._reader.positions

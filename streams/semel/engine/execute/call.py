@@ -76,6 +76,15 @@ class Call(Delivery):
         """Whether it has nothing to keep."""
         return self.result is None and self._state is None and self._published is None
 
+    @property
+    def self_contained(self) -> bool:
+        """Whether it left no state for its lane's next event, and no result that will fail this one."""
+        try:
+            self._stored_result()
+        except Invalid:
+            return False
+        return self._state is None
+
     def keep(self, ledger: Ledger, transaction: Transaction) -> Any:
         """Stage the lane's state and the published records, and return the result as it will be stored.
 

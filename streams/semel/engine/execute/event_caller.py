@@ -78,9 +78,16 @@ class EventCaller(Caller):
                 if not self._may_go_on(now - began):
                     break
                 slot.suspended, asked = False, now
-            if (job := self._take()) is None and self._returned:
+            if (job := self._take() or self._follower(job)) is None and self._returned:
                 self._settle()  # which lets the next events of their lanes follow
                 job, now = self._take(), time()
+
+    def _follower(self, job: Job) -> Job | None:
+        """A busy lane need not wait for each call to be settled, if the next cannot depend on that."""
+        stage, call = self._stage, self._returned[-1] if self._returned else None
+        if call is None or call.job is not job or self._purge or stage.once_per or stage.kind != "idempotent":
+            return None
+        return self._scheduler.take_follower(job) if call.self_contained else None
 
     def _may_go_on(self, held: float) -> bool:
         gate, self._purge = self._gate, self._outcomes.purge()
@@ -108,6 +115,7 @@ class EventCaller(Caller):
             self._gate.answered(started, now)
         if slot.expired and (thread := thread_of(self._stage.step, call)):
             self._hung[slot.task] = thread
+        self._settle()  # earlier events of its lane may be among them
         self._outcomes.raised(call.job, error, call, unsure=unsure)
         return now
 

@@ -101,6 +101,13 @@ class Scheduler:
                 job.phase = WAITING
         return None
 
+    def take_follower(self, job: Job) -> Job | None:
+        """The next of its lane, for a step whose call with `job` has returned and is not settled yet."""
+        taken: list[Job] = []
+        if job.behind is not None and not job.stopped:
+            self._add_followers(job, taken, 1)
+        return taken[0] if taken else None
+
     def take_work(self, index: int, most: int) -> Work:
         """Up to `most` events for a batch step. Follow with `work_done` or `take_back`, before the next."""
         waiting, work = self.batches.waiting[index], Work([])
@@ -290,7 +297,7 @@ class Scheduler:
         return stage.when is None or stage.when.holds(job.event())
 
     def _add_followers(self, job: Job, taken: list[Job], most: int) -> None:
-        """A batch step may have a job together with those right behind it."""
+        """Those right behind a running job, as far as nothing is special about them."""
         index, follower = job.stage, job.behind
         while follower and len(taken) < most and follower.stage == index and follower.phase == WAITING:
             entry = follower.entry
