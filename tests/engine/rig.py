@@ -1,6 +1,10 @@
 """A pipeline of functions on the in-memory log, which a test may deploy anew."""
 
+import asyncio
+from itertools import chain
+
 import semel
+from semel.log import TopicPartition
 from semel.steps import Function
 from semel.testing import Simulation
 
@@ -19,6 +23,31 @@ def app_of(*steps, partitions=None, **options):
 
 def simulate(*steps, **options):
     return Simulation(app_of(*steps, **options))
+
+
+def run_until(sim, condition, seconds=600):
+    """Let the worker run, and return how long that took in the simulation's time."""
+    world = sim._world
+
+    async def wait():
+        world.machine.arm(None)
+        began = world.loop.time()
+        while not condition():
+            assert world.loop.time() < began + seconds
+            await asyncio.sleep(0.01)
+        return world.loop.time() - began
+
+    return world.wait(wait())
+
+
+def changelog(sim, kind=b"e"):
+    """The records of one kind that `open` has got, tombstones too."""
+    records = chain(*sim._world.log.records("shop-orders-open-changelog").values())
+    return [record for record in records if record.key.startswith(kind)]
+
+
+def commits(sim):
+    return len(sim._world.log._partition(TopicPartition("shop-orders-open-changelog", 0)).commits)
 
 
 def deploy(sim, *steps, **options):

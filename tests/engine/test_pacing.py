@@ -7,7 +7,7 @@ import pytest
 from semel.log import TopicPartition
 from semel.testing.log import _Writer
 from semel_processors import Emit
-from tests.engine.rig import receiver, simulate, step
+from tests.engine.rig import receiver, run_until, simulate, step
 
 SECONDS = 10
 
@@ -45,20 +45,6 @@ def test_what_is_emitted_does_not_wait_for_that(monkeypatch):
     assert commits_a_second(("pass", Emit("paid"), {}), 8, monkeypatch) == pytest.approx(8 * 5, rel=0.15)
 
 
-def seconds_until(sim, condition):
-    """Let the worker run, in the simulation's time."""
-    world = sim._world
-
-    async def wait():
-        world.machine.arm(None)
-        began = world.loop.time()
-        while not condition():
-            await asyncio.sleep(0.01)
-        return world.loop.time() - began
-
-    return world.wait(wait())
-
-
 def test_nor_does_what_is_emitted_while_a_partition_waits():
     async def slow(event):
         await asyncio.sleep(0.3)
@@ -69,7 +55,7 @@ def test_nor_does_what_is_emitted_while_a_partition_waits():
         sim.run()
         log = sim._world.log
         log.write({TopicPartition("orders", n): [(None, b'{"id": %d, "lane": %d}' % (n, n), ())] for n in range(12)})
-        assert seconds_until(sim, lambda: sum(map(len, log.records("paid").values())) == 12) < 0.3 + 0.25
+        assert run_until(sim, lambda: sum(map(len, log.records("paid").values())) == 12) < 0.3 + 0.25
 
 
 def test_nor_does_a_reader_whose_memory_is_full_of_events_that_wait_for_a_paused_step():
@@ -86,4 +72,4 @@ def test_nor_does_a_reader_whose_memory_is_full_of_events_that_wait_for_a_paused
         sim._world.log.write(
             {TopicPartition("orders", n): [(None, event % (n, i, n, i), ()) for i in range(400)] for n in range(12)}
         )
-        assert seconds_until(sim, lambda: len(saved) == 12 * 400) < 1.5
+        assert run_until(sim, lambda: len(saved) == 12 * 400) < 1.5

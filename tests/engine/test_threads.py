@@ -1,0 +1,107 @@
+"""Plain functions on real threads, in real time, called as a worker calls them."""
+
+import asyncio
+import contextvars
+import json
+import threading
+import time
+from collections import Counter
+from contextlib import asynccontextmanager
+
+import semel
+from semel.core.settings import Settings
+from semel.engine import Host, Worker
+from semel.log import TopicPartition
+from semel.testing.log import MemoryLog
+from semel.testing.store import MemoryStore
+from tests.support.waiting import async_until
+
+
+@asynccontextmanager
+async def working(function, count, lanes, **options):
+    """Yields the step's gate, and a function that gives the audit's outcomes so far."""
+
+    async def is_member():
+        return True
+
+    def outcomes():
+        return Counter(
+            json.loads(each.value)["outcome"] for [*some] in log.records("a-audit").values() for each in some
+        )
+
+    log = MemoryLog(time.time)
+    pipeline = semel.Pipeline("p", topic="in", key="id", order_by="lane", remember="1d", partitioned=True)
+    pipeline.idempotent("act", **options)(function)
+    worker = Worker(
+        Host(log, lambda *_: MemoryStore(), time.time, "run"), Settings("a", partitions=1), [pipeline], is_member
+    )
+    await worker.start()
+    events = [(None, b'{"id": %d, "lane": %d}' % (id, id % lanes), ()) for id in range(count)]
+    await log.append({TopicPartition("in", 0): events})
+    serving = asyncio.gather(worker.serve(), worker.runners["p"].serve())
+    await worker.assign({"p": [0]}, {})
+    try:
+        yield worker.runners["p"].gates[0], outcomes
+    finally:
+        await worker.stop()
+        serving.cancel()
+        await asyncio.gather(serving, return_exceptions=True)
+
+
+async def test_calls_keep_their_order_their_context_and_their_errors_to_themselves():
+    calls, threads, tenant = [], set(), contextvars.ContextVar("tenant", default=None)
+
+    def act(event):
+        if event.value["id"] % 97 == 0 and event.attempt == 1:
+            raise semel.Retry
+        calls.append((event.value["id"], tenant.get()))
+        tenant.set(event.key)
+        threads.add(threading.current_thread())
+
+    async with working(act, 3000, 500) as (_, outcomes):
+        await async_until(lambda: outcomes()["completed"] == 3000)
+        assert outcomes()["retrying"] == len(range(0, 3000, 97))
+    assert sorted(calls, key=lambda call: call[0] % 500) == [
+        (id, None) for n in range(500) for id in range(n, 3000, 500)
+    ]
+    assert len(threads) < 40
+
+
+async def test_an_awaitable_that_a_plain_function_returns_is_awaited():
+    calls = []
+
+    async def act(event):
+        calls.append(event.value["id"])
+
+    async with working(lambda event: act(event), 300, 300) as (_, outcomes):
+        await async_until(lambda: outcomes()["completed"] == 300)
+    assert sorted(calls) == list(range(300))
+
+
+async def test_a_call_that_blocks_among_quick_ones_holds_none_of_them_up():
+    calls, go = [], threading.Event()
+
+    def act(event):
+        calls.append(event.value["id"])
+        if event.value["id"] == 1500:
+            go.wait(60)
+
+    async with working(act, 2000, 2000, concurrency=2, timeout="2m") as (_, outcomes):
+        await async_until(lambda: outcomes()["completed"] == 1999, timeout=30)
+        go.set()
+        await async_until(lambda: outcomes()["completed"] == 2000)
+    assert sorted(calls) == list(range(2000))
+
+
+async def test_calls_that_hang_take_no_more_than_the_concurrency_and_show_as_an_outage():
+    calls, go = [], threading.Event()
+
+    def act(event):
+        calls.append(event.value["id"])
+        go.wait(60)
+
+    async with working(act, 100, 100, concurrency=4, timeout="1s") as (gate, outcomes):
+        await async_until(lambda: not gate.available and outcomes()["retrying"] == 4)
+        assert len(calls) == 4
+        go.set()
+        await async_until(lambda: gate.available and outcomes()["completed"] == 100)
