@@ -6,12 +6,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TESTS := not long
 
-.PHONY: test test-long lint demo bench chaos dist-check constraints postgres
+.PHONY: check test test-long lint demo bench chaos dist-check constraints postgres
 
 # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile semel again.
 test: $(VENV)/has-dev postgres
 	$(BIN)/python -m compileall -q streams processors tests
 	$(BIN)/pytest -n 3 -m '$(TESTS)' $(ARGS)
+
+check: lint
+	$(BIN)/pytest -q -n 2 tests/core tests/ledger tests/engine tests/model tests/compatibility -m 'not long' $(ARGS)
 
 test-long:
 	$(MAKE) test TESTS=long

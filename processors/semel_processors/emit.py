@@ -38,6 +38,10 @@ class Emit(BulkStep):
         self._key = None if key is None else Expression(key, "key")
         self._headers = {name: Template(text, f"headers.{name}") for name, text in (headers or {}).items()}
 
+    async def run(self, event: Event) -> None:
+        key, value, headers = self._record(event)
+        await event.publish(self.topics[0], value, key=key, headers=headers)
+
     def prepare(self, events: Sequence[Event]) -> list[_Record]:
         return list(map(self._record, events))
 

@@ -89,3 +89,14 @@ def test_a_decision_on_many_large_events_is_committed_in_parts_and_answered_once
         sim.run()
         assert [sim.outcomes(id) for id in ids] == [["failed", "retry", "completed"]] * 40
     assert max(sizes) < 2_000_000
+
+
+def test_an_event_that_was_set_aside_goes_on_though_a_later_one_waits_at_a_paused_step():
+    save = receiver(o1=[Reject("no")])
+    with simulate(step("save", save), step("mail", receiver(), tags=["mail"]), on_failure="continue") as sim:
+        sim.pause(tag="mail")
+        sim.send(order("o1"), order("o2"))
+        sim.run()
+        sim.retry("o1")
+        sim.run()
+        assert save.calls == ["o1", "o2", "o1"]

@@ -28,7 +28,7 @@ from semel.pipeline.stage import SLACK, Stage
 #: run for all of it.
 BULK_WINDOW = 6 * 3600.0
 #: A claim that was made ahead of its call is taken back after this many seconds.
-_SHELF_LIFE = 2.0
+_UNUSED_FOR = 2.0
 _MOST_AHEAD = 8192
 
 
@@ -147,11 +147,11 @@ class Claims:
             if not self.keyed:
                 self._known[claim.token] = Known(job.id, stage.name, None)
         if len(jobs) > 1 and self._timer is None:
-            self._timer = self._loop.call_later(_SHELF_LIFE, self._expire)
+            self._timer = self._loop.call_later(_UNUSED_FOR, self._expire)
 
     def _expire(self) -> None:
-        self.release_unused(self._loop.time() - _SHELF_LIFE)
-        self._timer = self._loop.call_later(_SHELF_LIFE / 2, self._expire) if self._unused else None
+        self.release_unused(self._loop.time() - _UNUSED_FOR)
+        self._timer = self._loop.call_later(_UNUSED_FOR / 2, self._expire) if self._unused else None
 
     def close(self) -> None:
         self.release_unused(self._loop.time())

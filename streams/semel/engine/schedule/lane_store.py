@@ -6,40 +6,43 @@ its lane is blocked, and under pressure if it has to wait anyway. A lane's jobs 
 
 from collections.abc import Callable, Sequence
 
+from semel.core.settings import MIB
 from semel.engine import state
 from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import Batch
-from semel.engine.event import Name
+from semel.engine.event import Name, Origin
 from semel.engine.schedule.batches import divided
-from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, Job, Lane, jobs_of
+from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, Job, Lane, job_of, jobs_of
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.state import Input
-from semel.ledger.formats import BLOCKED, UNTIL, Entry, LaneMark
+from semel.engine.takeover.renames import Course, Renames
+from semel.ledger.formats import BLOCKED, STEP_NAMES, UNTIL, Entry, LaneMark
 from semel.ledger.ledger import Ledger
-from semel.pipeline.pipeline import Pipeline
 
 #: A lane that has to wait longer than this leaves a full memory altogether.
 LONG_WAIT = 5.0
 _KEEP = 8  # and of any other, this many jobs stay
 #: The names of this many lanes that are in the ledger alone are kept, which spares a look-up for each new event.
 _NAMES = 4096
+#: Past this weight in memory, an event that was set aside returns to the ledger alone.
+_RETURNING = 4 * MIB
 
 
 class LaneStore:
     def __init__(
         self,
-        pipeline: Pipeline,
+        origin: Origin,
         ledger: Ledger,
         transaction: Transaction,
         scheduler: Scheduler,
-        now: Callable[[], float],
     ) -> None:
-        self._pipeline = pipeline
+        self._origin = origin
+        self._renames = Renames(origin.pipeline, ledger.get(STEP_NAMES))
         self._ledger = ledger
         self._transaction = transaction
         self._scheduler = scheduler
         self._lanes = scheduler.lanes
-        self._now = now
+        self._now = transaction.now
         self._names: set[Name] | None = None  # unless they are too many
         #: Is told of a lane that has left memory, and when it can go on. None is at once.
         self.on_stored: Callable[[Name, float | None], None] = lambda *_: None
@@ -61,10 +64,20 @@ class LaneStore:
         self._append(jobs)
 
     def admit_entry(self, entry: Entry) -> None:
-        """Put an event that was set aside at the end of its lane, in the ledger."""
+        """Put an event that was set aside at the end of its lane."""
         lane = self.lane(entry.lane)
         lane.aside = None
         self._store_last(entry, lane)
+        if lane.loaded == lane.end - 1 and self._scheduler.weight < _RETURNING:
+            self._lanes.attach(job := self.job(entry), lane, lane.loaded)
+            lane.loaded = lane.end
+            self._scheduler.move([job])
+
+    def job(self, entry: Entry) -> Job:
+        """The job of a stored entry, under the pipeline as it is now."""
+        if entry.done or entry.claims:
+            self._renames.check_event(Course.of(entry))
+        return job_of(self._origin, entry)
 
     def lane(self, name: Name) -> Lane:
         """A lane, to be changed. The next commit stores its mark, and has it loaded if it can go on."""
@@ -153,7 +166,7 @@ class LaneStore:
 
     def _relieve(self, budget: int, paused: Sequence[bool]) -> None:
         """When memory is full of jobs that only wait, make room for ones that can run."""
-        queues, stages, now = self._scheduler.queues, self._pipeline.stages, self._now()
+        queues, stages, now = self._scheduler.queues, self._origin.pipeline.stages, self._now()
         if not stages or paused[0] or any(queue and not off for queue, off in zip(queues, paused, strict=True)):
             return  # a step is the bottleneck, and the source topic is the better place for a backlog
         for lane in list(self._lanes.by_name.values()):

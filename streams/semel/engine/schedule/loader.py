@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Iterator
 
 from semel.engine.commit.transaction import Transaction
-from semel.engine.event import Name, Origin
-from semel.engine.schedule.job import Job, Lane, job_of
+from semel.engine.event import Name
+from semel.engine.schedule.job import Job, Lane
 from semel.engine.schedule.lane_store import LONG_WAIT, LaneStore
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.schedule.scheduler import Scheduler
-from semel.engine.takeover.renames import Course, Renames
-from semel.ledger.formats import BLOCKED, STEP_NAMES, UNTIL
+from semel.ledger.formats import BLOCKED, UNTIL
 from semel.ledger.ledger import Ledger
 from semel.log import CHUNK
+from semel.pipeline.pipeline import Pipeline
 
 #: A lane gets this many events at first, and twice as many each time that it gets through them within `_QUICK`.
 _WINDOW, _QUICK = 64, 0.25
@@ -25,20 +25,19 @@ _MOST_WANTED = 16_384
 class Loader:
     def __init__(
         self,
-        origin: Origin,
+        pipeline: Pipeline,
         ledger: Ledger,
         transaction: Transaction,
         scheduler: Scheduler,
         store: LaneStore,
         read_ahead: ReadAhead,
     ) -> None:
-        self._origin = origin
+        self._pipeline = pipeline
         self._ledger = ledger
         self._transaction = transaction
         self._scheduler = scheduler
         self._store = store
         self._read_ahead = read_ahead
-        self._renames = Renames(origin.pipeline, ledger.get(STEP_NAMES))
         self._loop = asyncio.get_running_loop()
         self._wanted: deque[Name] = deque()
         self._windows: dict[Name, tuple[int, float]] = {}  # the last one's size and time
@@ -89,7 +88,7 @@ class Loader:
             self._want(name)
 
     def _scan(self) -> Iterator[list[Name]]:
-        pipeline = self._origin.pipeline
+        pipeline = self._pipeline
         for marks in self._ledger.committed_marks():
             hopeless = {stage.name for stage, off in zip(pipeline.stages, self._read_ahead.paused, strict=True) if off}
             hopeless |= {BLOCKED} if pipeline.blocks else set()
@@ -139,12 +138,10 @@ class Loader:
         most, room = max(_WINDOW, 2 * last if quick else last // 2), self._read_ahead.budget // (2 if quick else 8)
         for number, entry in self._ledger.entries(lane.digest, lane.loaded, lane.end):
             if entry is not None:
-                if entry.stuck and self._origin.pipeline.blocks:
+                if entry.stuck and self._pipeline.blocks:
                     lane.waits = None if jobs else BLOCKED
                     return jobs
-                if entry.done or entry.claims:
-                    self._renames.check_event(Course.of(entry))
-                jobs.append(job := job_of(self._origin, entry))
+                jobs.append(job := self._store.job(entry))
                 lanes.attach(job, lane, number)
                 room -= job.weight
             lane.loaded = number + 1
