@@ -14,7 +14,7 @@ test: $(VENV)/has-dev postgres
 	$(BIN)/pytest -n 3 -m '$(TESTS)' $(ARGS)
 
 check: lint
-	$(BIN)/pytest -q -n 2 tests/core tests/ledger tests/engine tests/model tests/compatibility -m 'not long' $(ARGS)
+	MODEL_EXAMPLES=20 $(BIN)/pytest -q -n 2 tests/core tests/ledger tests/engine tests/model tests/compatibility -m 'not long' $(ARGS)
 
 test-long:
 	$(MAKE) test TESTS=long
