@@ -16,7 +16,7 @@ from bench.worker import Worker
 
 PIPELINE = "orders"
 
-_series = itertools.count(1)
+_series = itertools.count(2)  # the scenarios' own orders have 0 and 1
 
 
 def fresh_orders(count: int, *, repeats: bool = True, kind: type[Orders] = Orders) -> Orders:

@@ -3,8 +3,10 @@ import json
 from pathlib import Path
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
-from semel.core.canonical import canonical, fingerprint
+from semel.core.canonical import canonical, canonical_rows, fingerprint
 from semel.core.errors import Invalid
 from semel.core.json import loads
 
@@ -46,6 +48,23 @@ def test_webhooks_have_137_fingerprints_whatever_their_order_or_spacing():
 def test_floats_are_written_as_in_ecmascript_and_integers_exactly(number, text):
     assert canonical(number).decode() == text
     assert canonical({"n": [number]}).decode() == f'{{"n":[{text}]}}'
+
+
+_TEXT = st.text(alphabet='ab.0e-1]},"\\\n\x00\x7f\u2028\uff5e😀é', max_size=5)
+_NUMBERS = st.integers(-(2**70), 2**70) | st.floats(allow_nan=False, allow_infinity=False) | st.integers().map(float)
+_PARSED = st.recursive(
+    st.none() | st.booleans() | _TEXT | _NUMBERS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_TEXT, inner, max_size=4),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.tuples(_PARSED, _PARSED), max_size=3))
+@example([({"\uff5e": 1, "😀": 2},), (8.0,), ([-0.0],), ({"n": 1e16},), (1e-6,), (1.25e-5,), (1.5e15,), (2**64 + 1,)])
+@example([(loads(b"0.12345678901234567890"),), (1.0,)])
+def test_rows_have_the_same_forms_together_as_alone(rows):
+    assert canonical_rows(rows) == [canonical(row) for row in rows]
 
 
 def test_members_are_sorted_by_utf16_units():

@@ -5,16 +5,23 @@ nearest float, as in the RFC: ledgers remember these forms.
 """
 
 import math
+import re
+from collections.abc import Sequence
 from decimal import Decimal
 from hashlib import sha256
+from itertools import compress, count
 from typing import Any
 
+import msgspec
 import orjson
 
 from semel.core.json import MAX_DEPTH, dumps, loads
 from semel.core.numbers import ExactFloat
 
 _AS_IS: frozenset[type] = frozenset({str, int, bool, type(None)})
+_sorted = msgspec.json.Encoder(order="sorted").encode
+#: Where msgspec may part from the RFC: a whole float, an exponent, and a character that sorts otherwise in UTF-16.
+_DOUBTFUL = re.compile(rb"[.e\xf0-\xf4](?:(?<=\.)0[],}]|(?<=e)[-+]?\d+[],}]|(?<![.e]))")
 
 
 class _Unusual(Exception):
@@ -28,6 +35,17 @@ def canonical(value: Any) -> bytes:
     except (_Unusual, TypeError):
         # The round trip raises the right error, or leaves plain values with perhaps a long integer.
         return orjson.dumps(_ordered(loads(dumps(value)), 1, _AS_IS - {int}))
+
+
+def canonical_rows(rows: Sequence[Sequence[Any]]) -> list[bytes]:
+    """The canonical form of each row, as a list. They must hold only what parsing JSON gives."""
+    try:
+        forms = list(map(_sorted, rows))
+    except TypeError:  # a number with more digits than a float holds
+        return [canonical(list(row)) for row in rows]
+    for index in compress(count(), map(_DOUBTFUL.search, forms)):
+        forms[index] = canonical(list(rows[index]))
+    return forms
 
 
 def fingerprint(value: Any) -> str:

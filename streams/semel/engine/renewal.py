@@ -6,15 +6,19 @@ A renewed version is negative, with the pipeline's own in its low bits.
 """
 
 import random
+from collections.abc import Sequence
 
-from semel.ledger.formats import Entry, state_key
+from semel.core import keys
+from semel.engine.schedule.job import Job
+from semel.ledger.formats import STATE, Entry
 
 _BITS = 32
 
 
-def refusal_key(step: str, entry: Entry) -> bytes:
+def refusal_keys(step: str, jobs: Sequence[Job]) -> list[bytes]:
     """A refusal is noted beside the entry, so that it serves a key that is forgotten and comes again too."""
-    return state_key(entry.lane, step, "", *entry.key)  # no part of a `once_per` value is empty
+    names = keys.digests([(step, "", *job.key) for job in jobs])  # no part of a `once_per` value is empty
+    return [STATE + job.line.digest + name for job, name in zip(jobs, names, strict=True)]
 
 
 def renew(entry: Entry) -> None:

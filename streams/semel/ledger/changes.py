@@ -89,13 +89,18 @@ class Changelogs:
         return self._sealed_seen, self._sealed_open
 
     def committed(self, checkpoint: Checkpoint) -> None:
-        seen, keys = self._sealed_seen, sorted(self._sealed_seen)  # RocksDB inserts them quicker in order
-        changes = chain(zip(keys, map(seen.get, keys), strict=True), self._sealed_open.items(), [checkpoint.change()])
+        changes = chain(_in_order(self._sealed_open), _in_order(self._sealed_seen), [checkpoint.change()])
         try:
             if self.unwritable is None:  # a later write would leave a gap behind its checkpoint
                 self.store.write(changes)
         except Unwritable as error:
             self.unwritable = error
         if self.unwritable is not None:
-            self._unwritten |= seen | self._sealed_open
+            self._unwritten |= self._sealed_seen | self._sealed_open
         self._sealed_seen, self._sealed_open = {}, {}
+
+
+def _in_order(changes: Changes) -> Iterator[Change]:
+    """RocksDB inserts them quicker so."""
+    keys = sorted(changes)
+    return zip(keys, map(changes.get, keys), strict=True)

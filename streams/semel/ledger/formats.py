@@ -4,8 +4,7 @@ The `seen` changelog is large and its values are tiny; the `open` changelog is s
 it whole. Changing anything here means a new `manifest.FORMAT` and a migration.
 """
 
-from base64 import b64encode
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, TypeVar
@@ -137,30 +136,29 @@ class Entry:
         """One line of JSON, then the event's own bytes."""
         if stored_names:
             return copy(self).rename(stored_names).encode()
-        record, claims = self.record, self.claims
-        headers = [(name, _text(value)) for name, value in record.headers] if record.headers else ()
-        fields = {
-            "id": self.id.hex(),
-            "key": self.key,
-            "lane": self.lane,
-            "source": tuple(self.source),
-            "record": (record.timestamp, _text(record.key), headers),
-            "fingerprint": self.fingerprint.hex(),
-            "sighted": self.sighted,
-            "received": self.received,
-            "key_version": self.key_version,
-            "status": self.status,
-            "since": self.since,
-            "revision": self.revision,
-            "step": self.step,
-            "attempts": self.attempts,
-            "error": self.error,
-            "not_before": self.not_before,
-            "verifications": self.verifications,
-            "done": self.done,
-            "claims": {step: tuple(claim) for step, claim in claims.items()} if claims else claims,
-        }
-        return b"\n".join((_json(fields), record.value or b""))
+        record = self.record
+        line = _EntryLine(
+            self.id.hex(),
+            self.key,
+            self.lane,
+            self.source,
+            (record.timestamp, record.key, record.headers),
+            self.fingerprint.hex(),
+            self.sighted,
+            self.received,
+            self.key_version,
+            self.status,
+            self.since,
+            self.revision,
+            self.step,
+            self.attempts,
+            self.error,
+            self.not_before,
+            self.verifications,
+            msgspec.Raw(_json(self.done)) if self.done else _EMPTY,
+            self.claims,
+        )
+        return b"\n".join((_write(line), record.value or b""))
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
@@ -196,6 +194,9 @@ class Entry:
         )
 
 
+_EMPTY = msgspec.Raw(b"{}")
+
+
 class _EntryLine(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """An entry's line of JSON: these names are the stored ones. Numbers are `Any`, to come back as they were."""
 
@@ -203,7 +204,7 @@ class _EntryLine(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     key: tuple[str, ...]
     lane: tuple[str, ...]
     source: Source
-    record: tuple[Any, bytes | None, list[tuple[str, bytes | None]]]  # msgspec reads bytes from base64
+    record: tuple[Any, bytes | None, Sequence[tuple[str, bytes | None]]]  # bytes are base64
     fingerprint: str
     sighted: Any
     received: Any
@@ -216,11 +217,12 @@ class _EntryLine(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     error: str | None = None
     not_before: Any = 0
     verifications: Any = 0
-    done: msgspec.Raw = msgspec.Raw(b"{}")  # left to `loads`, which keeps every digit of a result
+    done: msgspec.Raw = _EMPTY  # left to `loads`, which keeps every digit of a result
     claims: dict[str, Claim] = msgspec.field(default_factory=dict)
 
 
 _read_line = msgspec.json.Decoder(_EntryLine).decode
+_write = msgspec.json.Encoder(enc_hook=lambda subclassed: loads(_json(subclassed))).encode
 
 
 class LaneMark(NamedTuple):
@@ -233,7 +235,7 @@ class LaneMark(NamedTuple):
     aside: str | None  # the id, in hex, of a stuck event that no later one has overtaken
 
     def encode(self) -> bytes:
-        return memoryview(_json(list(self))).tobytes()  # orjson's own buffer is 4 KiB, and thousands are staged
+        return _write(self)
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
@@ -295,7 +297,3 @@ def _json(value: Any) -> bytes:
         return orjson.dumps(value)
     except TypeError:
         return dumps(value)
-
-
-def _text(data: bytes | None) -> str | None:
-    return None if data is None else b64encode(data).decode()

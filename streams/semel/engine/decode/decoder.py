@@ -4,15 +4,16 @@ Where one of the pipeline's functions meets an outage, no record is refused: `Ca
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from hashlib import sha256
 from itertools import compress, repeat
 from operator import not_
 from typing import Any, NamedTuple, TypeVar
 
 from semel.core import keys
-from semel.core.canonical import fingerprint
+from semel.core.canonical import canonical, canonical_rows
 from semel.core.columns import Columns, look_up
 from semel.core.errors import Invalid
-from semel.core.event import Event
 from semel.core.expressions import dialect_row
 from semel.core.json import loads, loads_ahead
 from semel.core.peek import peeker
@@ -119,7 +120,8 @@ class Decoder:
         pipeline, refusals = self._pipeline, list[Refusal]()
         batch.ids = key_ids(batch.keys, pipeline.key_version)
         if pipeline.compare:
-            batch, batch.fingerprints = _sifted(batch, self._fingerprint, batch, refusals)
+            batch, forms = self._compared_forms(batch, refusals)
+            batch.fingerprints = [self._tag + sha256(form).digest()[:10] for form in forms]
         return batch, refusals
 
     def _keyed(self, batch: Batch, refusals: list[Refusal]) -> Batch:
@@ -130,8 +132,12 @@ class Decoder:
             batch, batch.lanes = _named(batch, self._lane, refusals)
         return batch
 
-    def _fingerprint(self, event: Event) -> bytes:
-        return self._tag + bytes.fromhex(fingerprint(list(self._compared(event))))[:10]
+    def _compared_forms(self, batch: Batch, refusals: list[Refusal]) -> tuple[Batch, list[bytes]]:
+        pipeline = self._pipeline
+        if pipeline.parse is loads and not self.may_wait and (columns := look_up(pipeline.compare, batch.values)):
+            with suppress(Invalid):
+                return batch, canonical_rows(list(zip(*columns, strict=True)))
+        return _sifted(batch, lambda event: canonical(list(self._compared(event))), batch, refusals)
 
     def _peeked(self, records: Sequence[Record]) -> list[Name] | None:
         """The records' lanes, if all can be told without parsing. One that is not quite JSON is refused later."""

@@ -15,7 +15,7 @@ from semel.engine import renewal, state
 from semel.engine.clock import Clock
 from semel.engine.commit.transaction import Transaction
 from semel.engine.execute.call import Call
-from semel.engine.execute.known_calls import Known, KnownCalls
+from semel.engine.execute.known_calls import Known, KnownCalls, Reported
 from semel.engine.schedule import once
 from semel.engine.schedule.job import GONE, QUEUED, RUNNING, Job
 from semel.engine.schedule.lanes import Lanes
@@ -30,6 +30,7 @@ BULK_WINDOW = 6 * 3600.0
 #: A claim that was made ahead of its call is taken back after this many seconds.
 _UNUSED_FOR = 2.0
 _MOST_AHEAD = 8192
+_BARE = Reported(None)  # stands for a call that left nothing, so that its event can be freed
 
 
 class _Unused(NamedTuple):
@@ -90,7 +91,7 @@ class Claims:
 
     def succeeded(self, call: Call, claim: Claim) -> None:
         """It leaves the entry when the step is marked done."""
-        self._known[claim.token] = Known(call.job.id, self._stage.name, call)
+        self._known[claim.token] = Known(call.job.id, self._stage.name, _BARE if call.bare else call)
         self._settled.append(claim.token)
 
     def nothing_happened(self, job: Job, claim: Claim, *, refused: bool) -> None:
@@ -100,7 +101,7 @@ class Claims:
         del entry.claims[stage.name]
         once.give_back(self._ledger, stage, job)
         if self.keyed and refused:
-            self._ledger.write_state(renewal.refusal_key(stage.first_name, entry), b"{}")
+            self._ledger.write_state(renewal.refusal_keys(stage.first_name, [job])[0], b"{}")
 
     def recorded(self) -> None:
         """The outcomes so far are staged, so this process need not know them once that is committed."""
@@ -131,7 +132,7 @@ class Claims:
     def _make(self, jobs: list[Job]) -> None:
         stage, ledger, entries = self._stage, self._ledger, list(map(self._lanes.entry, jobs))
         if self.keyed:
-            keys = [renewal.refusal_key(stage.first_name, entry) for entry in entries]
+            keys = renewal.refusal_keys(stage.first_name, jobs)
             for entry, key, refusal in zip(entries, keys, ledger.get_many(keys), strict=True):
                 if refusal is not None and not entry.claims:
                     ledger.write_state(key, None)
