@@ -6,7 +6,7 @@ import json
 import pytest
 
 import semel
-from semel.steps import BulkStep
+from semel.steps import BulkStep, Publish
 from semel_processors import Emit
 from tests.engine.rig import changelog, order, run_until, said, simulate, step
 
@@ -202,3 +202,19 @@ def test_what_a_step_keeps_of_an_event_does_not_change():
         sim.run()
     assert [each[1:3] for each in kept] == [(1, {}), (2, {}), (1, {"first": 2}), (2, {"first": 2})]
     assert [(event, event.attempt, event.results, event.idempotency_key) for event, *_ in kept] == kept
+
+
+@pytest.mark.parametrize("takes_batches", [True, False])
+def test_a_batch_step_may_publish_to_several_topics(takes_batches):
+    class Fork(Save):
+        topics = ("out", "other")
+
+        async def write(self, owner, prepared):
+            records = [(None, json.dumps({"id": id}).encode(), []) for part in prepared for id in part]
+            return [Publish(topic, records) for topic in self.topics]
+
+    (fork := Fork()).takes_batches = takes_batches
+    with simulate(("fork", fork, {}), partitions=1) as sim:
+        sim.send(order(1), order(2))
+        sim.run()
+        assert (published(sim), len(sim.published("other"))) == ([1, 2], 2)

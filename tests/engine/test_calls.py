@@ -245,3 +245,47 @@ def test_an_overwriting_sink_needs_order_by_unless_its_target_is_the_key(sink):
         app_of(("save", sink, {}), order_by=None)
     app_of(("save", sink, {}), order_by="customer")
     app_of(("save", sink, {}), order_by=None, key="customer")
+
+
+def test_a_result_is_taken_as_it_was_when_its_call_returned():
+    reused, seen = {}, []
+
+    async def first(event):
+        reused["id"] = event.value["id"]
+        return reused
+
+    async def second(event):
+        seen.append(event.results["first"]["id"] - event.value["id"])
+
+    with simulate(step("first", first, concurrency=1), step("second", second), partitions=1) as sim:
+        sim.send(*[order(id, id % 10) for id in range(100)])
+        sim.run()
+    assert seen == [0] * 100
+
+
+def test_a_busy_lane_goes_through_a_step_while_a_later_one_is_paused():
+    saved = []
+
+    async def save(event):
+        saved.append(event.value["id"])
+        if event.value["id"] == 1:
+            event.state["seen"] = True
+
+    with simulate(step("save", save), step("mail", receiver(), tags=["mail"], when="id > `0`"), partitions=1) as sim:
+        sim.pause(tag="mail")
+        sim.send(*map(order, range(5)))
+        sim.run()
+    assert saved == [0, 1, 2, 3, 4]
+
+
+def test_an_event_that_a_later_one_has_passed_does_not_run_when_its_condition_changes():
+    save, asked = receiver(), Counter()
+
+    def wanted(event):
+        asked[event.value["id"]] += 1
+        return event.value["id"] != 1 or asked[1] > 1
+
+    with simulate(step("save", save, when=wanted), partitions=1) as sim:
+        sim.send(*map(order, range(3)))
+        sim.run()
+    assert save.calls == [0, 2]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from semel import Retry
-from tests.engine.rig import order, simulate, step
+from semel import Reject, Retry
+from tests.engine.rig import order, receiver, run_until, simulate, step
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,20 @@ def test_lanes_that_back_off_do_not_stop_another(waiting):
         sim.send(order("quick", "other"))
         world.wait(run_for(60))
     assert done == ["quick"]
+
+
+def test_a_retry_of_more_than_memory_holds_comes_to_rest_at_a_paused_step():
+    ids = [f"o{number}" for number in range(20)]
+    save = receiver(**{id: [Reject("no")] for id in ids})
+    with simulate(step("save", save), on_failure="continue", partitions=1) as sim:
+        sim.send(*[order(id, id, pad="x" * 400_000) for id in ids])
+        sim.run()
+        sim.pause()
+        for id in ids:
+            sim.retry(id)
+        run_until(sim, lambda: sim.outcomes(ids[-1])[-1] == "retry")
+        [task] = sim._world.machine._worker.runners["orders"].tasks
+        run_until(sim, lambda: task.idle, seconds=10)
+        sim.resume()
+        sim.run()
+    assert sorted(save.calls) == sorted(ids * 2)

@@ -105,3 +105,34 @@ async def test_calls_that_hang_take_no_more_than_the_concurrency_and_show_as_an_
         assert len(calls) == 4
         go.set()
         await async_until(lambda: gate.available and outcomes()["completed"] == 100)
+
+
+async def test_calls_that_began_before_an_outage_do_not_end_it():
+    calls, down = [], threading.Event()
+
+    def act(event):
+        calls.append(event.value["id"])
+        time.sleep(0.0002)
+        if event.value["id"] == 1500:
+            down.set()
+            raise semel.Unavailable("429", after="10m")
+
+    async with working(act, 8000, 8000, concurrency=4) as (gate, outcomes):
+        await async_until(down.is_set)
+        await async_until(lambda: outcomes()["retrying"] and outcomes()["completed"] == len(calls) - 1)
+        assert not gate.available
+        assert len(calls) < 4000
+
+
+async def test_the_next_call_of_a_series_cannot_change_what_the_last_one_left():
+    reused, wrong = {}, []
+
+    def act(event):
+        if event.value["id"] >= 500 and event.state["last"] != {"id": event.value["id"] - 500}:
+            wrong.append(event.value["id"])
+        reused["id"] = event.value["id"]
+        event.state["last"] = reused
+
+    async with working(act, 2000, 500, concurrency=1) as (_, outcomes):
+        await async_until(lambda: outcomes()["completed"] == 2000)
+    assert wrong == []

@@ -63,9 +63,9 @@ class PartitionTask:
 
         self.outages = outages = Outages(pipeline, host.run, now, ledger, transaction.wanted.set)
         self._scheduler = scheduler = Scheduler(pipeline, ledger, transaction, outages, now, tasks)
-        self._store = store = LaneStore(origin, ledger, transaction, scheduler)
-        self._events = events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
         self._read_ahead = read_ahead = ReadAhead(budget, shared.gates, ledger, transaction, scheduler)
+        self._store = store = LaneStore(origin, ledger, transaction, scheduler, lambda: read_ahead.may_load)
+        self._events = events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
         self._loader = Loader(pipeline, ledger, transaction, scheduler, store, read_ahead)
         deduplicator = Deduplicator(ledger, transaction, scheduler, store, events)
         self._reader = reader = Reader(

@@ -60,6 +60,15 @@ class Publish(NamedTuple):
     records: Sequence[Outgoing]  # each a key, a value and headers
 
 
+Published = Publish | Sequence[Publish] | None
+
+
+def publications(result: object) -> list[Publish]:
+    """Those in what a batch step returned. Anything else in that means nothing."""
+    several = result if isinstance(result, list | tuple) and not isinstance(result, Publish) else [result]
+    return [each for each in several if isinstance(each, Publish)]
+
+
 class BatchStep(Step):
     """An idempotent step that takes many events at once and has no result."""
 
@@ -68,7 +77,7 @@ class BatchStep(Step):
     takes_batches: bool = True
 
     @abstractmethod
-    async def run_batch(self, events: Sequence[Event]) -> Publish | None:
+    async def run_batch(self, events: Sequence[Event]) -> Published:
         """Apply all of the events, or raise having applied none.
 
         They have one `owner`, and the events of one lane are in order. On any error but `Unavailable` the
@@ -76,7 +85,7 @@ class BatchStep(Step):
         """
 
     async def run(self, event: Event) -> None:
-        if isinstance(published := await self.run_batch([event]), Publish):
+        for published in publications(await self.run_batch([event])):
             for key, value, headers in published.records:
                 await event.publish(published.topic, value or b"", key=key, headers=headers)
 
@@ -92,8 +101,8 @@ class BulkStep(BatchStep):
         """What `write` needs of these events, with no I/O. It may see an event again, as another object."""
 
     @abstractmethod
-    async def write(self, owner: Owner, prepared: Sequence[Any]) -> Publish | None:
+    async def write(self, owner: Owner, prepared: Sequence[Any]) -> Published:
         """Apply several results of `prepare` in their order, as `run_batch` would apply their events."""
 
-    async def run_batch(self, events: Sequence[Event]) -> Publish | None:
+    async def run_batch(self, events: Sequence[Event]) -> Published:
         return await self.write(events[0].owner, [self.prepare(events)]) if events else None

@@ -103,8 +103,8 @@ class Threads:
                 return
 
     def _run(self, series: Series) -> None:
-        if not self._summoned and (self._waiting or self._ended):
-            self._summon()
+        if not self._summoned and (self._waiting or self._ended) and not self._summon():
+            self._report()
         event, began = series.first, time.monotonic()
         with suppress(IndexError):
             while self._call(series, event) and time.monotonic() < series.until:

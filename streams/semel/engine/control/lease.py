@@ -24,6 +24,9 @@ class Purge(NamedTuple):
     offset: int
     command: Command
 
+    def reaches(self, timestamp: int) -> bool:
+        return timestamp < (self.command.discard_before or 0) * 1000
+
 
 class Lease:
     def __init__(self, is_member: Membership, session_timeout: float, clock: Clock) -> None:

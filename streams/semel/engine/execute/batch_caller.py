@@ -17,7 +17,7 @@ from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.tasks import Tasks
 from semel.log import Outgoing, TopicPartition
-from semel.pipeline.step import BatchStep, BulkStep, Publish
+from semel.pipeline.step import BatchStep, BulkStep, publications
 
 LARGEST_BATCH = 8192
 
@@ -59,9 +59,8 @@ class BatchCaller(Caller):
         return work
 
     def _track_stale(self, purge: Purge) -> None:
-        before = (purge.command.discard_before or 0) * 1000
         events = (zip(b.records, b.lanes, strict=True) for b, _ in self._scheduler.batches.waiting[self._index])
-        if lanes := {lane for record, lane in chain.from_iterable(events) if record.timestamp < before}:
+        if lanes := {lane for record, lane in chain.from_iterable(events) if purge.reaches(record.timestamp)}:
             self._scheduler.track(lanes)
 
     async def _call(self, work: Work, started: float) -> None:
@@ -74,15 +73,16 @@ class BatchCaller(Caller):
         error = outage_behind(error) or error
         outcomes.give_back(took, error)
         if not isinstance(error, Unavailable):
-            self._gate.answered(started, self._loop.time())
+            self._gate.answered(started, self._loop.time() - started)
         if error is None:
             self._most = min(2 * self._most, self._largest)
-            self._services.transaction.publish(published)
+            for placed in published:
+                self._services.transaction.publish(placed)
             scheduler.work_done(self._index, work)
         else:
             self._failed(scheduler.take_back(self._index, work), error)
 
-    async def _run(self, work: Work) -> dict[TopicPartition, list[Outgoing]]:
+    async def _run(self, work: Work) -> list[dict[TopicPartition, list[Outgoing]]]:
         step, events = self._stage.step, tuple(job.event() for job in work.jobs)
         assert isinstance(step, BatchStep)
         if isinstance(step, BulkStep) and work.batches:
@@ -91,7 +91,7 @@ class BatchCaller(Caller):
             result = await step.write(work.batches[0].batch.origins[0].owner, parts)
         else:
             result = await step.run_batch((*events, *chain.from_iterable(batch for batch, _ in work.batches)))
-        return await self._services.publisher.place(*result) if isinstance(result, Publish) else {}
+        return [await self._services.publisher.place(*each) for each in publications(result)]
 
     def _failed(self, jobs: list[Job], error: BaseException) -> None:
         if isinstance(error, Unavailable):

@@ -18,6 +18,8 @@ from semel.log import LogError, Outgoing, TopicPartition
 
 _HEARTBEAT_WAIT = 2.0
 
+_Stored = bytes | Invalid | None
+
 
 class Services(NamedTuple):
     """What a call can reach while it runs."""
@@ -28,7 +30,7 @@ class Services(NamedTuple):
 
 
 class Call(Delivery):
-    __slots__ = ("_published", "_state", "error", "job", "result", "services")
+    __slots__ = ("_left", "_published", "_state", "error", "job", "result", "services")
     result: Any
     error: BaseException | None
 
@@ -43,6 +45,7 @@ class Call(Delivery):
         self.job = job
         self.services: Services | None = services
         self._state: dict[str, Any] | None = None
+        self._left: tuple[_Stored, _Stored] | None = None  # its result and its state
         self._published: list[dict[TopicPartition, list[Outgoing]]] | None = None
 
     @property
@@ -79,11 +82,13 @@ class Call(Delivery):
     @property
     def self_contained(self) -> bool:
         """Whether it left no state for its lane's next event, and no result that will fail this one."""
-        try:
-            self._stored_result()
-        except Invalid:
-            return False
-        return self._state is None
+        return self._state is None and (self.result is None or not isinstance(self.freeze()[0], Invalid))
+
+    def freeze(self) -> tuple[_Stored, _Stored]:
+        """Take its result and its state as they are now, because the step's next call may change those objects."""
+        if self._left is None:
+            self._left = _storable(self.result, "its result"), _storable(self._state, "its state")
+        return self._left
 
     def keep(self, ledger: Ledger, transaction: Transaction) -> Any:
         """Stage the lane's state and the published records, and return the result as it will be stored.
@@ -103,7 +108,7 @@ class Call(Delivery):
 
     def keep_state(self, ledger: Ledger) -> None:
         if self._state is not None:
-            ledger.write_state(self._state_key, _storable(self._state, "its state"))
+            ledger.write_state(self._state_key, _checked(self.freeze()[1]))
 
     def _running(self, name: str) -> Services:
         if self.services is None:
@@ -111,18 +116,26 @@ class Call(Delivery):
         return self.services
 
     def _stored_result(self) -> Any:
-        return None if self.result is None else loads(_storable(self.result, "its result"))
+        return None if self.result is None else loads(_checked(self.freeze()[0]))
 
     @property
     def _state_key(self) -> bytes:
         return state_key(self.lane, self.origin.pipeline.stages[self.stage].first_name)
 
 
-def _storable(value: Any, what: str) -> bytes:
+def _storable(value: Any, what: str) -> _Stored:
+    if value is None:
+        return None
     try:
         data = dumps([[value]])[2:-2]  # as deep as it will be in an entry
     except Invalid as error:
-        raise Invalid(f"the step is done, but {what} was dropped: {error}") from None
+        return Invalid(f"the step is done, but {what} was dropped: {error}")
     if len(data) > MAX_RESULT:
-        raise Invalid(f"the step is done, but {what} was dropped: it is {len(data)} bytes, past the limit of 64 KiB.")
+        return Invalid(f"the step is done, but {what} was dropped: it is {len(data)} bytes, past the limit of 64 KiB.")
     return data
+
+
+def _checked(stored: _Stored) -> bytes:
+    if isinstance(stored, Invalid):
+        raise stored
+    return stored or b"null"

@@ -85,9 +85,13 @@ class EventCaller(Caller):
     def _follower(self, job: Job) -> Job | None:
         """A busy lane need not wait for each call to be settled, if the next cannot depend on that."""
         stage, call = self._stage, self._returned[-1] if self._returned else None
-        if call is None or call.job is not job or self._purge or stage.once_per or stage.kind != "idempotent":
+        if call is None or call.job is not job or stage.once_per or stage.kind != "idempotent":
             return None
-        return self._scheduler.take_follower(job) if call.self_contained else None
+        follower = self._scheduler.take_follower(job) if call.self_contained else None
+        if follower is not None and self._purge and self._purge.reaches(follower.record.timestamp):
+            self._decline(follower)  # it may have to be discarded
+            return None
+        return follower
 
     def _may_go_on(self, held: float) -> bool:
         gate, self._purge = self._gate, self._outcomes.purge()
@@ -103,16 +107,19 @@ class EventCaller(Caller):
             self._outcomes.give_back(took, call.error)
         return self._ended(slot, call, started)
 
-    def _ended(self, slot: Slot, call: Call, started: float, *, unsure: bool = False) -> float:
+    def _ended(self, slot: Slot, call: Call, started: float, took: float = 0, *, unsure: bool = False) -> float:
+        """`took` is for a call that has not been running ever since `started`."""
         call.services, error, now = None, call.error, self._loop.time()
         if error is None:
-            self._gate.answered(started, now)
+            self._gate.answered(started, took or now - started)
+            if not call.bare:
+                call.freeze()
             if self._linger is None:
                 self._linger = self._loop.call_later(_LINGER, self._settle_later)
             self._returned.append(call)
             return now
         if not isinstance(error, Unavailable):
-            self._gate.answered(started, now)
+            self._gate.answered(started, took or now - started)
         if slot.expired and (thread := thread_of(self._stage.step, call)):
             self._hung[slot.task] = thread
         self._settle()  # earlier events of its lane may be among them

@@ -118,9 +118,9 @@ class Gate:
         look()
         return self._hung == self.stage.concurrency
 
-    def answered(self, started: float, now: float) -> None:
+    def answered(self, started: float, took: float) -> None:
         """A call got through. Only one that started after the outage did shows that it is over."""
-        self.timings.add(now - started)
+        self.timings.add(took)
         if not self._up.is_set() and started >= self._down_since:
             self._recover()
 

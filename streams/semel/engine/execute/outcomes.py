@@ -72,7 +72,7 @@ class Outcomes:
     def discards(self, purge: Purge, job: Job) -> bool:
         """End a job instead of calling its step, if `resume --discard-older` was about it."""
         entry, command, step = job.entry, purge.command, self._stage.name
-        if job.record.timestamp >= (command.discard_before or 0) * 1000:
+        if not purge.reaches(job.record.timestamp):
             return False
         caught_up = self._ledger.progress.purges.get(str(purge.offset))
         if caught_up is not None and (entry is None or entry.received > caught_up):

@@ -63,4 +63,6 @@ def _copied(record: Outgoing) -> Outgoing:
 
 
 def _bytes(data: bytes | None) -> bytes:
+    if isinstance(data, str):
+        raise TypeError("a published record's key, value and headers' values are bytes, not text. Encode them.")
     return memoryview(data).tobytes()  # type: ignore[arg-type]

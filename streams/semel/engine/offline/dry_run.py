@@ -32,7 +32,7 @@ class DryRun:
         outages = Outages(pipeline, "", now, ledger, transaction.wanted.set)
         scheduler = Scheduler(pipeline, ledger, transaction, outages, now, Tasks())
         self._replica = replica
-        self._store = store = LaneStore(replica.origin(), ledger, transaction, scheduler)
+        self._store = store = LaneStore(replica.origin(), ledger, transaction, scheduler, may_load=lambda: False)
         events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
         self._deduplicator = Deduplicator(ledger, transaction, scheduler, store, events)
         decoder = Decoder(pipeline, layout.settings.max_event_size)

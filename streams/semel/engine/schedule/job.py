@@ -46,7 +46,8 @@ class Lane:
 class Job:
     __slots__ = (
         *("origin", "record", "value", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
-        *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "alarm", "once"),
+        *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "exempt"),
+        *("alarm", "once"),
     )
     line: Lane
     number: int  # in its lane
@@ -72,6 +73,7 @@ class Job:
         self.phase = WAITING
         self.entry: Entry | None = None  # only once it has more to remember, or a commit finds it unfinished
         self.stored = False
+        self.exempt = -1  # a step whose `when` is not asked again, since later events have gone on by that answer
         self.unused: Claim | None = None  # a claim of this process under which no call has been made
 
     @property

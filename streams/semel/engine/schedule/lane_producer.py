@@ -9,24 +9,18 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-from semel.log import Log, LogError, Outgoing, TopicPartition
+from semel.log import Log, Outgoing, TopicPartition
 from semel.waiting import set_within
 
 _LARGE_FETCHES = 16
 _GATHER = 10.0
 
 
-class _Send:
-    def __init__(self) -> None:
-        self.records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
-        self.durable = False
-
-
 class LaneProducer:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._lock = asyncio.Lock()
-        self._next = _Send()
+        self._unsent: dict[object, Mapping[TopicPartition, list[Outgoing]]] = {}
         self._large_fetches = asyncio.Semaphore(_LARGE_FETCHES)
         self._behind = 0
         self._caught_up = asyncio.Event()
@@ -50,13 +44,20 @@ class LaneProducer:
         await set_within(self._caught_up, _GATHER)
 
     async def append(self, routed: Mapping[TopicPartition, list[Outgoing]]) -> None:
-        send = self._next
-        for place, records in routed.items():
-            send.records[place] += records
-        async with self._lock:
-            if send is self._next:
-                self._next = _Send()
-                await self._log.append(send.records)
-                send.durable = True
-        if not send.durable:
-            raise LogError("Kafka has not acknowledged records for the lane topic")
+        self._unsent[own := object()] = routed
+        try:
+            async with self._lock:
+                if own in self._unsent:
+                    await self._send(dict(self._unsent))
+        finally:
+            self._unsent.pop(own, None)
+
+    async def _send(self, shares: Mapping[object, Mapping[TopicPartition, list[Outgoing]]]) -> None:
+        """If this fails or is cancelled, the other shares go with the next."""
+        together = defaultdict[TopicPartition, list[Outgoing]](list)
+        for share in shares.values():
+            for place, records in share.items():
+                together[place] += records
+        await self._log.append(together)
+        for sent in shares:
+            self._unsent.pop(sent, None)

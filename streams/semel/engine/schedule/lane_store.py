@@ -6,7 +6,6 @@ its lane is blocked, and under pressure if it has to wait anyway. A lane's jobs 
 
 from collections.abc import Callable, Sequence
 
-from semel.core.settings import MIB
 from semel.engine import state
 from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import Batch
@@ -24,18 +23,20 @@ LONG_WAIT = 5.0
 _KEEP = 8  # and of any other, this many jobs stay
 #: The names of this many lanes that are in the ledger alone are kept, which spares a look-up for each new event.
 _NAMES = 4096
-#: Past this weight in memory, an event that was set aside returns to the ledger alone.
-_RETURNING = 4 * MIB
 
 
 class LaneStore:
+    """`may_load` says whether memory has room for a stored event."""
+
     def __init__(
         self,
         origin: Origin,
         ledger: Ledger,
         transaction: Transaction,
         scheduler: Scheduler,
+        may_load: Callable[[], bool],
     ) -> None:
+        self._may_load = may_load
         self._origin = origin
         self._renames = Renames(origin.pipeline, ledger.get(STEP_NAMES))
         self._ledger = ledger
@@ -68,7 +69,7 @@ class LaneStore:
         lane = self.lane(entry.lane)
         lane.aside = None
         self._store_last(entry, lane)
-        if lane.loaded == lane.end - 1 and self._scheduler.weight < _RETURNING:
+        if lane.loaded == lane.end - 1 and self._may_load():
             self._lanes.attach(job := self.job(entry), lane, lane.loaded)
             lane.loaded = lane.end
             self._scheduler.move([job])
@@ -167,7 +168,8 @@ class LaneStore:
     def _relieve(self, budget: int, paused: Sequence[bool]) -> None:
         """When memory is full of jobs that only wait, make room for ones that can run."""
         queues, stages, now = self._scheduler.queues, self._origin.pipeline.stages, self._now()
-        if not stages or paused[0] or any(queue and not off for queue, off in zip(queues, paused, strict=True)):
+        busy = any(queue and not off for queue, off in zip(queues, paused, strict=True))
+        if not stages or busy or (paused[0] and self._may_load()):
             return  # a step is the bottleneck, and the source topic is the better place for a backlog
         for lane in list(self._lanes.by_name.values()):
             if (head := lane.head) is None:

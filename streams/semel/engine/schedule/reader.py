@@ -134,17 +134,29 @@ class Reader:
                     await self._producer.let_gather()
                 start, fetch = cursor.position, _Fetch(await cursor.pieces())
                 if routes and 4 * size <= MIB and cursor.end - start > _WORTH_A_LARGE_FETCH:
-                    async with self._producer.large_fetch():
-                        await self._work_through(place, _Fetch(await self._cursor(place, MIB).pieces()), self._route)
+                    through = await self._route_large(place)
                     cursor = self._cursor(place, size)
-                else:
-                    await self._work_through(place, fetch, self._route if routes else self._judge)
+                    if through:
+                        continue
+                    fetch = _Fetch(await cursor.pieces())
+                await self._work_through(place, fetch, self._route if routes else self._judge)
         except OutOfRange:
             await self._out_of_range(place, self._cursors[place].position)
 
     def _cursor(self, place: TopicPartition, size: int) -> Cursor:
         self._cursors[place] = self._log.cursor(place, self._progress.positions[str(place)], size)
         return self._cursors[place]
+
+    async def _route_large(self, place: TopicPartition) -> bool:
+        """False if it met an outage. That is not waited out here, where it would hold other partitions up."""
+        async with self._producer.large_fetch():
+            fetch = _Fetch(await self._cursor(place, MIB).pieces())
+            try:
+                while fetch.more():
+                    await self._route(place, fetch)
+            except CannotRead:
+                return False
+        return True
 
     async def _work_through(
         self, place: TopicPartition, fetch: _Fetch, work: Callable[[TopicPartition, _Fetch], Awaitable[None]]

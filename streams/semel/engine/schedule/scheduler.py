@@ -219,6 +219,8 @@ class Scheduler:
         job: Job | None
         for job in jobs:
             follow = moved
+            if moved and job.phase != WAITING:  # it followed the one ahead of it
+                job, follow = job.behind, False
             while job is not None and job.phase == WAITING:
                 ahead, behind, index = job.ahead, job.behind, job.stage
                 if (ahead is not None and ahead.stage <= index) or (job.line.stop is not None and job.stopped):
@@ -290,6 +292,8 @@ class Scheduler:
 
     def _applies(self, job: Job) -> bool:
         stage = self._stages[job.stage]
+        if job.exempt == job.stage:
+            return False
         if isinstance(job.value, Invalid):  # it was stored, and its format has changed since or met an outage
             job.value = self._pipeline.parse(job.record.value or b"")
         if job.entry and stage.name in job.entry.claims:
@@ -307,6 +311,8 @@ class Scheduler:
                 if self._applies(follower):
                     follower.phase = RUNNING
                     taken.append(follower)
+                else:
+                    follower.exempt = index
             except Invalid:
                 return
             follower = follower.behind
