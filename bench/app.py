@@ -61,7 +61,7 @@ class App:
             trial.kafka.create(self.topic, partitions)
         trial.kafka.create(trial.audit, partitions)
 
-    def start(self, *, remember: str = "30d", data_dir: str = "data", standbys: int = 0) -> Worker:
+    def start(self, *, remember: str = "30d", data_dir: str = "data", standbys: int = 0, loop: str = "") -> Worker:
         trial = self.trial
         app = {"name": trial.name, "broker": trial.kafka.address, "data_dir": data_dir, "standbys": standbys}
         pipeline = {
@@ -74,7 +74,7 @@ class App:
             "steps": [{"name": "effect", **self.step}, *self._then],
         }
         self._file(data_dir).write_text(tomli_w.dumps({"app": app, "pipelines": {PIPELINE: pipeline}}))
-        return Worker(self.command("run", data_dir=data_dir), trial.directory)
+        return Worker(self.command("run", *(["--loop", loop] if loop else []), data_dir=data_dir), trial.directory)
 
     def command(self, *arguments: str, data_dir: str = "data") -> list[object]:
         """A command line for the app as it was last started. Run it in the trial's directory."""

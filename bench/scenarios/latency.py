@@ -12,7 +12,13 @@ from bench.receiver import receiving
 
 RUNS = 3
 SECONDS = 30
-CONTENDERS = {"idempotent": ("http_put", 1000), "unsafe": ("http_post", 1000), "unsafe-at-400": ("http_post", 400)}
+#: The step's type, the events a second, and the event loop.
+CONTENDERS = {
+    "idempotent": ("http_put", 1000, "asyncio"),
+    "unsafe-at-400": ("http_post", 400, "asyncio"),
+    "unsafe": ("http_post", 1000, "asyncio"),
+    "unsafe-uvloop": ("http_post", 1000, "uvloop"),
+}
 RATIOS = []
 
 _WARM_UP = 15  # seconds that are not timed, while the broker compiles its code for small requests
@@ -21,13 +27,13 @@ _BATCH = 5  # so many in a row go to one partition, or each event would be a req
 
 def run(lab: Lab) -> None:
     for name in lab.turns(CONTENDERS):
-        step, rate = CONTENDERS[name]
+        step, rate, loop = CONTENDERS[name]
         untimed = _WARM_UP * rate
         first = fresh_orders(200, repeats=False)
         orders = fresh_orders(untimed + rate * lab.scaled(SECONDS, least=3), repeats=False)
         with lab.trial() as trial, receiving(trial, delay=0) as receiver:
             app = App(trial, http(step, receiver.url, concurrency=200), partitioned=False)
-            with app.start() as worker:
+            with app.start(loop=loop) as worker:
                 trial.kafka.send(app.topic, first.records(app.partitions))
                 receiver.wait_for_first(worker, first.count)
                 began, cpu, stolen = time.time(), worker.cpu(), _stolen()

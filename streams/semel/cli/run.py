@@ -2,14 +2,16 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable, Coroutine
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from semel.cli import logs
 from semel.cli.common import load_app, run_async
 from semel.cli.times import length
+from semel.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from semel.kafka.app import App
@@ -30,8 +32,21 @@ logger = logging.getLogger("semel")
     envvar="SEMEL_LOG_FORMAT",
     help="By default $SEMEL_LOG_FORMAT, then auto: text on a terminal, and JSON elsewhere.",
 )
+@click.option(
+    "--loop",
+    type=click.Choice(["asyncio", "uvloop"]),
+    default="asyncio",
+    envvar="SEMEL_LOOP",
+    help="By default $SEMEL_LOOP, then asyncio. uvloop makes HTTP calls cheaper, and needs the `uvloop` extra.",
+)
 def run(
-    until_idle: bool, port: int | None, host: str | None, grace: str | None, stuck_after: str, log_format: str
+    until_idle: bool,
+    port: int | None,
+    host: str | None,
+    grace: str | None,
+    stuck_after: str,
+    log_format: str,
+    loop: str,
 ) -> None:
     """Run a worker. SIGTERM or Ctrl-C stops it, after the calls that are running."""
     if host is not None and port is None:
@@ -41,9 +56,19 @@ def run(
         if grace is not None:
             app.grace = length(grace, "--grace")
         try:
-            run_async(_work(app, host or "127.0.0.1", port, patience, until_idle))
+            _runner(loop)(_work(app, host or "127.0.0.1", port, patience, until_idle))
         finally:
             _log_outcomes(app)
+
+
+def _runner(loop: str) -> Callable[[Coroutine[Any, Any, None]], None]:
+    if loop == "asyncio":
+        return run_async
+    try:
+        import uvloop
+    except ImportError:
+        raise ConfigError("--loop uvloop needs the `uvloop` extra. Run: pip install 'semel[uvloop]'") from None
+    return uvloop.run
 
 
 async def _work(app: "App", host: str, number: int | None, patience: float, until_idle: bool) -> None:

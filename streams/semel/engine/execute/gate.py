@@ -121,7 +121,7 @@ class Gate:
     def answered(self, started: float, took: float) -> None:
         """A call got through. Only one that started after the outage did shows that it is over."""
         self.timings.add(took)
-        if not self._up.is_set() and started >= self._down_since:
+        if not self._up.is_set() and started > self._down_since:
             self._recover()
 
     def unavailable(self, cause: str, after: float | None) -> bool:
