@@ -59,7 +59,7 @@ def _options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS), help="default: all but chart")
-    add("--runs", type=int, help="default: 5 for growth, 3 for throughput, pipelines, slow and latency, else 1")
+    add("--runs", type=int, help="default: 1, 3 or 5, by the scenario")
     add("--scale", type=float, default=1, help="multiplies every size; unless it is 1, output goes to bench/.cache")
     add("--only", action="append", default=[], metavar="CONTENDER", help="may be given several times")
     options = parser.parse_args()

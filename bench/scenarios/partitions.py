@@ -5,7 +5,7 @@ from bench.lab import Lab
 from bench.orders import Orders
 from bench.tables import Table
 
-RUNS = 1
+RUNS = 3
 EVENTS = 500_000
 #: Whether it is partitioned, and its partitions.
 CONTENDERS = {"partitioned-256": (True, 256), "routed-256": (False, 256), "routed-8": (False, 8)}

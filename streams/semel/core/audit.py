@@ -45,7 +45,7 @@ def record(
     for name, value in details.items():
         if value:
             fields[name] = printable(value) if isinstance(value, str) else value
-    return orjson.dumps(fields)
+    return memoryview(orjson.dumps(fields)).tobytes()  # orjson's own buffer is 4 KiB, and thousands are staged
 
 
 def template(
