@@ -76,9 +76,10 @@ def measure(lab: Lab, trial: Trial) -> Figures:
     recent = [stopwatch.judged_by(each.at) - stopwatch.judged_by(each.at - remember) for each in pacer.samples]
     if not all(recent):
         raise Failed(f"The worker completed nothing for {remember} s.")
+    # A key must stay until the records that arrived within its `remember` have been read, so the backlog counts too.
     return {
-        "live_to_recent": live[1] / recent[1],
-        "live_to_recent_half_way": live[0] / recent[0],
+        "live_to_needed": live[1] / (recent[1] + BACKLOG),
+        "live_to_needed_half_way": live[0] / (recent[0] + BACKLOG),
         "live_keys": live[1],
         "least_backlog": pacer.least_backlog,
         **stopwatch.figures(),
