@@ -141,3 +141,20 @@ def test_many_empty_write_buffers_leave_most_of_the_budget_for_keys(tmp_path):
         for number in range(64):
             stack.enter_context(closing(RocksStore(tmp_path / str(number))))
         assert write_buffers.get_usage() - before < write_buffers.get_buffer_size() / 8
+
+
+def test_a_large_value_is_kept_outside_the_tables_and_its_damage_is_noticed(open_store, tmp_path):
+    pairs = [(key, key * 10_000) for key in KEYS[:3]]
+    with closing(open_store()) as store:
+        store.write(pairs)
+    with closing(open_store()) as store:
+        assert store.scan(b"s", b"t", 10) == pairs
+    [blobs] = (tmp_path / "0").glob("*.blob")
+    with blobs.open("r+b") as file:
+        file.seek(blobs.stat().st_size // 2)
+        file.write(b"\xff" * 64)
+    store = open_store()
+    with pytest.raises(Damaged):
+        store.get_many(KEYS[:3])
+    with pytest.raises(Damaged):
+        store.scan(b"s", b"t", 10)

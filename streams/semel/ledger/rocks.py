@@ -157,6 +157,10 @@ def _options(databases: int) -> rocksdict.Options:
     options.set_memtable_prefix_bloom_ratio(0.02 * min(1, 8 / databases))
     options.set_memtable_whole_key_filtering(True)
     options.set_compression_type(rocksdict.DBCompressionType.none())  # the keys are hashes
+    # A large entry is read once or twice. In a blob file it stays out of the cache, and compaction does not copy it.
+    options.set_enable_blob_files(True)
+    options.set_min_blob_size(64 << 10)
+    options.set_enable_blob_gc(True)
     options.set_max_open_files(256)
     options.set_max_file_opening_threads(1)
     options.set_keep_log_file_num(2)
