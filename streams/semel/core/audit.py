@@ -14,7 +14,13 @@ _EPOCH = b"1970-01-01T00:00:00.000Z"
 
 
 def timestamp(now: float) -> str:
-    return datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    second, millisecond = divmod(round(now * 1_000_000) // 1000, 1000)
+    return f"{_second(second)}.{millisecond:03}Z"
+
+
+@lru_cache(1)
+def _second(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat().removesuffix("+00:00")
 
 
 def printable(text: str) -> str:

@@ -18,7 +18,7 @@ from semel.engine.state import Input
 from semel.ledger.formats import OPEN
 from semel.ledger.ledger import Ledger, key_ids, receipt_key
 from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
-from semel.log.control import commands
+from semel.log.control import commands, is_for_another
 from semel.pipeline.pipeline import Pipeline
 
 _CHANGED = "it has changed since the decision was made"
@@ -80,10 +80,12 @@ class Commands:
 
     async def _apply_unread(self, commit: Commit) -> None:
         """A command's end is staged with its position."""
-        pipeline, end = self._pipeline.name, self._control.end  # the switches know of nothing later
+        pipeline, number = self._pipeline.name, self._number
+        end = self._control.end  # the switches know of nothing later
         async for records in read_until(self._log.cursor(self._control.place, self._progress.commands), end):
-            for offset, command in commands([record for record in records if record.offset < end]):
-                mine = (command.pipeline, command.partition) == (pipeline, self._number)
+            unread = [each for each in records if each.offset < end and not is_for_another(each, pipeline, number)]
+            for offset, command in commands(unread):
+                mine = (command.pipeline, command.partition) == (pipeline, number)
                 if command.action == "resume":
                     self._resumed()
                 elif mine and command.action == "report":
