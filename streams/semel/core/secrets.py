@@ -26,4 +26,4 @@ def scrub(text: str) -> str:
     """Mask known secrets, and the password of any URL."""
     for value in sorted(_known, key=len, reverse=True):
         text = text.replace(value, "***")
-    return _URL_PASSWORD.sub(r"\1:***@", text)
+    return _URL_PASSWORD.sub(r"\1:***@", text) if "@" in text else text

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from semel.core.commands import APPLIES_TO, PASSED_OVER, Command, Target, replay_offset
+from semel.core.commands import PASSED_OVER, Command, Target, replay_offset
 from semel.core.event import Source
 from semel.core.json import dumps, loads
 from semel.core.settings import MIB
@@ -17,8 +17,7 @@ from semel.engine.schedule.reader import Reader
 from semel.engine.state import Input
 from semel.ledger.formats import OPEN
 from semel.ledger.ledger import Ledger, key_ids, receipt_key
-from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
-from semel.log.control import commands, is_for_another
+from semel.log import EARLIEST, LATEST, Log, TopicPartition
 from semel.pipeline.pipeline import Pipeline
 
 _CHANGED = "it has changed since the decision was made"
@@ -80,22 +79,15 @@ class Commands:
 
     async def _apply_unread(self, commit: Commit) -> None:
         """A command's end is staged with its position."""
-        pipeline, number = self._pipeline.name, self._number
-        end = self._control.end  # the switches know of nothing later
-        async for records in read_until(self._log.cursor(self._control.place, self._progress.commands), end):
-            unread = [each for each in records if each.offset < end and not is_for_another(each, pipeline, number)]
-            for offset, command in commands(unread):
-                mine = (command.pipeline, command.partition) == (pipeline, number)
-                if command.action == "resume":
-                    self._resumed()
-                elif mine and command.action == "report":
-                    await self._take_report(command)
-                elif (mine and command.action in APPLIES_TO) or (command.action, command.pipeline) == (
-                    "replay",
-                    pipeline,
-                ):
-                    await self._apply(command, commit)
-                self._progress.commands = offset + 1
+        start, end = self._progress.commands, self._control.end  # the switches know of nothing later
+        async for offset, command in self._control.read(self._pipeline.name, self._number, start, end):
+            if command.action == "resume":
+                self._resumed()
+            elif command.action == "report":
+                await self._take_report(command)
+            else:
+                await self._apply(command, commit)
+            self._progress.commands = offset + 1
         self._progress.commands = max(self._progress.commands, end)
 
     async def _take_report(self, command: Command) -> None:

@@ -1,11 +1,21 @@
 """Follow the control topic, for the switches and for news of commands."""
 
 import asyncio
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator
 
 from semel.core.commands import Command, Switches, throw
 from semel.engine.control.lease import Lease, Purge
 from semel.log import EARLIEST, Cursor, Log, TopicPartition
 from semel.log.control import commands
+
+#: Whose owners a command is for: every partition's, those of a pipeline, or that of a pipeline's one partition.
+Address = tuple[str | int | None, ...]
+
+
+def _address(command: Command) -> Address:
+    return {"resume": (), "replay": (command.pipeline,)}.get(command.action, (command.pipeline, command.partition))
 
 
 class Control:
@@ -20,6 +30,7 @@ class Control:
         #: The offset that it has been read up to.
         self.end = 0
         self._pauses: set[str] = set()  # their ids
+        self._offsets: defaultdict[Address, list[int]] = defaultdict(list)  # so that no partition reads another's
 
     async def catch_up(self) -> None:
         async with self._reading:
@@ -34,6 +45,8 @@ class Control:
             for offset, command in commands(await cursor.read(wait=False)):
                 if command.action == "pause":
                     self._pauses.add(command.id)
+                else:
+                    self._offsets[_address(command)].append(offset)
                 for switch in throw(self.switches, command):
                     if command.discard_before is not None:
                         self._lease.purges.append(Purge(switch, offset, command))
@@ -44,6 +57,20 @@ class Control:
             self.end = cursor.position
             self._news.set()
             self._news = asyncio.Event()
+
+    async def read(self, pipeline: str, partition: int, start: int, end: int) -> AsyncIterator[tuple[int, Command]]:
+        """The commands for one partition between two offsets."""
+        mine = (), (pipeline,), (pipeline, partition)
+        known = [self._offsets[address] for address in mine]
+        unread = deque(sorted(at for some in known for at in some[bisect_left(some, start) : bisect_left(some, end)]))
+        while unread:
+            cursor = self._log.cursor(self.place, unread[0])
+            records, wanted = await cursor.read(), set()
+            while unread and unread[0] < cursor.position:
+                wanted.add(unread.popleft())
+            for offset, command in commands([record for record in records if record.offset in wanted]):
+                if command.action != "pause" and _address(command) in mine:  # the topic may have been made anew
+                    yield offset, command
 
     async def pause_once(self, pause: Command) -> bool:
         """Send a pause unless one with its id has been, lifted or not. Returns whether it was sent."""

@@ -15,8 +15,8 @@ from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, Job, Lane, job_
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.state import Input
 from semel.engine.takeover.renames import Course, Renames
-from semel.ledger.formats import BLOCKED, STEP_NAMES, UNTIL, Entry, LaneMark
-from semel.ledger.ledger import Ledger
+from semel.ledger.formats import BLOCKED, STEP_NAMES, UNTIL, Entry, LaneMark, entry_key
+from semel.ledger.ledger import Ledger, Stored
 
 #: A lane that has to wait longer than this leaves a full memory altogether.
 LONG_WAIT = 5.0
@@ -69,10 +69,15 @@ class LaneStore:
         lane = self.lane(entry.lane)
         lane.aside = None
         self._store_last(entry, lane)
-        if lane.loaded == lane.end - 1 and self._may_load():
-            self._lanes.attach(job := self.job(entry), lane, lane.loaded)
-            lane.loaded = lane.end
-            self._scheduler.move([job])
+        if lane.loaded == lane.end - 1:
+            self._load_next(entry, lane)
+
+    def unblock(self, stored: Stored) -> None:
+        """An event that is in its lane in the ledger can go on. If it is the first, that needs no second look-up."""
+        lane = self.lane(stored.entry.lane)
+        lane.waits = None
+        if lane.head is None and stored.key == entry_key(lane.digest, lane.loaded):
+            self._load_next(stored.entry, lane)
 
     def job(self, entry: Entry) -> Job:
         """The job of a stored entry, under the pipeline as it is now."""
@@ -129,6 +134,12 @@ class LaneStore:
                 self._shed(lane, 0, BLOCKED)
             self._mark(lane)
         lanes.changed_lanes = {}
+
+    def _load_next(self, entry: Entry, lane: Lane) -> None:
+        if self._may_load():
+            self._lanes.attach(job := self.job(entry), lane, lane.loaded)
+            lane.loaded += 1
+            self._scheduler.move([job])
 
     def _append(self, jobs: list[Job]) -> None:
         lanes, kept, now = self._lanes, [], self._now()

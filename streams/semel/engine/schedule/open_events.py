@@ -67,7 +67,7 @@ class OpenEvents:
             self._store.admit_entry(entry)
         else:
             self.save(event)
-            self._store.lane(entry.lane).waits = None
+            self._store.unblock(home)
 
     def remove(self, event: OpenEvent, input: Input) -> None:
         """End an event without its remaining steps. Unless it is forgotten, later copies are duplicates."""
