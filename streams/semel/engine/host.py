@@ -1,5 +1,6 @@
 """What a worker is given to run on, and what it shares out among a pipeline's partitions."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -39,5 +40,7 @@ class Shared:
         self.decoder = Decoder(pipeline, settings.max_event_size)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
         self.lane_producer = LaneProducer(log)
+        #: So many partitions at a time may take a batch that is past their budget.
+        self.large_batches = asyncio.Semaphore(16)
         self.commits = Commits()
         self.watermark = Watermark()

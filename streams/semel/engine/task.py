@@ -74,6 +74,7 @@ class PartitionTask:
             transaction=transaction,
             ingest=Ingest(layout, origin, ledger.progress, shared.decoder, deduplicator),
             producer=shared.lane_producer,
+            large_batches=shared.large_batches,
             read_ahead=read_ahead,
             outages=outages,
             tasks=tasks,

@@ -51,6 +51,11 @@ class ReadAhead:
         return self._scheduler.weight >= self.budget
 
     @property
+    def in_batches(self) -> bool:
+        """Whether every step takes batches, and takes them now."""
+        return all(gate.working and gate.stage.batched for gate in self._gates)
+
+    @property
     def stalled(self) -> bool:
         """Whether memory is full of events that no step can take now."""
         return self.full and not self._due_soon()
@@ -91,6 +96,13 @@ class ReadAhead:
             self._progress.clear()
             # A pause lifts a step's limit, and nothing tells of that.
             await (self._progress.wait() if blocked else set_within(self._progress, _MEMORY))
+
+    async def back_in_budget(self) -> None:
+        """Wait until a batch that was past the budget has got on, or a step has stopped taking any."""
+        while self.full and self.in_batches:
+            self._ask_for_commit()
+            self._progress.clear()
+            await set_within(self._progress, _MEMORY)
 
     async def room_to_load(self) -> None:
         while not self.may_load or self.commit_is_due:

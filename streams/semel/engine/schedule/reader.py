@@ -23,8 +23,9 @@ from semel.waiting import Turns
 logger = logging.getLogger("semel")
 
 _BACKLOG = 10_000  # offsets
-#: A router whose fetches are small takes a large one when it is this many offsets behind.
+#: A reader whose fetches are small takes a large one when it is this many offsets behind.
 _WORTH_A_LARGE_FETCH = 512
+_LARGE_BATCH = 384 << 10  # bytes of records
 
 
 class _Fetch:
@@ -64,6 +65,7 @@ class Reader:
         transaction: Transaction,
         ingest: Ingest,
         producer: LaneProducer,
+        large_batches: asyncio.Semaphore,
         read_ahead: ReadAhead,
         outages: Outages,
         tasks: Tasks,
@@ -75,6 +77,7 @@ class Reader:
         self._transaction = transaction
         self._ingest = ingest
         self._producer = producer
+        self._large_batches = large_batches
         self._read_ahead = read_ahead
         self._outages = outages
         self._tasks = tasks
@@ -128,13 +131,18 @@ class Reader:
         routes = place.topic in self._pipeline.topics and not self._pipeline.partitioned
         size = min(MIB, self._read_ahead.budget)
         cursor = self._cursor(place, size)
+        takes_turns = 4 * size <= MIB if routes else 2 * size <= _LARGE_BATCH and not self._splits(place)
         try:
             while True:
                 if not routes and cursor.position >= cursor.end:
                     await self._producer.let_gather()
                 start, fetch = cursor.position, _Fetch(await cursor.pieces())
-                if routes and 4 * size <= MIB and cursor.end - start > _WORTH_A_LARGE_FETCH:
-                    through = await self._route_large(place)
+                if (
+                    takes_turns
+                    and cursor.end - start > _WORTH_A_LARGE_FETCH
+                    and (routes or self._read_ahead.in_batches)
+                ):
+                    through = await (self._route_large if routes else self._judge_large)(place)
                     cursor = self._cursor(place, size)
                     if through:
                         continue
@@ -158,6 +166,23 @@ class Reader:
                 return False
         return True
 
+    async def _judge_large(self, place: TopicPartition) -> bool:
+        """As `_route_large`. A small budget makes tiny batches, so partitions take turns at going past it."""
+        read_ahead = self._read_ahead
+        while True:
+            await read_ahead.room_to_read()
+            async with self._large_batches:
+                if not read_ahead.in_batches:
+                    return False
+                cursor = self._cursor(place, _LARGE_BATCH)
+                try:
+                    await self._take_in(place, _Fetch(await cursor.pieces()))
+                except CannotRead:
+                    return False
+                await read_ahead.back_in_budget()
+            if cursor.end - cursor.position <= _WORTH_A_LARGE_FETCH:
+                return True
+
     async def _work_through(
         self, place: TopicPartition, fetch: _Fetch, work: Callable[[TopicPartition, _Fetch], Awaitable[None]]
     ) -> None:
@@ -174,9 +199,12 @@ class Reader:
         self._outages.end(outage)
 
     async def _judge(self, place: TopicPartition, fetch: _Fetch) -> None:
-        """Take in as much of a fetch as there is room for."""
+        await self._read_ahead.room_to_read()
+        await self._take_in(place, fetch)
+
+    async def _take_in(self, place: TopicPartition, fetch: _Fetch) -> None:
+        """As much of a fetch as there is room for."""
         read_ahead = self._read_ahead
-        await read_ahead.room_to_read()
         async with self._turns:
             while fetch.more() and (room := read_ahead.room()):
                 fitting = self._fitting(place, fetch)
@@ -229,9 +257,12 @@ class Reader:
 
     def _fitting(self, place: TopicPartition, fetch: _Fetch) -> int:
         """How many of the next records fit in memory once they are split."""
-        if fetch.piece and self._pipeline.split and place.topic in self._pipeline.topics:
+        if fetch.piece and self._splits(place):
             return splitting.fitting(fetch.piece[0], self._read_ahead.budget)
         return sys.maxsize
+
+    def _splits(self, place: TopicPartition) -> bool:
+        return bool(self._pipeline.split) and place.topic in self._pipeline.topics
 
     def _advance(self, place: TopicPartition, position: int) -> None:
         progress, name = self._progress, str(place)
