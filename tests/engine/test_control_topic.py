@@ -1,11 +1,11 @@
-"""A partition's owner fetches only the commands that are for it."""
+"""A partition's owner decodes only the commands that are for it, and fetches few others."""
 
 import time
 from unittest.mock import Mock
 
 import pytest
 
-from semel.core.commands import Command
+from semel.core.commands import Command, Target
 from semel.engine.control.topic import Control
 from semel.log import TopicPartition
 from semel.testing.log import MemoryLog
@@ -23,6 +23,15 @@ VALUES = [
 ]
 
 
+async def control_of(values):
+    log = MemoryLog(time.time)
+    await log.create("control", 1, 1, {})
+    await log.append({TopicPartition("control", 0): [(None, value, ()) for value in values]})
+    control = Control(log, "control", Mock())
+    await control.catch_up()
+    return log, control
+
+
 @pytest.mark.parametrize(
     ("pipeline", "partition", "start", "end", "offsets"),
     [
@@ -33,17 +42,22 @@ VALUES = [
         ("refunds", 0, 0, 7, []),
     ],
 )
-async def test_a_partition_gets_its_own_commands_in_order_and_fetches_no_others(
-    pipeline, partition, start, end, offsets
-):
-    log = MemoryLog(time.time)
-    await log.create("control", 1, 1, {})
-    await log.append({TopicPartition("control", 0): [(None, value, ()) for value in VALUES]})
-    control = Control(log, "control", Mock())
-    await control.catch_up()
-    log.cursor = Mock(side_effect=lambda place, offset: MemoryLog.cursor(log, place, offset, size=1))
-
+async def test_a_partition_gets_its_own_commands_in_order(pipeline, partition, start, end, offsets):
+    _, control = await control_of(VALUES)
     read = [(offset, command.encode()) async for offset, command in control.read(pipeline, partition, start, end)]
-
     assert read == [(offset, VALUES[offset]) for offset in offsets]
-    assert [call.args[1] for call in log.cursor.call_args_list] == offsets
+
+
+async def test_large_decisions_for_other_partitions_are_not_fetched():
+    def cursor(*arguments):
+        cursors.append(made := MemoryLog.cursor(log, *arguments))
+        return made
+
+    events = [Target((str(number),), "00" * 17, "1.1") for number in range(500)]
+    log, control = await control_of(
+        Command("retry", "ada", 1.5, pipeline="orders", partition=number % 20, events=events).encode()
+        for number in range(40)
+    )
+    log.cursor, cursors = cursor, []
+    assert [offset async for offset, _ in control.read("orders", 3, 0, 40)] == [3, 23]
+    assert [each.position for each in cursors] == [4, 24]

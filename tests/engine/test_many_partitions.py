@@ -9,7 +9,7 @@ import semel
 from semel.engine import worker
 from semel.log import TopicPartition
 from semel.steps import BatchStep
-from tests.engine.rig import order, simulate
+from tests.engine.rig import changelog, order, run_until, simulate
 
 PARTITIONS, EACH, BUDGET = 24, 700, 16 << 10
 
@@ -36,13 +36,25 @@ def ids(partition):
     return [f"{partition}-{number}" for number in range(EACH)]
 
 
-def backlog(save, **options):
-    sim = simulate(("save", save, {"concurrency": 1}), partitions=PARTITIONS, partitioned=True, **options)
-    sim.run()
-    sim.stop()
-    for partition in range(PARTITIONS):
-        records = [(None, json.dumps(order(id, partition)).encode(), ()) for id in ids(partition)]
+def append(sim, partitions, *, one_lane=True):
+    for partition in partitions:
+        orders = [order(id, partition if one_lane else id, partition=partition) for id in ids(partition)]
+        records = [(None, json.dumps(each).encode(), ()) for each in orders]
         sim._world.wait(sim._world.log.append({TopicPartition("orders", partition): records}))
+
+
+def started(save, own=None, **options):
+    sim = simulate(
+        ("save", save, {"concurrency": 1, **(own or {})}), partitions=PARTITIONS, partitioned=True, **options
+    )
+    sim.run()
+    return sim
+
+
+def backlog(save, **options):
+    sim = started(save, **options)
+    sim.stop()
+    append(sim, range(PARTITIONS))
     return sim
 
 
@@ -52,17 +64,23 @@ def small_budgets(monkeypatch):
     monkeypatch.setattr(worker, "_MOST", BUDGET)
 
 
-def test_batches_are_large_and_only_sixteen_are_in_memory():
+@pytest.mark.parametrize("outages", [0, 1])
+def test_only_sixteen_large_batches_are_in_memory(outages):
     def key(event):
         read.append(event.value["id"])
         ahead.append(len(read) - sum(map(len, save.batches)))
         return read[-1]
 
     read, ahead = [], []
-    with backlog(save := Save(), key=key) as sim:
+    with backlog(save := Save(outages=outages), key=key) as sim:
+        sim.run()
+    assert 16 * EACH <= max(ahead) <= 16 * EACH + outages * 8 * EACH // 4
+
+
+def test_a_backlog_is_taken_in_large_batches():
+    with backlog(save := Save()) as sim:
         sim.run()
     assert sorted(save.batches) == sorted(map(ids, range(PARTITIONS)))
-    assert max(ahead) == 16 * EACH
 
 
 @pytest.mark.parametrize("outages", [1, 4])
@@ -84,3 +102,23 @@ def test_partitions_that_are_stuck_give_up_their_turns():
         sim.run(patience="20s")
     expected = [ids(each)[: 300 if each < 18 else 5 if each == 20 else EACH] for each in range(PARTITIONS)]
     assert [save.of(partition) for partition in range(PARTITIONS)] == expected
+
+
+def test_partitions_that_keep_their_turns_hold_up_no_other():
+    def when(event):
+        if event.value["partition"] < 16:
+            raise semel.Unavailable("the look-up is down")
+        return True
+
+    with started(save := Save(), {"when": when}) as sim:
+        append(sim, range(16), one_lane=False)
+        run_until(sim, lambda: len(changelog(sim)) >= 16 * EACH)
+        append(sim, [16])
+        assert run_until(sim, lambda: save.of(16) == ids(16), 20) < 2
+
+
+def test_a_step_with_a_rate_gets_no_more_than_a_budget_from_each():
+    with started(save := Save(), {"rate": "200/s"}) as sim:
+        append(sim, range(17))
+        run_until(sim, lambda: save.of(16), 5)
+        assert len(changelog(sim)) < 17 * EACH // 4

@@ -1,6 +1,5 @@
 """What a worker is given to run on, and what it shares out among a pipeline's partitions."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
 from semel.engine.execute.gate import Gate
 from semel.engine.schedule.lane_producer import LaneProducer
+from semel.engine.schedule.large_batches import LargeBatches
 from semel.engine.schedule.sweeper import Watermark
 from semel.ledger.store import Store
 from semel.log import Log
@@ -40,7 +40,6 @@ class Shared:
         self.decoder = Decoder(pipeline, settings.max_event_size)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
         self.lane_producer = LaneProducer(log)
-        #: So many partitions at a time may take a batch that is past their budget.
-        self.large_batches = asyncio.Semaphore(16)
+        self.large_batches = LargeBatches()
         self.commits = Commits()
         self.watermark = Watermark()

@@ -10,6 +10,9 @@ from semel.engine.control.lease import Lease, Purge
 from semel.log import EARLIEST, Cursor, Log, TopicPartition
 from semel.log.control import commands
 
+#: Commands for other partitions follow, so a fetch asks for little. Kafka sends its first record batch in any case.
+_FETCH = 16 << 10
+
 #: Whose owners a command is for: every partition's, those of a pipeline, or that of a pipeline's one partition.
 Address = tuple[str | int | None, ...]
 
@@ -64,7 +67,7 @@ class Control:
         known = [self._offsets[address] for address in mine]
         unread = deque(sorted(at for some in known for at in some[bisect_left(some, start) : bisect_left(some, end)]))
         while unread:
-            cursor = self._log.cursor(self.place, unread[0])
+            cursor = self._log.cursor(self.place, unread[0], _FETCH)
             records, wanted = await cursor.read(), set()
             while unread and unread[0] < cursor.position:
                 wanted.add(unread.popleft())

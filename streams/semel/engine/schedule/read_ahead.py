@@ -52,8 +52,8 @@ class ReadAhead:
 
     @property
     def in_batches(self) -> bool:
-        """Whether every step takes batches, and takes them now."""
-        return all(gate.working and gate.stage.batched for gate in self._gates)
+        """Whether every step takes batches, now and as fast as it can."""
+        return all(gate.working and gate.stage.batched and not gate.stage.rate for gate in self._gates)
 
     @property
     def stalled(self) -> bool:
@@ -96,13 +96,6 @@ class ReadAhead:
             self._progress.clear()
             # A pause lifts a step's limit, and nothing tells of that.
             await (self._progress.wait() if blocked else set_within(self._progress, _MEMORY))
-
-    async def back_in_budget(self) -> None:
-        """Wait until a batch that was past the budget has got on, or a step has stopped taking any."""
-        while self.full and self.in_batches:
-            self._ask_for_commit()
-            self._progress.clear()
-            await set_within(self._progress, _MEMORY)
 
     async def room_to_load(self) -> None:
         while not self.may_load or self.commit_is_due:

@@ -13,6 +13,7 @@ from semel.engine.decode.decoder import Refusal
 from semel.engine.outages import CannotRead, Outages, Wait
 from semel.engine.schedule.ingest import Ingest
 from semel.engine.schedule.lane_producer import LaneProducer
+from semel.engine.schedule.large_batches import LARGE_BATCH, LargeBatches
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.tasks import Tasks
 from semel.layout import Layout
@@ -25,7 +26,6 @@ logger = logging.getLogger("semel")
 _BACKLOG = 10_000  # offsets
 #: A reader whose fetches are small takes a large one when it is this many offsets behind.
 _WORTH_A_LARGE_FETCH = 512
-_LARGE_BATCH = 384 << 10  # bytes of records
 
 
 class _Fetch:
@@ -65,7 +65,7 @@ class Reader:
         transaction: Transaction,
         ingest: Ingest,
         producer: LaneProducer,
-        large_batches: asyncio.Semaphore,
+        large_batches: LargeBatches,
         read_ahead: ReadAhead,
         outages: Outages,
         tasks: Tasks,
@@ -131,17 +131,12 @@ class Reader:
         routes = place.topic in self._pipeline.topics and not self._pipeline.partitioned
         size = min(MIB, self._read_ahead.budget)
         cursor = self._cursor(place, size)
-        takes_turns = 4 * size <= MIB if routes else 2 * size <= _LARGE_BATCH and not self._splits(place)
         try:
             while True:
                 if not routes and cursor.position >= cursor.end:
                     await self._producer.let_gather()
                 start, fetch = cursor.position, _Fetch(await cursor.pieces())
-                if (
-                    takes_turns
-                    and cursor.end - start > _WORTH_A_LARGE_FETCH
-                    and (routes or self._read_ahead.in_batches)
-                ):
+                if cursor.end - start > _WORTH_A_LARGE_FETCH and self._gains_by_large(place, size, routes=routes):
                     through = await (self._route_large if routes else self._judge_large)(place)
                     cursor = self._cursor(place, size)
                     if through:
@@ -155,6 +150,12 @@ class Reader:
         self._cursors[place] = self._log.cursor(place, self._progress.positions[str(place)], size)
         return self._cursors[place]
 
+    def _gains_by_large(self, place: TopicPartition, size: int, *, routes: bool) -> bool:
+        """Whether a large fetch is several of this size, and can be taken in at once."""
+        if routes:
+            return 4 * size <= MIB
+        return 2 * size <= LARGE_BATCH and not self._splits(place) and self._read_ahead.in_batches
+
     async def _route_large(self, place: TopicPartition) -> bool:
         """False if it met an outage. That is not waited out here, where it would hold other partitions up."""
         async with self._producer.large_fetch():
@@ -167,21 +168,21 @@ class Reader:
         return True
 
     async def _judge_large(self, place: TopicPartition) -> bool:
-        """As `_route_large`. A small budget makes tiny batches, so partitions take turns at going past it."""
+        """Take large batches until few records are left. False if the next fetch has to be a small one."""
         read_ahead = self._read_ahead
+        await read_ahead.room_to_read()
         while True:
-            await read_ahead.room_to_read()
-            async with self._large_batches:
-                if not read_ahead.in_batches:
+            async with self._large_batches.turn() as given:
+                if not given or not read_ahead.in_batches:
                     return False
-                cursor = self._cursor(place, _LARGE_BATCH)
+                cursor, readable = self._cursor(place, LARGE_BATCH), True
                 try:
-                    await self._take_in(place, _Fetch(await cursor.pieces()))
+                    await self._judge(place, _Fetch(await cursor.pieces()))
                 except CannotRead:
-                    return False
-                await read_ahead.back_in_budget()
-            if cursor.end - cursor.position <= _WORTH_A_LARGE_FETCH:
-                return True
+                    readable = False
+                await read_ahead.room_to_read()  # the turn lasts for as long as the batch is in memory
+            if not readable or cursor.end - cursor.position <= _WORTH_A_LARGE_FETCH:
+                return readable
 
     async def _work_through(
         self, place: TopicPartition, fetch: _Fetch, work: Callable[[TopicPartition, _Fetch], Awaitable[None]]
@@ -199,12 +200,9 @@ class Reader:
         self._outages.end(outage)
 
     async def _judge(self, place: TopicPartition, fetch: _Fetch) -> None:
-        await self._read_ahead.room_to_read()
-        await self._take_in(place, fetch)
-
-    async def _take_in(self, place: TopicPartition, fetch: _Fetch) -> None:
-        """As much of a fetch as there is room for."""
+        """Take in as much of a fetch as there is room for."""
         read_ahead = self._read_ahead
+        await read_ahead.room_to_read()
         async with self._turns:
             while fetch.more() and (room := read_ahead.room()):
                 fitting = self._fitting(place, fetch)
