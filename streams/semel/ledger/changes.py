@@ -53,7 +53,10 @@ class Changelogs:
         self.progress = Progress.decode(self._progress) if self._progress else Progress()
 
     def get(self, key: bytes) -> bytes | None:
-        return self.get_many([key])[0]
+        for changes in (self.open, self.seen, self._sealed_open, self._sealed_seen, self._unwritten):
+            if key in changes:
+                return changes[key]
+        return self.store.get_many([key])[0]
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
         values = self.store.get_many(keys)

@@ -239,8 +239,15 @@ class LaneMark(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        lane, *rest = loads(data)
-        return known(cls, tuple(lane), *rest)
+        try:
+            return cls(*_read_mark(data))
+        except msgspec.ValidationError:
+            raise ConfigError(_NEWER) from None
+        except msgspec.DecodeError:
+            raise Invalid("a lane's mark in the ledger is not JSON.") from None
+
+
+_read_mark = msgspec.json.Decoder(tuple[tuple[str, ...], int, int, str | None, str | None]).decode
 
 
 @dataclass

@@ -56,7 +56,8 @@ class RocksStore:
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
         try:
-            values: list[bytes | None] = self._db.get(keys)
+            # For one key, setting up a MultiGet costs more than half as much again as the look-up.
+            values: list[bytes | None] = [self._db.get(keys[0])] if len(keys) == 1 else self._db.get(keys)
         except Exception as error:
             raise self._meaning(error) from None
         return values

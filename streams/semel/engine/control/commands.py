@@ -21,6 +21,7 @@ from semel.log import EARLIEST, LATEST, Log, TopicPartition
 from semel.pipeline.pipeline import Pipeline
 
 _CHANGED = "it has changed since the decision was made"
+_VERDICTS = {True: "done", False: "not_done", None: None}
 _GLANCE = 0.05
 #: A commit is made whenever this many bytes of entries are staged, also in the middle of a command.
 _STAGED = MIB
@@ -193,7 +194,7 @@ class Commands:
             event.entry.source if event else None,
             step=event.entry.step if event else None,
             action=command.action if refusal else None,
-            verdict={True: "done", False: "not_done", None: None}[command.done],
+            verdict=_VERDICTS[command.done],
             by=command.by,
             reason=command.reason,
             error=refusal,
