@@ -187,6 +187,7 @@ def test_a_ledger_of_a_later_release_asks_for_an_upgrade(kind, change):
     with simulate(step("book", book)) as sim:
         sim.send(order("x"))
         sim.run()
+        sim.pause()  # so that the event is still open, and the next worker loads it
         sim.retry("x")
         sim.stop()
         log = sim._world.log
