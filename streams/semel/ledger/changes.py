@@ -53,14 +53,14 @@ class Changelogs:
         self.progress = Progress.decode(self._progress) if self._progress else Progress()
 
     def get(self, key: bytes) -> bytes | None:
-        for changes in (self.open, self.seen, self._sealed_open, self._sealed_seen, self._unwritten):
+        for changes in reversed(self._layers()):
             if key in changes:
                 return changes[key]
         return self.store.get_many([key])[0]
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
         values = self.store.get_many(keys)
-        for changes in (self._unwritten, self._sealed_seen, self._sealed_open, self.seen, self.open):
+        for changes in self._layers():
             if changes and not changes.keys().isdisjoint(keys):
                 values = list(map(changes.get, keys, values))
         return values
@@ -101,6 +101,10 @@ class Changelogs:
         if self.unwritable is not None:
             self._unwritten |= self._sealed_seen | self._sealed_open
         self._sealed_seen, self._sealed_open = {}, {}
+
+    def _layers(self) -> tuple[Changes, ...]:
+        """What lies over the local copy, oldest first."""
+        return self._unwritten, self._sealed_seen, self._sealed_open, self.seen, self.open
 
 
 def _in_order(changes: Changes) -> Iterator[Change]:

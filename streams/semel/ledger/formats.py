@@ -71,6 +71,16 @@ def stored_values(data: bytes, defaults: dict[str, Any]) -> Iterable[Any]:
     return fields.values()
 
 
+def _typed(read: Callable[[bytes], T], data: bytes, what: str) -> T:
+    """What a typed decoder makes of a stored record, unless it has a shape that this release does not know."""
+    try:
+        return read(data)
+    except msgspec.ValidationError:
+        raise ConfigError(_NEWER) from None
+    except msgspec.DecodeError:
+        raise Invalid(f"{what} is not JSON.") from None
+
+
 def stamp(second: int) -> bytes:
     """Stamps compare as bytes in the order of their times."""
     return min(second, 0xFFFFFFFE).to_bytes(STAMP_SIZE)
@@ -163,12 +173,7 @@ class Entry:
     @classmethod
     def decode(cls, data: bytes) -> Self:
         line, _, value = data.partition(b"\n")
-        try:
-            stored = _read_line(line)
-        except msgspec.ValidationError:
-            raise ConfigError(_NEWER) from None
-        except msgspec.DecodeError:
-            raise Invalid("an entry of the ledger is not JSON.") from None
+        stored = _typed(_read_line, line, "an entry of the ledger")
         source, done = stored.source, bytes(stored.done)
         timestamp, key, headers = stored.record
         return cls(
@@ -239,12 +244,7 @@ class LaneMark(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        try:
-            return cls(*_read_mark(data))
-        except msgspec.ValidationError:
-            raise ConfigError(_NEWER) from None
-        except msgspec.DecodeError:
-            raise Invalid("a lane's mark in the ledger is not JSON.") from None
+        return cls(*_typed(_read_mark, data, "a lane's mark in the ledger"))
 
 
 _read_mark = msgspec.json.Decoder(tuple[tuple[str, ...], int, int, str | None, str | None]).decode
