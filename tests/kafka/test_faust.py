@@ -7,6 +7,7 @@ import psutil
 import pytest
 from confluent_kafka import Producer
 
+from semel.kafka.transport import Consumer
 from semel.ledger.formats import SEEN
 from tests.kafka.shop import MODULE
 from tests.support.ports import free_port
@@ -18,7 +19,15 @@ def listening(worker):
     return {at.laddr.ip for at in psutil.Process(worker.pid).net_connections() if at.status == psutil.CONN_LISTEN}
 
 
-async def test_a_plain_agent_and_table_run_beside_a_pipeline_on_its_topic(shop):
+@pytest.mark.parametrize("seek_delay", [0, 3], ids=["quick seek", "slow seek"])
+async def test_a_plain_agent_and_table_run_beside_a_pipeline_on_its_topic(shop, monkeypatch, seek_delay):
+    seek = Consumer.seek_to_committed
+
+    async def delayed(consumer):
+        await asyncio.sleep(seek_delay)  # Faust polls meanwhile, once it has restored a table.
+        return await seek(consumer)
+
+    monkeypatch.setattr(Consumer, "seek_to_committed", delayed)
     shop.create()
     shop.options = {"plain": True, "partitions": 1, "session_timeout": LONG_SESSION}
     aborting = Producer(shop.kafka.config | {"transactional.id": shop.name})
@@ -28,12 +37,14 @@ async def test_a_plain_agent_and_table_run_beside_a_pipeline_on_its_topic(shop):
     aborting.flush()
     aborting.abort_transaction()
 
-    for disk, ids, count, last in (("first", [1, 2, 1], 3, 2), ("second", [2, 3], 5, 3)):
+    for disk, ids, last in (("first", [1, 2, 1], 3), ("second", [2, 4], 5)):
         shop.send(ids)
-        async with shop.running(disk=disk):
-            await async_until(lambda n=count, last=last: len(shop.lines("counted")) >= n and last in shop.shipped())
-    assert shop.lines("counted") == [(1, 1), (2, 2), (1, 3), (2, 4), (3, 5)]
-    assert shop.shipped() == [1, 2, 3]
+        async with shop.running(disk=disk) as app:
+            await async_until(lambda app=app: app.tables.actives_ready)
+            shop.send([last])
+            await async_until(lambda last=last: last in dict(shop.lines("counted")) and last in shop.shipped())
+    assert shop.lines("counted") == [(1, 1), (2, 2), (1, 3), (3, 4), (2, 5), (4, 6), (5, 7)]
+    assert shop.shipped() == [1, 2, 3, 4, 5]
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ from semel.kafka import app, service, tables, transport
 #: Each class, with the methods of its base that it replaces.
 OVERRIDES = {
     app.App: "on_init_dependencies on_stop _on_partitions_revoked _on_partitions_assigned _new_transport "
-    "_new_producer_transport _create_directories",
+    "_new_producer_transport _create_directories on_rebalance_end",
     service.Engine: "on_start on_shutdown",
     tables.LedgerTable: "_new_store on_start",
     tables.Tables: "recovery on_start",

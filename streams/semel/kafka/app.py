@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import faust
 from faust.types import TP
@@ -26,7 +26,7 @@ from semel.kafka.connection import servers
 from semel.kafka.security import credentials
 from semel.kafka.service import Engine
 from semel.kafka.tables import LedgerTable, Tables
-from semel.kafka.transport import Transport
+from semel.kafka.transport import Consumer, Transport
 from semel.layout import REPLICAS
 from semel.ledger import formats
 from semel.pipeline.pipeline import Pipeline, Specs
@@ -184,6 +184,10 @@ class App(faust.App):
         await super()._on_partitions_assigned(assigned, generation_id)
         if not self.should_stop:
             await self.engine.assign()
+
+    def on_rebalance_end(self) -> None:
+        cast(Consumer, self.consumer).resume_sources()
+        super().on_rebalance_end()
 
     @property
     def _drain_time(self) -> float:

@@ -138,7 +138,13 @@ class _Thread(driver.AIOKafkaConsumerThread):
         for tp in assigned - self._plain(assigned):
             consumer.seek(TopicPartition(*tp), 0)  # any position keeps it from asking the broker for one
             consumer.pause(TopicPartition(*tp))
+        # Faust resumes these before it seeks them, so an agent would get twice what is fetched in between.
+        consumer.pause(*self._sources(assigned))
         await super().on_partitions_assigned(assigned, generation_id)
+
+    def resume_sources(self) -> None:
+        consumer = self._ensure_consumer()
+        consumer.resume(*self._sources(self.assignment()))
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         plain = [TopicPartition(*tp) for tp in self._plain(self.assignment())]
@@ -155,6 +161,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
         ledgers = self.app.tables.ledger_topics
         return {tp for tp in tps if tp.topic not in ledgers}
 
+    def _sources(self, tps: set[TP]) -> list[TopicPartition]:
+        return [TopicPartition(*tp) for tp in tps if tp.topic not in self.app.tables.changelog_topics]
+
 
 class Consumer(driver.Consumer):
     _thread: _Thread
@@ -163,6 +172,10 @@ class Consumer(driver.Consumer):
     def membership(self) -> tuple[int, str]:
         """The generation and this worker's member id."""
         return self._thread.membership
+
+    def resume_sources(self) -> None:
+        """Let plain agents' partitions be fetched. Each assignment pauses them."""
+        self._thread.thread_loop.call_soon_threadsafe(self._thread.resume_sources)
 
     async def on_start(self) -> None:
         app: Any = self.app
