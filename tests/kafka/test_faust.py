@@ -47,6 +47,25 @@ async def test_a_plain_agent_and_table_run_beside_a_pipeline_on_its_topic(shop, 
     assert shop.shipped() == [1, 2, 3, 4, 5]
 
 
+def test_a_plain_agent_goes_on_as_workers_join_and_leave(shop):
+    shop.create(2)
+    shop.options = {"plain": True, "partitions": 2, "session_timeout": LONG_SESSION}
+
+    def is_counted_on_both_partitions(ids, members):
+        until(lambda: len(owners := shop.owners()) == members and all(owners))
+        for partition, id in enumerate(ids):
+            shop.send([id], partition=partition)
+        return until(lambda: set(ids) <= dict(shop.lines("counted")).keys())
+
+    shop.spawn()
+    assert is_counted_on_both_partitions([1, 2], members=1)
+    second = shop.spawn()
+    assert is_counted_on_both_partitions([3, 4], members=2)
+    second.terminate()
+    assert second.wait(30) == 0
+    assert is_counted_on_both_partitions([5, 6], members=1)
+
+
 @pytest.fixture
 def built_outside_a_loop(shop):
     with pytest.raises(RuntimeError, match="no running event loop"):
