@@ -3,6 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from typing_extensions import TypeVar
+
+T_co = TypeVar("T_co", covariant=True, default=Any)
+
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -21,12 +25,12 @@ class Owner(NamedTuple):
     epoch: int
 
 
-class Event(Protocol):
+class Event(Protocol[T_co]):
     """One delivery. `when` and `key` run before it has a key, and `order_by` before it has a lane or results."""
 
     @property
-    def value(self) -> Any:
-        """The parsed content. Treat it as read-only."""
+    def value(self) -> T_co:
+        """The parsed content, which in a step is the pipeline's `model` if it has one. Treat it as read-only."""
 
     @property
     def key(self) -> tuple[str, ...]:

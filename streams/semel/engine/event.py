@@ -38,23 +38,25 @@ class Past(NamedTuple):
 
 
 class Delivery:
-    """An event as it stands before the step with the index `stage`."""
+    """An event as it stands before the step with the index `stage`. Expressions read `parsed`, and not its model."""
 
-    __slots__ = ("key", "lane", "origin", "past", "record", "stage", "value")
+    __slots__ = ("key", "lane", "origin", "parsed", "past", "record", "stage", "value")
 
     def __init__(
         self,
         origin: Origin,
         record: Record,
-        value: Any,
+        parsed: Any,
         key: Name = (),
         lane: Name = (),
         stage: int = 0,
         past: Past | None = None,
+        model: Any = None,
     ) -> None:
         self.origin = origin
         self.record = record
-        self.value = value
+        self.parsed = parsed
+        self.value = parsed if model is None else model
         self.key = key
         self.lane = lane
         self.stage = stage

@@ -57,6 +57,11 @@ class Runner:
         return [task for number in self.owned if (task := self.partitions[number].task)]
 
     @property
+    def next_due(self) -> float | None:
+        """The time of day at which the first `delay` or `debounce` in its partitions ends."""
+        return min((due for task in self.tasks if (due := task.next_due) is not None), default=None)
+
+    @property
     def sweeping(self) -> bool:
         return self._shared.watermark.sweeping.locked()
 

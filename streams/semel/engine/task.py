@@ -106,6 +106,10 @@ class PartitionTask:
         return self._commits.waiting_since
 
     @property
+    def next_due(self) -> float | None:
+        return None
+
+    @property
     def draining(self) -> bool:
         return self._tasks.draining
 

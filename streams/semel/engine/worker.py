@@ -22,6 +22,7 @@ _SWITCH_INTERVAL = 0.25
 _LEAST_GRACE, _LAST_COMMIT = 25.0, 5.0
 #: The weight of events that a worker holds in memory, and the least and most for one partition.
 _BUDGET, _LEAST, _MOST = 16 * MIB, 64 << 10, 2 * MIB
+_USUAL_WEIGHT = 1 << 10
 
 
 class Worker:
@@ -63,6 +64,9 @@ class Worker:
             # An event that gets a claim has an entry too, which weighs more.
             claims = any(stage.kind != "idempotent" for stage in runner.layout.pipeline.stages)
             budget = min(max(share // 3 if claims else share, _LEAST), _MOST)
+            # There is room for one batch to fill while another is in its call.
+            in_batches = 2 * _USUAL_WEIGHT * sum(stage.batch_size for stage in runner.layout.pipeline.stages)
+            budget = max(budget, in_batches // max(1, len(owned.get(name, ()))))
             await runner.assign(owned.get(name, ()), standing_by.get(name, ()), budget)
         self.assigned = True
 

@@ -29,7 +29,7 @@ from semel.kafka.tables import LedgerTable, Tables
 from semel.kafka.transport import Consumer, Transport
 from semel.layout import REPLICAS
 from semel.ledger import formats
-from semel.pipeline.pipeline import Pipeline, Specs
+from semel.pipeline.pipeline import Pipeline, Specs, T
 from semel.pipeline.source import Source
 from semel.pipeline.stage import DRAIN_MARGIN
 
@@ -119,7 +119,8 @@ class App(faust.App):
         expect_every: Duration | None = None,
         key_version: int = 1,
         removed_steps: list[str] | None = None,
-    ) -> Pipeline:
+        model: type[T] | str | None = None,
+    ) -> Pipeline[T]:
         """Add a pipeline, which runs its steps once for each key in `topic`."""
         options = {option: value for option, value in locals().items() if option != "self"}
         with within(f'pipeline "{name}"'):
@@ -129,7 +130,7 @@ class App(faust.App):
                 raise ConfigError("topic is missing. Name the topic to read, or give the pipeline a source.")
             if topic is None:
                 options["topic"] = f"{self.settings.name}-{name}"
-            pipeline = self.pipelines[name] = Pipeline(**options)
+            pipeline = self.pipelines[name] = Pipeline[Any](**options)
 
         for table, prefixes in (
             ("seen", formats.SEEN + formats.STATE),

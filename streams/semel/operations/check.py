@@ -80,6 +80,10 @@ def forecast(settings: Settings, pipeline: Pipeline, events: Iterable[bytes]) ->
             return Forecast(number, refusal.outcome, refusal.key, reason=printable(refusal.reason))
         [event], [id], [fingerprint] = batch, batch.ids, batch.fingerprints or [b""]
         if id not in seen:
+            try:
+                event.value = pipeline.validate(event.parsed, record.value or b"") if pipeline.model else event.value
+            except Invalid as error:
+                return Forecast(number, "invalid", event.key, reason=printable(str(error)))
             seen[id] = number, fingerprint
             return Forecast(number, "new", event.key, event.lane, steps=dict(_steps(event)))
         first, earlier = seen[id]
@@ -112,7 +116,7 @@ def _steps(new: Delivery) -> Iterator[tuple[str, str]]:
         if failed:
             yield stage.name, "would not be reached"
             continue
-        event = _Rehearsal(new.origin, new.record, new.value, new.key, new.lane, index)
+        event = _Rehearsal(new.origin, new.record, new.parsed, new.key, new.lane, index, None, new.value)
         try:
             if stage.when and not stage.when.holds(event):
                 text = f"would be passed over (when: {stage.when.text})"

@@ -1,15 +1,21 @@
-"""Run a user's function as a step."""
+"""Run a user's function as a step: with one event, or with many."""
 
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from semel.core.errors import ConfigError
+from semel.core.durations import Duration, seconds
+from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Event
-from semel.core.signals import Retry
+from semel.core.options import checked
+from semel.core.signals import Retry, Signal
 from semel.pipeline.step import Kind, Step
 from semel.pipeline.threads import Series, Threads
+
+LARGEST_SIZE = 10_000
+
+_STILL_RUNNING = "an earlier call for this lane passed its timeout and is still running"
 
 
 class Function(Step):
@@ -26,12 +32,83 @@ class Function(Step):
         if self._is_async:
             return await self.function(event)
         if event.lane in self._threads.calls:
-            raise Retry("an earlier call for this lane passed its timeout and is still running")
+            raise Retry(_STILL_RUNNING)
         return await self._threads.start(self.function, [event]).last_result()
+
+
+class Miscounted(Invalid):
+    """A batch function's answer does not say how each event fared."""
+
+
+class BatchFunction(Step):
+    """A function of a list of events, which may come from any of a worker's partitions."""
+
+    @checked
+    def __init__(
+        self,
+        function: Callable[[list[Event]], Any],
+        *,
+        kind: Kind,
+        size: int,
+        linger: Duration,
+        window: Duration | None = None,
+    ) -> None:
+        if kind == "keyed" and window is None:
+            raise ConfigError('window is missing. Set it to how long the receiver remembers a key, such as "24h".')
+        if kind != "keyed" and window is not None:
+            raise ConfigError('window is for keyed steps alone. Remove it, or set kind = "keyed".')
+        if not 1 <= size <= LARGEST_SIZE:
+            raise ConfigError(f"size: it should be from 1 to {LARGEST_SIZE}, not {size}.")
+        self.function = function
+        self.kind = kind
+        self.size = size
+        self.linger = seconds(linger, "linger") if linger else 0
+        self.window = None if window is None else seconds(window, "window")
+        self._threads = Threads()
+        self._lanes: dict[Series, set[tuple[str, ...]]] = {}  # of the calls in threads
+
+    async def run(self, event: Event) -> Any:
+        [outcome] = await self.run_many([event])
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    async def run_many(self, events: Sequence[Event]) -> list[Any]:
+        """For each event its result, or an exception that is about it alone."""
+        if inspect.iscoroutinefunction(self.function):
+            return _outcomes(await self.function(list(events)), len(events))
+        held = [thread_of(self, event) is not None for event in events] if self._lanes else [False] * len(events)
+        free = [event for event, waits in zip(events, held, strict=True) if not waits]
+        outcomes = iter(_outcomes(await self._in_thread(free), len(free)) if free else ())
+        return [Retry(_STILL_RUNNING) if waits else next(outcomes) for waits in held]
+
+    async def _in_thread(self, events: list[Event]) -> Any:
+        series = self._threads.start(lambda _: self.function(list(events)), events[:1])
+        self._lanes[series] = {event.lane for event in events}
+        try:
+            return await series.last_result()
+        finally:
+            for each in [each for each in self._lanes if each.ended or each.error]:
+                del self._lanes[each]
+
+
+def _outcomes(answer: Any, count: int) -> list[Any]:
+    if answer is None:
+        return [None] * count
+    if not isinstance(answer, list | tuple) or len(answer) != count:
+        found = f"a list of {len(answer)}" if isinstance(answer, list | tuple) else f"a {type(answer).__name__}"
+        raise Miscounted(
+            f"the function was given {count} events and returned {found}, so nobody knows how each fared. "
+            "Return nothing, or a list with one item for each event, in their order."
+        )
+    # `raise Reject` works with no brackets, so this does too.
+    return [each() if isinstance(each, type) and issubclass(each, Signal) else each for each in answer]
 
 
 def thread_of(step: Step, event: Event) -> Series | None:
     """A thread cannot be cancelled, so a call for this lane may have outlived its timeout."""
+    if isinstance(step, BatchFunction):
+        return next((each for each, lanes in step._lanes.items() if event.lane in lanes and not each.ended), None)
     return step._threads.calls.get(event.lane) if isinstance(step, Function) else None
 
 

@@ -1,29 +1,36 @@
 """A pipeline: what to read, what makes two deliveries one event, and the steps to run once for each."""
 
+import pkgutil
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
-from typing import Any, Literal, TypeVar, Unpack
+from typing import Any, Generic, Literal, Unpack
+
+from typing_extensions import TypeVar
 
 from semel.core import keys
 from semel.core.durations import Duration, seconds
 from semel.core.errors import ConfigError, within
 from semel.core.event import Event
 from semel.core.expressions import Expression, Spec
+from semel.core.json import loads
 from semel.core.manifest import Manifest
+from semel.core.models import Model
 from semel.core.options import checked
 from semel.core.settings import check_at_least, check_name
 from semel.log import EARLIEST, LATEST
-from semel.pipeline.functions import Function
+from semel.pipeline.functions import BatchFunction, Function, resolve
 from semel.pipeline.parsers import parser
 from semel.pipeline.source import Source
 from semel.pipeline.stage import Stage, StepOptions
 from semel.pipeline.step import Kind, Step
 
+T = TypeVar("T", default=Any)
 F = TypeVar("F", bound=Callable[[Event], Any])
+G = TypeVar("G", bound=Callable[..., Any])
 Specs = Spec | list[Spec] | tuple[Spec, ...]
 
 
-class Pipeline:
+class Pipeline(Generic[T]):
     """Make one with `App.pipeline`. Its name is its ledger's, so a renamed pipeline has seen nothing."""
 
     @checked
@@ -46,6 +53,7 @@ class Pipeline:
         key_version: int = 1,
         source: Source | None = None,
         removed_steps: list[str] | None = None,
+        model: Any = None,
     ) -> None:
         check_name(name, "name")
         check_at_least(1, key_version=key_version)
@@ -60,6 +68,7 @@ class Pipeline:
         self.parse_source = parser(format)
         #: For an event's own bytes. An item from `split` is JSON, whatever its record was.
         self.parse = parser("json") if self.split else self.parse_source
+        self.model = None if model is None else Model(resolve(model, "model"))
         self.compare = _expressions(compare, "compare")
         self.partitioned = partitioned
         self.blocks = on_failure == "block"
@@ -86,23 +95,51 @@ class Pipeline:
                 raise ConfigError(f'the name "{min(twice)}" is used by another step. Give each its own.')
             if twice := {*self.removed_steps}.intersection(stage.names):
                 raise ConfigError(f'"{min(twice)}" is in removed_steps too. Take it out of one of the two.')
-            if stage.stateful and not self.order_by:
-                what = "once_per" if stage.once_per else "this step"
+            if (stage.stateful or stage.debounce) and not self.order_by:
+                what = "once_per" if stage.once_per else "debounce" if stage.debounce else "this step"
                 raise ConfigError(f"{what} looks within a lane, and each key is a lane of its own. Set order_by.")
             self._check_fit(step)
         self.stages.append(stage)
 
     def idempotent(self, name: str, **options: Unpack[StepOptions]) -> Callable[[F], F]:
         """Add a function that is safe to run again."""
-        return self._adding(name, "idempotent", None, options)
+        return self._adding(name, lambda function: Function(function, "idempotent"), options)
 
     def keyed(self, name: str, *, window: Duration, **options: Unpack[StepOptions]) -> Callable[[F], F]:
         """Add a function whose receiver remembers `event.idempotency_key` for `window`."""
-        return self._adding(name, "keyed", seconds(window, "window"), options)
+        length = seconds(window, "window")
+        return self._adding(name, lambda function: Function(function, "keyed", length), options)
 
     def unsafe_to_repeat(self, name: str, **options: Unpack[StepOptions]) -> Callable[[F], F]:
         """Add a function that must never run twice. When its outcome is unknown, the event is `in_doubt`."""
-        return self._adding(name, "unsafe", None, options)
+        return self._adding(name, lambda function: Function(function, "unsafe"), options)
+
+    def transactional(
+        self, name: str, *, url: str | None = None, engine: Any = None, **options: Unpack[StepOptions]
+    ) -> Callable[[G], G]:
+        """Add a function of the event and a database connection. Its statements take effect exactly once."""
+        step = pkgutil.resolve_name("semel_processors:Transactional")  # which is built on this package
+        return self._adding(name, lambda function: step(function, url=url, engine=engine), options)
+
+    def batch(
+        self,
+        name: str,
+        *,
+        kind: Kind,
+        size: int = 500,
+        linger: Duration = "200ms",
+        window: Duration | None = None,
+        **options: Unpack[StepOptions],
+    ) -> Callable[[G], G]:
+        """Add a function of up to `size` events. It returns nothing, or a result or a signal for each."""
+        options = {"concurrency": 4, **options}
+        return self._adding(
+            name, lambda function: BatchFunction(function, kind=kind, size=size, linger=linger, window=window), options
+        )
+
+    def validate(self, parsed: Any, data: bytes) -> Any:
+        """An event as the pipeline's `model`, or None if there is none. Raises `Invalid`."""
+        return self.model and self.model.validate(parsed, data if self.parse is loads else None)
 
     @property
     def present_names(self) -> dict[str, str]:
@@ -132,12 +169,14 @@ class Pipeline:
             key_version=self.key_version,
         )
 
-    def _adding(self, name: str, kind: Kind, window: float | None, options: StepOptions) -> Callable[[F], F]:
+    def _adding(self, name: str, make: Callable[[Any], Step], options: StepOptions) -> Callable[[G], G]:
         if not isinstance(name, str):
             raise ConfigError('a step needs a name that outlasts its function: write @pipeline.idempotent("name").')
 
-        def add(function: F) -> F:
-            self.step(name, Function(function, kind, window), **options)
+        def add(function: G) -> G:
+            with within(f'pipeline "{self.name}", step "{name}"'):
+                step = make(function)
+            self.step(name, step, **options)
             return function
 
         return add

@@ -14,7 +14,7 @@ from semel.core.expressions import Expression, Spec
 from semel.core.options import checked, unknown
 from semel.core.settings import check_at_least, check_name
 from semel.core.waits import LONGEST_WAIT
-from semel.pipeline.functions import Function, resolve
+from semel.pipeline.functions import BatchFunction, Function, resolve
 from semel.pipeline.step import BatchStep, Kind, Step
 
 Verify = Callable[[Event], Any]
@@ -35,6 +35,9 @@ class StepOptions(TypedDict, total=False):
     tags: list[str] | None
     verify: Verify | str | None
     was: str | list[str] | None
+    delay: Duration | None
+    debounce: Duration | None
+    debounce_max: Duration | None
 
 
 class Stage:
@@ -53,6 +56,9 @@ class Stage:
         tags: list[str] | None = None,
         verify: Verify | str | None = None,
         was: str | list[str] | None = None,
+        delay: Duration | None = None,
+        debounce: Duration | None = None,
+        debounce_max: Duration | None = None,
     ) -> None:
         check_name(name, "name")
         check_at_least(1, attempts=attempts, concurrency=concurrency)
@@ -66,8 +72,14 @@ class Stage:
         if once_per is not None:
             specs = once_per if isinstance(once_per, list) else [once_per]
             self.once_per = keys.Key([Expression(spec, "once_per") for spec in specs], "once_per")
-        #: Whether every event runs it.
-        self.unconditional = when is None and once_per is None
+        self.delay = None if delay is None else seconds(delay, "delay")
+        self.debounce = None if debounce is None else seconds(debounce, "debounce")
+        self.debounce_max = None if debounce_max is None else seconds(debounce_max, "debounce_max")
+        _check_waits(self.delay, self.debounce, self.debounce_max)
+        #: How long after its record's time an event starts it.
+        self.wait = self.delay or self.debounce
+        #: Whether every event runs it, and at once.
+        self.unconditional = when is None and once_per is None and self.wait is None
         self.timeout = seconds(timeout, "timeout")
         self.attempts = attempts
         self.concurrency = concurrency
@@ -111,6 +123,11 @@ class Stage:
         return self.once_per is not None or self.step.needs_lane
 
     @property
+    def batch_size(self) -> int:
+        """The most events in a call, for a function of many. Otherwise 1."""
+        return self.step.size if isinstance(self.step, BatchFunction) else 1
+
+    @property
     def batched(self) -> bool:
         """A claim is for one event, so a batch step of another kind is called with one at a time."""
         return isinstance(self.step, BatchStep) and self.step.kind == "idempotent" and self.step.takes_batches
@@ -124,6 +141,17 @@ def _check_kind(step: Step) -> None:
         raise unknown("kind", str(kind), get_args(Kind))
     if kind == "keyed" and step.window and step.window != math.inf:
         seconds(step.window, "window")
+
+
+def _check_waits(delay: float | None, debounce: float | None, most: float | None) -> None:
+    if delay and debounce:
+        raise ConfigError("delay: debounce waits as well. Keep one of the two.")
+    if most and not debounce:
+        raise ConfigError("debounce_max: it bounds the wait of debounce, which is not set. Set it, or remove this.")
+    if most and debounce and most < debounce:
+        raise ConfigError("debounce_max: it is shorter than debounce. Make it at least as long.")
+    if (delay or debounce or 0) > LONGEST_WAIT:
+        raise ConfigError(f'{"delay" if delay else "debounce"}: it is over ten years. Write a length, such as "30m".')
 
 
 def _per_second(rate: str | float) -> float:

@@ -14,7 +14,7 @@ from semel.log import Record
 #: What an event costs in memory beside its bytes, counted in the same unit.
 OVERHEAD = 256
 
-_columns = attrgetter("origins", "records", "values", "sizes", "keys", "lanes", "ids", "fingerprints")
+_columns = attrgetter("origins", "records", "values", "sizes", "keys", "lanes", "ids", "fingerprints", "models")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Batch(Events[Delivery]):
     lanes: Sequence[Name] = ()
     ids: Sequence[bytes] = ()
     fingerprints: Sequence[bytes] = ()
+    models: Sequence[Any] = ()
     #: The index of the step that they have yet to pass.
     stage: int = 0
 
@@ -75,8 +76,10 @@ class Batch(Events[Delivery]):
         if isinstance(index, slice):
             return list(self)[index]
         key, lane = (column[index] if column else () for column in (self.keys, self.lanes))
-        return Delivery(self.origins[index], self.records[index], self.values[index], key, lane, self.stage)
+        origin, model = self.origins[index], self.models[index] if self.models else None
+        return Delivery(origin, self.records[index], self.values[index], key, lane, self.stage, None, model)
 
     def __iter__(self) -> Iterator[Delivery]:
         keys, lanes = self.keys or repeat(()), self.lanes or repeat(())
-        return map(Delivery, self.origins, self.records, self.values, keys, lanes, repeat(self.stage))
+        rest = repeat(self.stage), repeat(None), self.models or repeat(None)
+        return map(Delivery, self.origins, self.records, self.values, keys, lanes, *rest)

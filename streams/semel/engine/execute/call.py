@@ -37,7 +37,8 @@ class Call(Delivery):
     def __init__(self, job: Job, services: Services) -> None:
         self.origin = job.origin
         self.record = job.record
-        self.value = job.value
+        self.parsed = job.parsed
+        self.value = job.parsed if job.model is None else job.model
         self.key = job.key
         self.lane = job.lane
         self.stage = job.stage

@@ -1,10 +1,13 @@
 """Judge each delivery against the ledger: new, a duplicate, a conflict, too old, or a failed event's return."""
 
 from collections.abc import Sequence
-from itertools import count, groupby
+from itertools import count, groupby, repeat
 from operator import attrgetter
+from typing import Any
 
+from semel.core.errors import Invalid
 from semel.core.event import Source
+from semel.core.signals import outage_behind
 from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.decode.decoder import Refusal, conflicts
@@ -47,6 +50,7 @@ class Deduplicator:
         marks = batch.fingerprints or [b""] * len(batch)
         new: dict[bytes, int] = {}  # the index of each new key's first copy
         duplicates: list[int] = []
+        models: list[Any] = [None] * len(batch) if batch and batch.origins[0].pipeline.model else []
         for index, id, known in zip(count(), batch.ids, ledger.sight(batch.ids, times)):
             if known is None and id not in new and id not in moving and id not in jobs:
                 if (
@@ -55,7 +59,7 @@ class Deduplicator:
                     and self._came_before(batch.origins[index], batch.records[index])
                 ):
                     self._transaction.note("too_old", batch.keys[index], batch[index].source, reason=_TOO_OLD)
-                else:
+                elif not models or self._fits(batch, index, models):
                     new[id] = index
                 continue
             if known is None and id not in jobs:
@@ -70,11 +74,17 @@ class Deduplicator:
         if duplicates:
             self._transaction.note_batch("duplicate", batch.only(duplicates))
         self.admitted += len(new)
-        if new and late:
+        batch.models = models
+        unread = any(map(isinstance, models, repeat(Invalid)))
+        if unread or (new and late):
             sighted = dict(sorted(zip(batch.ids, times, strict=True)))
             for job in (fresh := jobs_of(batch.only(list(new.values())))):
                 job.sighted = sighted[job.id]
-            self._store.admit_jobs(fresh)
+            if unread:  # a stored event is read again before its first step, which can wait
+                for job in fresh:
+                    self._store.admit_entry(job.new_entry(self._transaction.now()))
+            else:
+                self._store.admit_jobs(fresh)
         elif new:
             self._store.admit(batch.only(list(new.values())))
         return weight
@@ -98,6 +108,18 @@ class Deduplicator:
                 progress.judged[name := str(origin.place)] = furthest.offset + 1
                 if split:
                     progress.items[name] = item_number(furthest)
+
+    def _fits(self, batch: Batch, index: int, models: list[Any]) -> bool:
+        """Make a new event's model. Where that meets an outage, the error stands for it."""
+        origin, record = batch.origins[index], batch.records[index]
+        try:
+            models[index] = origin.pipeline.validate(batch.values[index], record.value or b"")
+        except Invalid as error:
+            if not outage_behind(error):
+                self.refuse([Refusal(origin, record, "invalid", str(error), batch.keys[index])])
+                return False
+            models[index] = error
+        return True
 
     def _came_before(self, origin: Origin, record: Record) -> bool:
         progress, name = self._ledger.progress, str(origin.place)

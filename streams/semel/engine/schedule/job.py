@@ -2,6 +2,7 @@
 
 from asyncio import TimerHandle
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -45,7 +46,7 @@ class Lane:
 
 class Job:
     __slots__ = (
-        *("origin", "record", "value", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
+        *("origin", "record", "parsed", "model", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
         *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "exempt"),
         *("alarm", "once"),
     )
@@ -57,11 +58,21 @@ class Job:
     once: bytes  # the ledger key of its value, while it is queued for a step with `once_per`
 
     def __init__(
-        self, origin: Origin, record: Record, value: Any, size: int, key: Name, lane: Name, id: bytes, mark: bytes
+        self,
+        origin: Origin,
+        record: Record,
+        parsed: Any,
+        size: int,
+        key: Name,
+        lane: Name,
+        id: bytes,
+        mark: bytes,
+        model: Any = None,
     ) -> None:
         self.origin = origin
         self.record = record
-        self.value = value
+        self.parsed = parsed
+        self.model = model
         self.weight = size + OVERHEAD
         self.key = key
         self.lane = lane
@@ -96,7 +107,17 @@ class Job:
         return Past(1, self.origin.pipeline.key_version, self.results) if self.results else None
 
     def event(self) -> Delivery:
-        return Delivery(self.origin, self.record, self.value, self.key, self.lane, self.stage, self.past())
+        return Delivery(self.origin, self.record, self.parsed, self.key, self.lane, self.stage, self.past(), self.model)
+
+    def parse(self) -> None:
+        """Read its stored record under the pipeline as it is now. Raises `Invalid`, which then stays in `parsed`."""
+        pipeline, data = self.origin.pipeline, self.record.value or b""
+        try:
+            self.parsed = pipeline.parse(data)
+            self.model = pipeline.validate(self.parsed, data)
+        except Invalid as error:
+            self.parsed = error.with_traceback(None)
+            raise
 
     def new_entry(self, now: float) -> Entry:
         version = self.origin.pipeline.key_version
@@ -115,20 +136,17 @@ class Job:
 
 def jobs_of(batch: Batch) -> list[Job]:
     columns = batch.records, batch.values, batch.sizes, batch.keys, batch.lanes, batch.ids
-    jobs = list(map(Job, batch.origins, *columns, batch.fingerprints or repeat(b"")))
+    jobs = list(map(Job, batch.origins, *columns, batch.fingerprints or repeat(b""), batch.models or repeat(None)))
     for job in jobs if batch.stage else ():
         job.stage = batch.stage
     return jobs
 
 
 def job_of(origin: Origin, entry: Entry) -> Job:
-    """The job of a stored entry. If its record cannot be parsed now, its value is the error."""
     record, data = entry.record, entry.record.value or b""
-    try:
-        value = origin.pipeline.parse(data)
-    except Invalid as error:
-        value = error.with_traceback(None)
     origin, size = origin.at(TopicPartition(*entry.source[:2])), len(data) + metadata_size(record)
-    job = Job(origin, record, value, size, entry.key, entry.lane, entry.id, entry.fingerprint)
+    job = Job(origin, record, None, size, entry.key, entry.lane, entry.id, entry.fingerprint)
     job.entry = entry
+    with suppress(Invalid):
+        job.parse()
     return job

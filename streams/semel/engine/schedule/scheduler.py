@@ -294,8 +294,8 @@ class Scheduler:
         stage = self._stages[job.stage]
         if job.exempt == job.stage:
             return False
-        if isinstance(job.value, Invalid):  # it was stored, and its format has changed since or met an outage
-            job.value = self._pipeline.parse(job.record.value or b"")
+        if isinstance(job.parsed, Invalid):  # it was stored, and its format or model has changed or met an outage
+            job.parse()
         if job.entry and stage.name in job.entry.claims:
             return True  # a call that may have been made has to be settled, whatever `when` says now
         return stage.when is None or stage.when.holds(job.event())
