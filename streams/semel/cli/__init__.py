@@ -13,6 +13,7 @@ from semel.core.secrets import scrub
 
 #: In the order in which `--help` lists them.
 COMMANDS = {
+    "init": "semel.cli.init:init",
     "run": "semel.cli.run:run",
     "check": "semel.cli.check:check",
     "schema": "semel.cli.schema:schema",
