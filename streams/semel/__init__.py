@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from semel.core.signals import Unavailable as Unavailable
     from semel.kafka.app import App as App
     from semel.pipeline.pipeline import Pipeline as Pipeline
+    from semel.pipeline.resources import Resource as Resource
 
 # Imported on first use: Faust alone takes over a second, which `semel --help` should not pay.
 _HOMES = {
     "App": "kafka.app",
     "Pipeline": "pipeline.pipeline",
+    "Resource": "pipeline.resources",
     "Event": "core.event",
     "Retry": "core.signals",
     "Unavailable": "core.signals",

@@ -15,6 +15,7 @@ from semel.core.secrets import scrub
 
 if TYPE_CHECKING:
     from semel.core.settings import Settings
+    from semel.kafka.app import App
     from semel.operations.check import Forecast
     from semel.pipeline.pipeline import Pipeline
 
@@ -27,10 +28,11 @@ if TYPE_CHECKING:
 @json_option
 def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: bool, **reading: Any) -> None:
     """Check the app, and say what each step guarantees. No step is run."""
+    from semel.cli.resources import on_demand
     from semel.operations.check import forecast
     from semel.operations.files import read_checked
 
-    app = load_app()
+    app = load_app(resources=False)
     pipelines = list(app.pipelines.values()) if pipeline is None else [pipeline_of(app, pipeline)]
     if sample and len(pipelines) != 1:
         raise ConfigError(
@@ -44,26 +46,35 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
         elif not sample:
             print_json(_facts(each))
     if sample:
-        events = read_checked(sample, app.settings, pipelines[0], **reading)
-        _print_forecasts(forecast(app.settings, pipelines[0], events), as_json)
-    reached = "Kafka and the steps' targets were not tried." if offline else run_async(_reach(app.settings, pipelines))
+        with on_demand(app.resources.values(), offline=offline):
+            events = read_checked(sample, app.settings, pipelines[0], **reading)
+            _print_forecasts(forecast(app.settings, pipelines[0], events), as_json)
+    reached = "Kafka and the steps' targets were not tried." if offline else run_async(_reach(app, pipelines))
     if not as_json:
         _say(f"The configuration is valid. {reached}")
 
 
-async def _reach(settings: "Settings", pipelines: "list[Pipeline]") -> str:
+async def _reach(app: "App", pipelines: "list[Pipeline]") -> str:
     from semel.engine import open_steps
     from semel.kafka.connection import EMBEDDED, connect
     from semel.operations.check import topics_to_make
+    from semel.pipeline.resources import Resources
 
-    for pipeline in pipelines:
-        await (await open_steps(settings, pipeline)).aclose()
+    settings, resources = app.settings, Resources(app.resources.values())
+    with resources.running():
+        await resources.open()
+        try:
+            for pipeline in pipelines:
+                await (await open_steps(settings, pipeline)).aclose()
+        finally:
+            await resources.close()
+    opens = "Every resource and step opens." if app.resources else "Every step opens."
     if settings.broker == EMBEDDED and not _embedded_runs(settings):
-        return "Every step opens. The embedded broker starts with the first command that needs it."
+        return f"{opens} The embedded broker starts with the first command that needs it."
     async with connect(settings) as log:
         missing = await topics_to_make(log, settings, pipelines)
     topics = f"A worker will make these topics: {', '.join(missing)}." if missing else "Its topics are in order."
-    return f"Every step opens. Kafka answers. {topics}"
+    return f"{opens} Kafka answers. {topics}"
 
 
 def _embedded_runs(settings: "Settings") -> bool:

@@ -28,11 +28,17 @@ reason_option = click.option("--reason", metavar="TEXT", help="Why, for the audi
 by_option = click.option("--by", metavar="NAME", help="Who decides, for the audit. By default user@host.")
 
 
-def load_app() -> "App":
-    """The app that `-A` names."""
+def load_app(*, resources: bool = True) -> "App":
+    """The app that `-A` names. A command that opens the app's resources itself passes `resources=False`."""
+    from semel.cli.resources import on_demand
     from semel.config import load
 
-    return load(click.get_current_context().find_root().params["app"])
+    context = click.get_current_context().find_root()
+    app = load(context.params["app"])
+    if resources and app.resources and not context.meta.get("semel.resources"):
+        context.meta["semel.resources"] = True
+        context.with_resource(on_demand(app.resources.values()))
+    return app
 
 
 def pipeline_of(app: "App", name: str) -> "Pipeline":

@@ -52,7 +52,7 @@ def run(
     if host is not None and port is None:
         raise click.UsageError("--host needs --port.")
     with logs.formatted(log_format):
-        app, patience = load_app(), length(stuck_after, "--stuck-after")
+        app, patience = load_app(resources=False), length(stuck_after, "--stuck-after")
         if grace is not None:
             app.grace = length(grace, "--grace")
         try:

@@ -16,6 +16,7 @@ from semel.layout import prepare
 from semel.log import LogError
 from semel.log.trouble import Trouble
 from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.resources import Resources
 from semel.pipeline.step import Context
 
 _SWITCH_INTERVAL = 0.25
@@ -26,11 +27,19 @@ _USUAL_WEIGHT = 1 << 10
 
 
 class Worker:
-    def __init__(self, host: Host, settings: Settings, pipelines: Sequence[Pipeline], is_member: Membership) -> None:
+    def __init__(
+        self,
+        host: Host,
+        settings: Settings,
+        pipelines: Sequence[Pipeline],
+        is_member: Membership,
+        resources: Resources | None = None,
+    ) -> None:
         self._clock = Clock(host.now)
         self._host = host = dataclasses.replace(host, now=self._clock.now)
         self._settings = settings
         self._pipelines = pipelines
+        self._resources = resources or Resources()
         self._lease = Lease(is_member, settings.session_timeout, self._clock)
         self._trouble = Trouble()
         self._exits = AsyncExitStack()
@@ -40,8 +49,10 @@ class Worker:
         self.assigned = False
 
     async def start(self, other_topics: Collection[str] = ()) -> None:
-        """Open the steps and prepare the topics. `other_topics` are those that plain agents read."""
+        """Open the resources and the steps, and prepare the topics. `other_topics` are those that plain agents read."""
         settings = self._settings
+        await self._resources.open()
+        self._exits.push_async_callback(self._resources.close)
         for pipeline in self._pipelines:
             await self._exits.enter_async_context(await open_steps(settings, pipeline))
         layouts = await prepare(self._host.log, settings, self._pipelines, other_topics)
@@ -55,6 +66,7 @@ class Worker:
         await asyncio.gather(
             self._repeat(self.control.catch_up, _SWITCH_INTERVAL),
             self._repeat(self._lease.confirm_membership, self._settings.session_timeout / 5),
+            self._resources.watch(),
         )
 
     async def assign(self, owned: Mapping[str, Collection[int]], standing_by: Mapping[str, Collection[int]]) -> None:

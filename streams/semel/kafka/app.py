@@ -2,12 +2,12 @@
 
 import asyncio
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
 import faust
 from faust.types import TP
@@ -30,8 +30,11 @@ from semel.kafka.transport import Consumer, Transport
 from semel.layout import REPLICAS
 from semel.ledger import formats
 from semel.pipeline.pipeline import Pipeline, Specs, T
+from semel.pipeline.resources import Resource
 from semel.pipeline.source import Source
 from semel.pipeline.stage import DRAIN_MARGIN
+
+V = TypeVar("V")
 
 _FAUST_OPTIONS = {*faust.Settings.setting_names(), "monitor", "config_source", "loop", "beacon"}
 
@@ -82,6 +85,7 @@ class App(faust.App):
             None if kafka is None else Security.of(kafka),
         )
         self.pipelines: dict[str, Pipeline] = {}
+        self.resources: dict[str, Resource[Any]] = {}
         defaults: dict[str, Any] = {
             "datadir": settings.data_dir / "faust",
             "broker_credentials": credentials(settings.kafka),
@@ -145,6 +149,14 @@ class App(faust.App):
         agent.__doc__ = f"The pipeline {name}."
         self.agent(self.channel(), name=f"semel.{name}")(agent)
         return pipeline
+
+    def resource(self, function: Callable[[], AsyncIterable[V] | Iterable[V]]) -> Resource[V]:
+        """Have each worker run a generator up to its `yield` before any step, and the rest of it at its stop."""
+        resource = Resource[V](function)
+        if resource.name in self.resources:
+            raise ConfigError(f'resource "{resource.name}": there is one of this name already. Rename one function.')
+        self.resources[resource.name] = resource
+        return resource
 
     @cached_property
     def grace(self) -> float:

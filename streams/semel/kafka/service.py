@@ -11,6 +11,7 @@ from typing import Any
 
 from mode import Service
 
+from semel.core.errors import SemelError
 from semel.core.settings import MIB
 from semel.engine import Host, Worker
 from semel.kafka.connection import connect
@@ -20,6 +21,7 @@ from semel.ledger.rocks import RocksStore
 from semel.ledger.store import Store
 from semel.log import LogError
 from semel.notify.notifier import Notifier
+from semel.pipeline.resources import Resources
 from semel.pipeline.source import Feed
 
 logger = logging.getLogger("semel")
@@ -44,7 +46,9 @@ class Engine(Service):
         self.kafka = await self._exits.enter_async_context(connect(settings))
         directory = self._exits.enter_context(own_directory(settings.data_dir, settings.name))
         host = Host(self.kafka, lambda name, n: RocksStore(directory / name / str(n)), time.time, uuid.uuid4().hex[:12])
-        worker = Worker(host, settings, list(app.pipelines.values()), self._is_member)
+        resources = Resources(app.resources.values())
+        self._exits.enter_context(resources.running())
+        worker = Worker(host, settings, list(app.pipelines.values()), self._is_member, resources)
         self._exits.push_async_callback(worker.stop)
         await worker.start(app.plain_topics)
         if settings.notify and worker.runners:
@@ -63,7 +67,13 @@ class Engine(Service):
         bytes(16 * MIB)
 
     async def on_shutdown(self) -> None:
-        await self._exits.aclose()
+        try:
+            await self._exits.aclose()
+        except SemelError as error:  # a resource failed to close, and Faust would not say so
+            if self._app.crash_reason is None:
+                self._app.crash_reason = error
+            else:
+                logger.error("%s", error)
 
     async def guard(self, work: Awaitable[None]) -> None:
         """Faust would restart an agent that raises. What gets this far needs a person, so the worker stops."""

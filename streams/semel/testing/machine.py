@@ -15,6 +15,7 @@ from semel.engine import Host, Worker, default_grace
 from semel.ledger.store import Store
 from semel.log import Log
 from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.resources import Resources
 from semel.pipeline.stage import Stage
 from semel.pipeline.step import BatchStep, BulkStep, Step
 from semel.testing.calls import Calls
@@ -35,6 +36,7 @@ class Machine:
         open_store: Callable[[str, int], Store],
         settings: Settings,
         pipelines: Collection[Pipeline],
+        resources: Resources,
     ) -> None:
         self._loop = loop
         self._process = Process()
@@ -53,7 +55,10 @@ class Machine:
             return cast(Store, WatchedStore(open_store(pipeline, number), self._reach, self._check))
 
         host = Host(cast(Log, self._log), store, loop.now, uuid.uuid4().hex[:12])
-        self._worker = Worker(host, settings, [self._watched_pipeline(each) for each in pipelines], _is_member)
+        make = self._calls.make
+        self.resources = resources
+        held = _standing_for(resources, open=lambda: make(resources.open()), close=lambda: make(resources.close()))
+        self._worker = Worker(host, settings, [self._watched_pipeline(each) for each in pipelines], _is_member, held)
         loop.in_real_time = self._calls.wait_for_the_world
 
     @property
@@ -72,6 +77,7 @@ class Machine:
         """Open the steps and take the partitions over. What is waiting may begin to run."""
 
         async def begin() -> None:
+            self.resources.mark()
             worker = self._worker
             await worker.start()
             serving = [worker.serve(), *(runner.serve() for runner in worker.runners.values())]
@@ -118,7 +124,8 @@ class Machine:
 
     async def run_for(self, seconds: float) -> bool:
         """Returns whether it is still alive, and raises what would stop a real worker."""
-        ended, _ = await asyncio.wait(self._chores, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        with self.resources.running():  # for a step's own threads
+            ended, _ = await asyncio.wait(self._chores, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if ended and not self.dead:
             ended.pop().result()
         return not self.dead
@@ -135,6 +142,10 @@ class Machine:
             self._process.kill()
             await asyncio.sleep(0)
         await self._calls.land()
+        await Process().spawn(self._close())
+
+    async def _close(self) -> None:
+        self.resources.mark()
         await self._worker.stop()
 
     def _check(self) -> None:
@@ -195,9 +206,9 @@ class Machine:
         return watched
 
 
-def _standing_for(step: Step, **methods: Callable[..., Awaitable[Any]]) -> Any:
+def _standing_for(original: Step | Resources, **methods: Callable[..., Awaitable[Any]]) -> Any:
     """A copy with other methods. It keeps the class, by which the engine knows batch steps and functions."""
-    stand_in = copy.copy(step)
+    stand_in = copy.copy(original)
     vars(stand_in).update(methods)
     return stand_in
 

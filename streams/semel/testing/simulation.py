@@ -22,6 +22,7 @@ from semel.ledger.formats import SEEN
 from semel.operations import replay, switches
 from semel.pipeline.functions import Function
 from semel.pipeline.pipeline import Pipeline, moment
+from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
 from semel.testing import views
 from semel.testing.decisions import decide
@@ -56,6 +57,8 @@ class Simulation:
             raise ConfigError("the app has no pipelines, and plain Faust agents are not simulated. Add one.")
         self._settings = dataclasses.replace(app.settings, partitions=app.settings.partitions or 1, create_topics=True)
         self._pipelines = {name: _copied(pipeline) for name, pipeline in app.pipelines.items()}
+        self._resources = list(app.resources.values())
+        self._overrides: dict[str, Any] = {}
         self._topics = [topics] if isinstance(topics, str) else list(topics)
         self._epoch = time.time()
         self._world = self._new_world()
@@ -105,6 +108,15 @@ class Simulation:
         if verify is not None:
             stage.verify = Function(verify, "idempotent")
         return calls
+
+    def override(self, resource: Resource[Any] | str, value: Any) -> None:
+        """Give a resource this value, and do not open it. A worker that is running is stopped first."""
+        names = [each.name for each in self._resources]
+        if (name := resource if isinstance(resource, str) else getattr(resource, "name", None)) not in names:
+            choice = f"Choose from: {_listed(names)}." if names else "Declare it with @app.resource."
+            raise ConfigError(f'resource: the app has no "{name or resource}". {choice}')
+        self.stop()
+        self._overrides[name] = value
 
     def send(
         self,
@@ -254,7 +266,9 @@ class Simulation:
         return views.messages(self._world.log, topic)
 
     def _new_world(self) -> World:
-        return World(self._settings, self._pipelines, self._topics, self._epoch)
+        world = World(self._settings, self._pipelines, self._topics, self._epoch)
+        world.resources, world.overrides = self._resources, self._overrides
+        return world
 
     def _decide(self, action: Verb, key: Key, pipeline: str | None, **details: Any) -> None:
         self._world.wait(decide(self._world, action, self._pipeline(pipeline).name, _parts(key), **details))

@@ -14,6 +14,7 @@ from semel.layout import largest_record
 from semel.ledger.formats import ASIDE, ENTRY, Entry
 from semel.log import Outgoing, TopicPartition, partition_for
 from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.resources import Resource, Resources
 from semel.testing import views
 from semel.testing.log import MemoryLog
 from semel.testing.loop import VirtualLoop
@@ -33,6 +34,8 @@ class World:
     ) -> None:
         self.settings = settings
         self.pipelines = pipelines
+        self.resources: list[Resource[Any]] = []
+        self.overrides: dict[str, Any] = {}
         self.loop = VirtualLoop(epoch)
         self.log = MemoryLog(self.loop.now)
         self.machine: Machine | None = None
@@ -79,7 +82,14 @@ class World:
         """Start a worker if none runs. Let it run for `first` seconds, and then until it is idle or crashes."""
         try:
             running = self.machine
-            machine = running or Machine(self.loop, self.log, self._store, self.settings, self.pipelines.values())
+            machine = running or Machine(
+                self.loop,
+                self.log,
+                self._store,
+                self.settings,
+                self.pipelines.values(),
+                Resources(self.resources, self.overrides),
+            )
             self.machine = machine
             machine.arm(trap)
             if running is None:
