@@ -6,6 +6,7 @@ import json
 from collections import Counter, defaultdict
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 
 import semel
 from semel.core.json import loads
@@ -15,6 +16,7 @@ from semel.testing.loop import Process
 
 TIMEOUT, WINDOW, REMEMBER, CONCURRENCY = 2.0, 40.0, 120.0, 2
 SLOWEST = 1.5
+SIZE, DELAY, DEBOUNCE, DEBOUNCE_MAX = 3, 6.0, 1.0, 3.0
 AMOUNT = "12345678901234567.89"
 MISHAPS = ["retry", "unavailable", "reject", "hold"] + [
     f"{what} {when}" for what in ("error", "silent", "invalid") for when in ("before", "after")
@@ -46,6 +48,7 @@ class Receivers:
         )
         usual = {"timeout": TIMEOUT, "attempts": 3, "concurrency": CONCURRENCY}
         verify = self._verify if shape.verify else None
+        debounced = {"debounce": DEBOUNCE, "debounce_max": DEBOUNCE_MAX}
         steps = {
             "save": lambda: pipeline.step("save", _Save(self), **usual),
             "copy": lambda: pipeline.step("copy", _Save(self, "copy"), when="wants_put", **usual),
@@ -53,9 +56,22 @@ class Receivers:
             "charge": lambda: pipeline.keyed("charge", window=WINDOW, **usual)(self._charge),
             "mail": lambda: pipeline.unsafe_to_repeat("mail", verify=verify, **usual)(self._mail),
             "email": lambda: pipeline.unsafe_to_repeat("email", was="mail", verify=verify, **usual)(self._mail),
+            "remind": lambda: pipeline.idempotent("remind", delay=DELAY, **usual)(self._remind),
+            "nudge": lambda: pipeline.idempotent("nudge", **debounced, **usual)(self._nudge),
             "count": lambda: pipeline.idempotent("count", **usual)(self._count),
             "added": lambda: pipeline.idempotent("added")(self._nothing),
         }
+
+        def batch(name, kind, function, **options):
+            add = pipeline.batch(name, kind=kind, size=SIZE, linger=0.1, **usual, **options)
+            return lambda: add(partial(self._many, function))
+
+        if shape.batches:
+            steps["put"] = batch("put", "idempotent", self._put, when="wants_put")
+            steps["charge"] = batch("charge", "keyed", self._charge, window=WINDOW)
+            steps["mail"] = batch("mail", "unsafe", self._mail, verify=verify)
+            steps["email"] = batch("email", "unsafe", self._mail, verify=verify, was="mail")
+            steps["remind"] = batch("remind", "idempotent", self._remind, delay=DELAY)
         names = list(shape.steps)
         if version:
             names = ["added", *["email" if name == "mail" else name for name in reversed(names)]]
@@ -96,6 +112,33 @@ class Receivers:
         if self.world.loop.time() < self.registry_down_until:
             raise semel.Unavailable("the registry is down")
         return loads(data)
+
+    async def _many(self, one, events):
+        """A receiver that takes each lane's events in order, and no more of a lane after one that went wrong."""
+        world, outcomes = self.world, {}
+        world.watch.require(len(events) <= SIZE, "a batch keeps to its size")
+        if world.random.random() < self.trouble / 3:
+            raise world.random.choice([semel.Retry, semel.Unavailable, semel.Reject, ConnectionError])("all")
+
+        async def lane(name):
+            failed = False
+            for event in (event for event in events if event.lane == name):
+                try:
+                    outcomes[event.key] = semel.Retry("not tried") if failed else await one(event)
+                except Exception as error:
+                    outcomes[event.key], failed = error, True
+
+        await asyncio.gather(*map(lane, dict.fromkeys(event.lane for event in events)))
+        if world.random.random() < self.trouble / 5:
+            return [*outcomes.values(), None]
+        return [outcomes[event.key] for event in events]
+
+    async def _remind(self, event):
+        self.world.watch.require(self.world.loop.now() >= event.time + DELAY, f"{event} waited for its delay")
+        await self.call(lambda: self.record("remind", event.value))
+
+    async def _nudge(self, event):
+        await self.call(lambda: self.record("nudge", event.value))
 
     async def _put(self, event):
         await self.call(lambda: self.record("put", event.value))

@@ -47,10 +47,14 @@ STEPS = [
     ("save", "copy"),
     ("charge", "count"),
     ("save", "copy", "put", "charge", "mail", "count"),
+    ("remind",),
+    ("nudge",),
+    ("save", "nudge", "mail"),
+    ("put", "remind", "charge", "nudge"),
 ]
 
 shapes = st.builds(
-    Shape, st.sampled_from(STEPS), st.booleans(), st.sampled_from(["block", "continue"]), st.booleans(), st.booleans()
+    Shape, st.sampled_from(STEPS), st.booleans(), st.sampled_from(["block", "continue"]), *[st.booleans()] * 3
 )
 actions = st.tuples(st.sampled_from([name for name, n in WEIGHTS.items() for _ in range(n)]), st.integers(0, 1000))
 cases = given(shapes, st.lists(actions, min_size=25, max_size=60), st.sampled_from([1500, 1 << 20]), st.integers())

@@ -13,7 +13,7 @@ from semel.core.settings import Settings
 from semel.log import LogError, TopicPartition
 from semel.testing.log import MemoryLog
 from tests.model.group import PARTITIONS, SESSION_TIMEOUT, Group
-from tests.model.receivers import AMOUNT, CONCURRENCY, REMEMBER, TIMEOUT, Receivers
+from tests.model.receivers import AMOUNT, CONCURRENCY, DEBOUNCE, DEBOUNCE_MAX, REMEMBER, SIZE, TIMEOUT, Receivers
 from tests.model.watch import Watch
 
 GARBAGE = [b"", b"\xff", b"[]", b'{"id": null}', b'{"id": 1e999}', b'{"id": "\\ud83d"}', b"[" * 500, None]
@@ -26,6 +26,7 @@ class Shape:
     on_failure: str
     verify: bool
     registry: bool = False  # whether `format` is a function that asks one
+    batches: bool = False  # whether the functions take many events at once
     workers: int = 2
 
 
@@ -43,6 +44,7 @@ class World:
         self.events = {}
         self._sent_at = {}
         self._old_disks = []
+        self._deployed = False
         self._waived = set()  # (step, id): an operator let the event pass without this effect
 
     async def start(self):
@@ -84,7 +86,8 @@ class World:
     async def kill(self, n):
         member = self._pick(n)
         if not member.network.failed:
-            self.watch.require(self.watch.in_doubt_by(member.process) <= CONCURRENCY, "7: the bound on doubt")
+            bound = CONCURRENCY * (SIZE if self.shape.batches else 1)
+            self.watch.require(self.watch.in_doubt_by(member.process) <= bound, "7: the bound on doubt")
         member.process.kill()
         self.group.silence(member)
         self._old_disks.append(_copied(member.disk))
@@ -112,13 +115,14 @@ class World:
         for member in self.group.living:
             member.process.kill()
             self.group.silence(member)
-        self.pipeline = self.receivers.pipeline(self.shape, 1)
+        self.pipeline, self._deployed = self.receivers.pipeline(self.shape, 1), True
         self.group.join({})
         self.group.join({})
 
     async def roll(self, n):
         """One worker is replaced by either version, so that the two run side by side."""
         self.pipeline = self.receivers.pipeline(self.shape, n % 2)
+        self._deployed |= n % 2
         await self.kill(n // 2)
 
     async def rewind(self, n):
@@ -196,6 +200,8 @@ class World:
         if "count" in self.shape.steps:
             published = Counter(int(record.value) for record in watch.history[TopicPartition("out", 0)])
             assert published == Counter(id for id in self.events if ("count", id) not in self._waived)
+        if "nudge" in self.shape.steps:
+            self._check_debounce()
         if self.shape.on_failure == "block":
             for (step, lane), ids in self.receivers.arrivals.items():
                 assert ids == sorted(ids), f"6: {step} saw lane {lane} in order"
@@ -206,6 +212,7 @@ class World:
 
     def missing(self, id):
         unwanted = ["count"] if self.events[id]["wants_put"] else ["count", "put", "copy"]
+        unwanted += ["nudge"] if id in self._superseded() else []
         wanted = [step for step in self.shape.steps if step not in unwanted]
         return [step for step in wanted if not self.receivers.effects[step, id] and (step, id) not in self._waived]
 
@@ -218,12 +225,31 @@ class World:
                 task.cancel()
             await asyncio.wait(tasks)
 
+    def _superseded(self):
+        return {int(line["key"][0]) for line in self.watch.audit if line["outcome"] == "step_skipped"}
+
+    def _check_debounce(self):
+        lanes, skipped, sent = defaultdict(list), self._superseded(), self._sent_at
+        for id, event in self.events.items():
+            lanes[event["lane"]].append(id)
+        for ids in lanes.values() if self.shape.on_failure == "block" else ():
+            began = None
+            for id, later in zip(ids, [*ids[1:], None], strict=True):
+                began = sent[id] if began is None else began
+                early = -1 if later is None else min(sent[id] + DEBOUNCE, began + DEBOUNCE_MAX) - sent[later]
+                if abs(early) > 0.005 and not self._deployed:  # records' times are rounded
+                    assert (id in skipped) == (early > 0), f"debounce: event {id} of {ids}"
+                began = began if id in skipped else None
+            assert ids[-1] not in skipped, "debounce: a lane's last event runs the step"
+
     def _check_only_blocked_lanes_wait(self):
         lanes = defaultdict(list)
         for entry in sorted(self.watch.entries, key=lambda entry: int(entry.key[0])):
             lanes[entry.lane].append(entry)
         for entries in lanes.values():
             waiting = entries[:1] if self.shape.on_failure == "block" else entries
+            if waiting[0].step == "nudge" and any(entry.stuck for entry in entries[1:2]):
+                continue  # it waits to see whether that one gets there
             self.watch.require(all(entry.stuck for entry in waiting), f"6: {waiting} wait, and are not stuck")
 
     async def _until_idle(self):
@@ -233,7 +259,8 @@ class World:
             if self.crashes:
                 return
             steady = self.group.stable and all(member.worker and member.silent_since is None for member in living)
-            if steady and all([await member.process.spawn(member.worker.is_idle()) for member in living]):
+            idle = steady and all([await member.process.spawn(member.worker.is_idle()) for member in living])
+            if idle and not any(runner.next_due for member in living for runner in member.worker.runners.values()):
                 return
         raise AssertionError(f"it never becomes idle: {self.watch.entries}")
 

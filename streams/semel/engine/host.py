@@ -10,11 +10,13 @@ from semel.engine.control.lease import Lease
 from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
 from semel.engine.execute.gate import Gate
+from semel.engine.execute.rounds import Rounds
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LargeBatches
 from semel.engine.schedule.sweeper import Watermark
 from semel.ledger.store import Store
 from semel.log import Log
+from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline
 from semel.waiting import Turns
 
@@ -39,6 +41,7 @@ class Shared:
         self.control = control
         self.decoder = Decoder(pipeline, settings.max_event_size)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
+        self.rounds = {gate: Rounds(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
         self.lane_producer = LaneProducer(log)
         self.large_batches = LargeBatches()
         self.commits = Commits()

@@ -11,6 +11,7 @@ from semel.core.manifest import NEW_LEDGER
 from semel.engine.control.reporter import Reporter
 from semel.engine.host import Host, Shared
 from semel.engine.partition import Partition
+from semel.engine.read_through import ReadThrough
 from semel.engine.task import PartitionTask
 from semel.layout import Layout, control_topics, ledger_topics, shared_topics
 from semel.ledger import expiry
@@ -59,7 +60,7 @@ class Runner:
     @property
     def next_due(self) -> float | None:
         """The time of day at which the first `delay` or `debounce` in its partitions ends."""
-        return min((due for task in self.tasks if (due := task.next_due) is not None), default=None)
+        return min((due for task in self.tasks if (due := task.timers.next_due) is not None), default=None)
 
     @property
     def sweeping(self) -> bool:
@@ -89,9 +90,11 @@ class Runner:
 
     async def serve(self) -> None:
         """Do the chores until a partition meets something that a person has to put right, and raise that."""
-        chores = [
-            asyncio.create_task(work) for work in (self._keep_watermark(), self._look_around(), self._reporter.serve())
-        ]
+        works = [self._keep_watermark(), self._look_around(), self._reporter.serve()]
+        if any(stage.debounce for stage in self.layout.pipeline.stages):
+            read_through = ReadThrough(self._host.log, self._host.now, self._trouble)
+            works.append(read_through.run(lambda: self.tasks, lambda: self.layout))
+        chores = list(map(asyncio.create_task, works))
         try:
             done, _ = await asyncio.wait([self._failure, *chores], return_when=asyncio.FIRST_COMPLETED)
             self._failing = True

@@ -12,10 +12,12 @@ from semel.engine.execute.call import Services
 from semel.engine.execute.caller import Caller
 from semel.engine.execute.claim_caller import ClaimCaller
 from semel.engine.execute.claims import Claims
+from semel.engine.execute.doubts import Doubts
 from semel.engine.execute.event_caller import EventCaller
 from semel.engine.execute.known_calls import KnownCalls, recover
 from semel.engine.execute.outcomes import Outcomes
 from semel.engine.execute.publisher import Publisher
+from semel.engine.execute.round_caller import RoundCaller
 from semel.engine.execute.thread_caller import ThreadCaller
 from semel.engine.host import Host, Shared
 from semel.engine.outages import Outages
@@ -52,6 +54,7 @@ class PartitionTask:
         self._shared = shared
         self._replica = replica
         self._known = known
+        self.number = replica.number
         self.layout = layout = replica.layout
         self.ledger = ledger = replica.ledger
         self._transaction = transaction = replica.transaction
@@ -65,6 +68,7 @@ class PartitionTask:
         self._scheduler = scheduler = Scheduler(pipeline, ledger, transaction, outages, now, tasks)
         self._read_ahead = read_ahead = ReadAhead(budget, shared.gates, ledger, transaction, scheduler)
         self._store = store = LaneStore(origin, ledger, transaction, scheduler, lambda: read_ahead.may_load)
+        self.timers = store.timers
         self._events = events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
         self._loader = Loader(pipeline, ledger, transaction, scheduler, store, read_ahead)
         deduplicator = Deduplicator(ledger, transaction, scheduler, store, events)
@@ -106,10 +110,6 @@ class PartitionTask:
         return self._commits.waiting_since
 
     @property
-    def next_due(self) -> float | None:
-        return None
-
-    @property
     def draining(self) -> bool:
         return self._tasks.draining
 
@@ -121,11 +121,11 @@ class PartitionTask:
 
     @property
     def idle(self) -> bool:
-        """Whether all is committed, and nothing is left that could go on without a person."""
+        """Whether all is committed, and nothing is left that could go on without a person or a `delay`'s end."""
         if self._commits.committing or self._tasks.busy or self._transaction.wanted.is_set():
             return False
         paused = self._read_ahead.paused
-        return (self._loader.idle and self._commands.idle) and not any(
+        return (self._loader.idle and self._commands.idle and not self.timers.overdue) and not any(
             job.unused or (job.phase in (QUEUED, RUNNING, SLEEPING) and not paused[job.stage])
             for job in self._scheduler.lanes.jobs.values()
         )
@@ -178,8 +178,14 @@ class PartitionTask:
         gate, staging = gates[index], (self.ledger, self._transaction)
         outcomes = Outcomes(gate, scheduler, *staging, self.outages, clock, last=gate is gates[-1])
         parts = index, gate, scheduler, outcomes, self._services, self._tasks
+        claiming = None
         if gate.stage.kind != "idempotent":
-            return ClaimCaller(*parts, Claims(gate.stage, scheduler.lanes, *staging, clock, self._known), self.outages)
+            claims = Claims(gate.stage, scheduler.lanes, *staging, clock, self._known)
+            claiming = claims, Doubts(gate.stage, scheduler, outcomes, self._services, claims, self.outages)
+        if rounds := self._shared.rounds.get(gate):
+            return RoundCaller(*parts, rounds, self._read_ahead.budget, claiming)
+        if claiming:
+            return ClaimCaller(*parts, *claiming)
         if gate.stage.batched:
             return BatchCaller(*parts)
         in_series = threads_of(gate.stage.step) and not (gate.stage.rate or gate.stage.once_per)
@@ -189,6 +195,7 @@ class PartitionTask:
         shared, remember = self._shared, self.layout.pipeline.remember
         sweeper = Sweeper(remember, self.ledger, self._transaction, shared.clock, lambda: self._reader.behind)
         yield self._loader.run()
+        yield self.timers.run(self._loader.fire)
         yield self._commands.follow()
         yield sweeper.run(shared.watermark, shared.lease.purges, self._check_clock)
         yield self._watch_clock()

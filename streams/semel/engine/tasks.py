@@ -1,7 +1,8 @@
 """The asyncio tasks that work one partition, and how far they are from their end."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -27,6 +28,14 @@ class Tasks:
         task = asyncio.create_task(work)
         task.add_done_callback(self._ended)
         return task
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """For the partition's work where none of these tasks does it."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
 
     def fail(self, error: BaseException) -> None:
         if not self.failure.done():

@@ -7,7 +7,7 @@ it whole. Changing anything here means a new `manifest.FORMAT` and a migration.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 
 import msgspec
 import orjson
@@ -34,6 +34,7 @@ BIRTH = b"b"  # written once, with the first manifest, so that a lost start of t
 ENTRY = b"e"  # + lane digest + number in the lane: an Entry
 ASIDE = b"a"  # + key digest: an Entry that is stuck and no longer holds up its lane
 LANE = b"l"  # + lane digest: a LaneMark
+TIMER = b"d"  # + the step and the time of a Parked + lane digest: the lane
 MANIFEST = b"m"
 PROGRESS = b"p"
 STEP_NAMES = b"n"  # a StepHistory
@@ -51,6 +52,8 @@ OPEN = b"\xff\xff\xff\xff"
 BLOCKED = "!"
 #: The start of `LaneMark.waits` where the first event waits for a time.
 UNTIL = "@"
+#: `Parked.until` of events that wait for a change in their lane, and have no timer.
+NEVER = 1 << 62
 
 _NEWER = "the ledger was written by a later release, and this one would misread it. Upgrade semel."
 
@@ -93,6 +96,10 @@ def past(kind: bytes) -> bytes:
 
 def entry_key(lane_digest: bytes, number: int) -> bytes:
     return ENTRY + lane_digest + number.to_bytes(8)
+
+
+def timer_key(step: str, until: int, lane_digest: bytes = b"") -> bytes:
+    return TIMER + bytes.fromhex(step) + until.to_bytes(8) + lane_digest
 
 
 def state_key(lane: tuple[str, ...], *name: str) -> bytes:
@@ -230,24 +237,33 @@ _read_line = msgspec.json.Decoder(_EntryLine).decode
 _write = msgspec.json.Encoder(enc_hook=lambda subclassed: loads(_json(subclassed))).encode
 
 
+class Parked(NamedTuple):
+    """A lane's entries from the end of the one before up to `end`, which wait at a step with `delay` or `debounce`."""
+
+    end: int
+    step: str  # 4 bytes in hex, for the step's wait and the names up to its own
+    until: int  # when the first of them is due, in milliseconds
+
+
 class LaneMark(NamedTuple):
     """Where a lane's entries are: numbers `first` up to `end`, with gaps where some have left."""
 
     lane: tuple[str, ...]
     first: int
     end: int
-    waits: str | None  # what its first event waits for: BLOCKED, a paused step's name, or UNTIL and a time
+    waits: str | None  # what its first unparked event waits for: BLOCKED, a paused step's name, or UNTIL and a time
     aside: str | None  # the id, in hex, of a stuck event that no later one has overtaken
+    parked: tuple[Parked, ...] = ()  # left out if there are none
 
     def encode(self) -> bytes:
-        return _write(self)
+        return _write(self if self.parked else self[:-1])
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        return cls(*_typed(_read_mark, data, "a lane's mark in the ledger"))
+        return cast(Self, _typed(_read_mark, data, "a lane's mark in the ledger"))
 
 
-_read_mark = msgspec.json.Decoder(tuple[tuple[str, ...], int, int, str | None, str | None]).decode
+_read_mark = msgspec.json.Decoder(LaneMark).decode
 
 
 @dataclass

@@ -6,6 +6,7 @@ from itertools import compress, repeat
 from typing import NamedTuple
 
 from semel.core import keys
+from semel.core.json import dumps, loads
 from semel.ledger import expiry
 from semel.ledger.changes import Changelogs
 from semel.ledger.formats import (
@@ -13,18 +14,22 @@ from semel.ledger.formats import (
     BIRTH,
     ENTRY,
     LANE,
+    NEVER,
     OPEN,
     SEEN,
     STAMP_SIZE,
     STATE,
     Entry,
     LaneMark,
+    Parked,
     entry_key,
     stamp,
+    timer_key,
 )
 from semel.ledger.store import Store
 
 Name = tuple[str, ...]
+Timer = tuple[int, bytes]  # its time, and its lane's digest
 
 #: An entry may be as large as an event, so few are read at a time.
 _ENTRIES_AT_ONCE = 16
@@ -167,6 +172,25 @@ class Ledger(Changelogs):
     def store_mark(self, lane: bytes, mark: LaneMark | None, *, had_one: bool) -> None:
         self.open[LANE + lane] = mark and mark.encode()
         self.progress.lanes += (mark is not None) - had_one
+
+    # Timers
+
+    def store_timers(self, lane: bytes, name: Name, before: Sequence[Parked], after: Sequence[Parked]) -> None:
+        """Keep a lane's timers in step with its mark."""
+        old, new = (
+            {timer_key(step, until, lane) for _, step, until in each if 0 < until < NEVER} for each in (before, after)
+        )
+        self.open.update(dict.fromkeys(old - new))
+        for key in new - old:
+            self.open[key] = memoryview(dumps(name)).tobytes()  # the encoder's own buffer is far larger
+
+    def timers(self, step: str, start: Timer, through: int, most: int) -> tuple[list[Name], Timer]:
+        """The lanes of a step's committed timers from `start` through a time, and the timer that follows them."""
+        stop = timer_key(step, through + 1)
+        pairs = self.store.scan(timer_key(step, *start), stop, most + 1)
+        following = pairs[most:] or self.store.scan(stop, timer_key(step, NEVER), 1)
+        timer = (int.from_bytes(following[0][0][-24:-16]), following[0][0][-16:]) if following else (NEVER, b"")
+        return [tuple(loads(name)) for _, name in pairs[:most]], timer
 
     # What expires as a key does: a step's state, a `once_per` value, a refusal or a receipt
 

@@ -33,15 +33,18 @@ class Caller(ABC):
                 while not scheduler.has_work(self._index):
                     queued.clear()
                     await queued.wait()
-                self._entering = True
-                await self._gate.enter()
-                self._entering = False
-                if not await self._start():
-                    self._gate.leave()
-                    await asyncio.sleep(0)
+                await self._next()
 
     def stop(self) -> None:  # noqa: B027
         """No further call will start."""
+
+    async def _next(self) -> None:
+        self._entering = True
+        await self._gate.enter()
+        self._entering = False
+        if not await self._start():
+            self._gate.leave()
+            await asyncio.sleep(0)
 
     @abstractmethod
     async def _start(self) -> bool:

@@ -68,6 +68,12 @@ class Claims:
         await self._transaction.committed(self._unused[job].transaction)
         return job.unused
 
+    async def acquire_all(self, jobs: list[Job]) -> None:
+        """A committed claim for each, as its `unused`."""
+        if jobs:
+            self._make(jobs)
+            await self._transaction.committed()
+
     def use(self, job: Job, claim: Claim) -> None:
         """A call is about to be made under it."""
         job.unused = None

@@ -133,11 +133,9 @@ class EventCaller(Caller):
 
     def _settle_later(self) -> None:
         self._linger = None
-        try:
+        with self._tasks.guard():
             if not self._tasks.ended:
                 self._settle()
-        except Exception as error:
-            self._tasks.fail(error)
 
     async def _finish(self) -> None:
         """A slot is about to be given up."""
@@ -146,6 +144,4 @@ class EventCaller(Caller):
         if (thread := self._hung.pop(task, None)) is None:
             self._gate.leave()
         elif self._gate.leave_after(thread):
-            self._outcomes.outage(
-                f"all {self._stage.concurrency} calls are past their timeout, and their threads have not ended"
-            )
+            self._outcomes.threads_hang()

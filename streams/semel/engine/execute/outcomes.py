@@ -157,6 +157,9 @@ class Outcomes:
             self._transaction.note("retrying", job.key, job.source, None, step=self._stage.name, **why)
         self._scheduler.put_back(jobs, first=False)  # the next probe takes another event, in case it is this one
 
+    def threads_hang(self) -> None:
+        self.outage(f"all {self._stage.concurrency} calls are past their timeout, and their threads have not ended")
+
     def outage(self, cause: str, wait: float = 0) -> bool:
         """Returns whether that is news."""
         self._outages.begin(self._outage, cause, wait)

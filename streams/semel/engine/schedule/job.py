@@ -1,7 +1,7 @@
 """An event that has bookkeeping of its own, because it is called alone, waits, has failed or must be stored."""
 
 from asyncio import TimerHandle
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -11,7 +11,7 @@ from semel.core.errors import Invalid
 from semel.core.event import Source
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.event import Delivery, Name, Origin, Past
-from semel.ledger.formats import Claim, Entry
+from semel.ledger.formats import Claim, Entry, Parked
 from semel.log import Record, TopicPartition, metadata_size
 
 # A job's phases. They are plain numbers because an enum's members are slow to look up.
@@ -20,12 +20,14 @@ QUEUED = 1  # for its step to have room
 RUNNING = 2
 SLEEPING = 3  # until its next attempt
 GONE = 4  # finished, or left to the ledger
+DELAYED = 5  # by its step's `delay` or `debounce`, until the next commit parks it
+PARKED = 6  # a gap
 
 
 class Lane:
     """The jobs that run in order. Those numbered from `loaded` up to `end` are in the ledger alone."""
 
-    __slots__ = ("_digest", "aside", "end", "head", "loaded", "marked", "name", "stop", "tail", "waits")
+    __slots__ = ("_digest", "aside", "end", "head", "loaded", "marked", "name", "parked", "stop", "tail", "waits")
 
     def __init__(self, name: Name) -> None:
         self.name = name
@@ -34,6 +36,7 @@ class Lane:
         self.stop: Job | None = None  # the first stuck job; it and those behind it start no step
         self.loaded = self.end = 0
         self.marked = False  # the ledger has a LaneMark for it
+        self.parked: tuple[Parked, ...] = ()  # as that has them
         self.waits: str | None = None
         self.aside: str | None = None
         self._digest = b""
@@ -43,18 +46,38 @@ class Lane:
         self._digest = self._digest or keys.digest(self.name)
         return self._digest
 
+    @property
+    def may_grow(self) -> bool:
+        """Whether it has more in the ledger, and no job at its end that has to get on first."""
+        return self.loaded < self.end and (self.tail is None or self.tail.phase == PARKED)
+
+    @property
+    def first_job(self) -> "Job | None":
+        job = self.head
+        while job is not None and job.phase == PARKED:
+            job = job.behind
+        return job
+
+    def __iter__(self) -> "Iterator[Job]":
+        """Its jobs and gaps."""
+        job = self.head
+        while job is not None:
+            yield job
+            job = job.behind
+
 
 class Job:
     __slots__ = (
         *("origin", "record", "parsed", "model", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
         *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "exempt"),
-        *("alarm", "once"),
+        *("alarm", "once", "until"),
     )
     line: Lane
     number: int  # in its lane
     ahead: "Job | None"
     behind: "Job | None"
-    alarm: TimerHandle  # while it sleeps
+    alarm: TimerHandle | None  # while it sleeps or is delayed
+    until: int  # while it is delayed, in milliseconds
     once: bytes  # the ledger key of its value, while it is queued for a step with `once_per`
 
     def __init__(
@@ -132,6 +155,17 @@ class Job:
         if self.stage and self.entry is not None:
             passed = dict.fromkeys(stage.name for stage in self.origin.pipeline.stages[: self.stage])
             self.entry.done = passed | self.entry.done
+
+
+class Gap(Job):
+    """Stands in a lane for its parked events, which are numbered from `number` up to `end`."""
+
+    __slots__ = ("end",)
+
+    def __init__(self, lane: Lane, number: int, stage: int, until: int) -> None:
+        self.line, self.lane, self.number, self.end = lane, lane.name, number, number
+        self.stage, self.until, self.phase = stage, until, PARKED
+        self.entry = self.unused = None
 
 
 def jobs_of(batch: Batch) -> list[Job]:

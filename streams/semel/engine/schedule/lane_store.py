@@ -1,7 +1,8 @@
 """Keep unfinished events in the ledger's `open`, so that the offset moves on and memory stays bounded.
 
 Every commit stores the events that are still unfinished. A stored job may then be dropped from memory: at once if
-its lane is blocked, and under pressure if it has to wait anyway. A lane's jobs in memory are always its first.
+its lane is blocked, and under pressure if it has to wait anyway. A lane's jobs in memory are always its first, but
+for those that are parked.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,8 +12,10 @@ from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import Batch
 from semel.engine.event import Name, Origin
 from semel.engine.schedule.batches import divided
-from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, Job, Lane, job_of, jobs_of
+from semel.engine.schedule.job import PARKED, QUEUED, RUNNING, SLEEPING, Job, Lane, job_of, jobs_of
+from semel.engine.schedule.parking import Parking
 from semel.engine.schedule.scheduler import Scheduler
+from semel.engine.schedule.timers import Timers
 from semel.engine.state import Input
 from semel.engine.takeover.renames import Course, Renames
 from semel.ledger.formats import BLOCKED, STEP_NAMES, UNTIL, Entry, LaneMark, entry_key
@@ -44,6 +47,9 @@ class LaneStore:
         self._scheduler = scheduler
         self._lanes = scheduler.lanes
         self._now = transaction.now
+        self._parks = bool(scheduler.delays.tags)
+        self.parking = Parking(scheduler)
+        self.timers = Timers(ledger, transaction, scheduler.delays)
         self._names: set[Name] | None = None  # unless they are too many
         #: Is told of a lane that has left memory, and when it can go on. None is at once.
         self.on_stored: Callable[[Name, float | None], None] = lambda *_: None
@@ -108,15 +114,19 @@ class LaneStore:
         for mark in self._ledger.marks(sorted(absent)):
             lane = lanes.by_name[mark.lane] = lanes.changed_lanes[mark.lane] = Lane(mark.lane)
             lane.loaded, lane.end, lane.waits, lane.aside = mark.first, mark.end, mark.waits, mark.aside
-            lane.marked = True
+            lane.marked, lane.parked = True, mark.parked
+            self.parking.restore(lane, mark)
 
     def save(self, budget: int, paused: Sequence[bool]) -> None:
         """Stage all that changed in memory, for a commit. `paused` is for each step."""
         lanes, store = self._lanes, self._ledger.store_entry
         self._scheduler.track()
+        if self._parks:
+            self.parking.wake()
         for job in lanes.jobs.values() if lanes.fresh else ():
             if job.entry is None:
                 lanes.entry(job)
+        delayed = self.parking.choose() if self._parks else []
         for job in lanes.changed_jobs:
             entry, lane = job.entry, job.line
             assert entry is not None
@@ -127,12 +137,14 @@ class LaneStore:
             if not job.stored or lane.stop is not None:
                 job.stored, lanes.changed_lanes[job.lane] = True, lane
         lanes.changed_jobs = {}
+        self.parking.park(delayed)
         if lanes.weight >= budget:
             self._relieve(budget, paused)
         for lane in list(lanes.changed_lanes.values()):
-            if lane.stop is not None and lane.stop is lane.head:
-                self._shed(lane, 0, BLOCKED)
+            if lane.stop is not None and lane.stop is lane.first_job:
+                self._shed(lane, lane.stop.number, BLOCKED)
             self._mark(lane)
+        self.timers.seal()
         lanes.changed_lanes = {}
 
     def _load_next(self, entry: Entry, lane: Lane) -> None:
@@ -163,18 +175,27 @@ class LaneStore:
     def _mark(self, lane: Lane) -> None:
         first = lane.loaded if lane.head is None else lane.head.number
         needed = first < lane.end or lane.aside is not None
+        parked, may_grow = self.parking.stored(lane) if self._parks else (), lane.may_grow
         if needed or lane.marked:
-            mark = LaneMark(lane.name, first, lane.end, lane.waits, lane.aside) if needed else None
+            waits = lane.waits if may_grow and lane.stop is None else None
+            mark = LaneMark(lane.name, first, lane.end, waits, lane.aside, parked) if needed else None
             self._ledger.store_mark(lane.digest, mark, had_one=lane.marked)
-        lane.marked = needed
-        if lane.head is not None:
+        if parked != lane.parked:
+            self._ledger.store_timers(lane.digest, lane.name, lane.parked, parked)
+        self.timers.add(parked)
+        lane.marked, lane.parked = needed, parked
+        if parked and any(self.parking.due_gaps(lane)):
+            self.on_stored(lane.name, None)
+        if may_grow and (lane.waits is None or lane.waits.startswith(UNTIL)):
+            self.on_stored(lane.name, float(lane.waits[1:]) if lane.waits else None)
+        if lane.first_job is not None:
             return
+        while lane.head is not None:  # its gaps, which would be left to the garbage collector
+            self._lanes.unlink(lane.head)
         del self._lanes.by_name[lane.name]
         if self._names is not None:
             (self._names.add if needed else self._names.discard)(lane.name)
             self._names = self._names if len(self._names) <= _NAMES else None
-        if first < lane.end and (lane.waits is None or lane.waits.startswith(UNTIL)):
-            self.on_stored(lane.name, float(lane.waits[1:]) if lane.waits else None)
 
     def _relieve(self, budget: int, paused: Sequence[bool]) -> None:
         """When memory is full of jobs that only wait, make room for ones that can run."""
@@ -183,30 +204,34 @@ class LaneStore:
         if not stages or busy or (paused[0] and self._may_load()):
             return  # a step is the bottleneck, and the source topic is the better place for a backlog
         for lane in list(self._lanes.by_name.values()):
-            if (head := lane.head) is None:
+            if (head := lane.first_job) is None:
                 continue
             if head.phase == QUEUED:
-                self._shed(lane, 0, stages[head.stage].name)
+                self._shed(lane, head.number, stages[head.stage].name)
             elif head.phase == SLEEPING and head.entry and head.entry.not_before > now + LONG_WAIT:
-                self._shed(lane, 0, f"{UNTIL}{head.entry.not_before}")
+                self._shed(lane, head.number, f"{UNTIL}{head.entry.not_before}")
             else:
-                self._shed(lane, _KEEP if head.weight * _KEEP < budget // 8 else 1, None)
+                kept_up_to = head.number + (_KEEP if head.weight * _KEEP < budget // 8 else 1)
+                self._shed(lane, max([kept_up_to, *(job.number + 1 for job in lane if job.phase == PARKED)]), None)
         for queue in queues:
             kept = [job for job in queue if job.phase == QUEUED]
             queue.clear()
             queue.extend(kept)
 
-    def _shed(self, lane: Lane, keep: int, waits: str | None) -> None:
+    def _shed(self, lane: Lane, first: int, waits: str | None) -> None:
+        """Drop the jobs and gaps from a number on."""
         lanes = self._lanes
-        first = (lane.head.number if lane.head else 0) + keep
         while (job := lane.tail) is not None and job.number >= first and job.phase != RUNNING and not job.unused:
             lanes.changed_lanes[job.lane] = lane
-            if job.phase == SLEEPING:
+            if job.phase == SLEEPING and job.alarm is not None:
                 job.alarm.cancel()
-            lanes.detach(job, finished=False)
+            if job.phase == PARKED:
+                lanes.unlink(job)
+            else:
+                lanes.detach(job, finished=False)
             lanes.progress.set()
             lane.loaded = job.number
             if job is lane.stop:
                 lane.stop = None
-        if lane.head is None:
+        if lane.first_job is None:
             lane.waits = waits

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from semel.engine.event import Name
-from semel.engine.schedule.job import GONE, Job, Lane
+from semel.engine.schedule.job import GONE, PARKED, Job, Lane
 from semel.ledger.formats import Entry
 
 
@@ -47,15 +47,39 @@ class Lanes:
         self.weight += weight
         self.fresh += len(jobs)
 
-    def attach(self, job: Job, lane: Lane, number: int) -> None:
+    def attach(self, job: Job, lane: Lane, number: int, before: Job | None = None) -> None:
         """Put back a job that was loaded from the ledger."""
-        job.line, job.ahead, job.behind, job.number, job.stored = lane, lane.tail, None, number, True
-        if lane.tail is None:
+        job.line, job.number, job.stored = lane, number, True
+        self.link(job, before)
+        self.jobs[job.id] = job
+        self.weight += job.weight
+
+    def link(self, job: Job, before: Job | None = None) -> None:
+        """Put a job or a gap into its lane, by default at the end."""
+        lane = job.line
+        ahead = job.ahead = lane.tail if before is None else before.ahead
+        job.behind = before
+        if ahead is None:
             lane.head = job
         else:
-            lane.tail.behind = job
-        lane.tail = self.jobs[job.id] = job
-        self.weight += job.weight
+            ahead.behind = job
+        if before is None:
+            lane.tail = job
+        else:
+            before.ahead = job
+
+    def unlink(self, job: Job) -> None:
+        lane, ahead, behind = job.line, job.ahead, job.behind
+        if ahead is None:
+            lane.head = behind
+        else:
+            ahead.behind = behind
+            job.ahead = None
+        if behind is None:
+            lane.tail = ahead
+        else:
+            behind.ahead = ahead
+            job.behind = None
 
     def entry(self, job: Job) -> Entry:
         """A job's entry, to be changed. The next commit stores it."""
@@ -70,18 +94,8 @@ class Lanes:
 
     def detach(self, job: Job, *, finished: bool = True) -> None:
         """Drop a job from memory."""
-        lane, ahead, behind = job.line, job.ahead, job.behind
-        if ahead is None:
-            lane.head = behind
-        else:
-            ahead.behind = behind
-            job.ahead = None
-        if behind is None:
-            lane.tail = ahead
-        else:
-            behind.ahead = ahead
-            job.behind = None
-        job.phase = GONE
+        self.unlink(job)
+        lane, job.phase = job.line, GONE
         del self.jobs[job.id]
         self.weight -= job.weight
         if job.entry is None:
@@ -90,7 +104,7 @@ class Lanes:
             self.changed_jobs.pop(job, None)
         if lane.marked or job.lane in self.changed_lanes:
             self.changed_lanes[job.lane] = lane
-            if finished and lane.head is None and lane.loaded < lane.end:
+            if finished and (lane.loaded < lane.end if lane.head is None else lane.head.phase == PARKED):
                 self.on_empty(job.lane)
         elif lane.head is None:
             del self.by_name[job.lane]

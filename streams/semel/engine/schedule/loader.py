@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from semel.engine.commit.transaction import Transaction
 from semel.engine.event import Name
-from semel.engine.schedule.job import Job, Lane
+from semel.engine.schedule.job import Gap, Job, Lane
 from semel.engine.schedule.lane_store import LONG_WAIT, LaneStore
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.schedule.scheduler import Scheduler
-from semel.ledger.formats import BLOCKED, UNTIL
+from semel.ledger.formats import BLOCKED, UNTIL, LaneMark
 from semel.ledger.ledger import Ledger
 from semel.log import CHUNK
 from semel.pipeline.pipeline import Pipeline
@@ -45,6 +45,7 @@ class Loader:
         self._alarm: asyncio.TimerHandle | None = None
         self._work = asyncio.Event()
         self._work.set()
+        self._caught_up = asyncio.Event()
         store.on_stored = self._stored
         scheduler.lanes.on_empty = self._want
 
@@ -58,6 +59,14 @@ class Loader:
         self._rescan = True
         self._work.set()
 
+    async def fire(self, names: list[Name]) -> None:
+        """The timers of these lanes are due. Returns when it can take more."""
+        if names:
+            self._wanted += names
+            self._work.set()
+            self._caught_up.clear()
+            await self._caught_up.wait()
+
     async def run(self) -> None:
         scan: Iterator[list[Name]] = iter(())
         while True:
@@ -65,6 +74,8 @@ class Loader:
             if self._wanted:
                 await self._read_ahead.room_to_load()
                 self._load_some()
+                if len(self._wanted) < CHUNK:
+                    self._caught_up.set()
             elif (found := next(scan, None)) is not None:
                 self._wanted += found
             elif self._rescan:
@@ -92,12 +103,15 @@ class Loader:
         for marks in self._ledger.committed_marks():
             hopeless = {stage.name for stage, off in zip(pipeline.stages, self._read_ahead.paused, strict=True) if off}
             hopeless |= {BLOCKED} if pipeline.blocks else set()
-            yield [
-                name
-                for name, first, end, waits, _ in marks
-                if first < end and waits not in hopeless
-                if not (waits and waits.startswith(UNTIL)) or self._is_due(float(waits[1:]))
-            ]
+            yield [mark.lane for mark in marks if self._can_go_on(mark, hopeless)]
+
+    def _can_go_on(self, mark: LaneMark, hopeless: set[str]) -> bool:
+        _, first, end, waits, _, parked = mark
+        if parked and any(map(self._store.parking.is_due, parked)):
+            return True
+        if (parked[-1].end if parked else first) >= end or waits in hopeless:
+            return False
+        return not (waits and waits.startswith(UNTIL)) or self._is_due(float(waits[1:]))
 
     def _is_due(self, until: float) -> bool:
         """If it is not, the ledger is scanned again when it is."""
@@ -116,19 +130,40 @@ class Loader:
 
     def _load_some(self) -> None:
         wanted, lanes, jobs = self._wanted, self._scheduler.lanes, list[Job]()
+        behind = list[Job]()  # of gaps, which may turn out to be empty
         names = [wanted.popleft() for _ in range(min(len(wanted), CHUNK))]
         self._store.recall(names)
         for index, name in enumerate(names):
             if not self._read_ahead.may_load:
                 wanted.extendleft(reversed(names[index:]))
                 break
-            if (lane := lanes.by_name.get(name)) is not None and lane.head is None and lane.loaded < lane.end:
+            if (lane := lanes.by_name.get(name)) is None:
+                continue
+            for gap in self._store.parking.due_gaps(lane) if lane.parked else ():
+                behind += filter(None, [gap.behind])
+                jobs += self._unpark(gap)
+            if lane.may_grow:
                 jobs += self._load(lane)
         self._transaction.wanted.set()
         for job in jobs:
             if job.entry and job.entry.stuck:
                 self._scheduler.hold_up(job)
-        self._scheduler.move(jobs)
+        self._scheduler.move(jobs + behind)
+
+    def _unpark(self, gap: Gap) -> list[Job]:
+        """Its events that are due, and one more: that one's step says for how long the rest wait."""
+        lanes, lane, jobs, room = self._scheduler.lanes, gap.line, list[Job](), self._read_ahead.budget // 2
+        lanes.changed_lanes[lane.name], lane.waits, gap.until = lane, None, 0
+        for number, entry in self._ledger.entries(lane.digest, gap.number, gap.end):
+            gap.number = number + 1
+            if entry is not None:
+                jobs.append(job := self._store.job(entry))
+                lanes.attach(job, lane, number, before=gap)
+                if (room := room - job.weight) <= 0 or not self._scheduler.delays.may_be_due(gap.stage, job):
+                    break
+        if gap.number == gap.end:
+            lanes.unlink(gap)
+        return jobs
 
     def _load(self, lane: Lane) -> list[Job]:
         lanes, jobs, now = self._scheduler.lanes, list[Job](), self._loop.time()

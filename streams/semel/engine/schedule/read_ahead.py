@@ -53,7 +53,7 @@ class ReadAhead:
     @property
     def in_batches(self) -> bool:
         """Whether every step takes batches, now and as fast as it can."""
-        return all(gate.working and gate.stage.batched and not gate.stage.rate for gate in self._gates)
+        return all(g.working and g.stage.batched and not (g.stage.rate or g.stage.wait) for g in self._gates)
 
     @property
     def stalled(self) -> bool:
@@ -83,7 +83,7 @@ class ReadAhead:
         for index, (gate, recent) in enumerate(zip(self._gates, self._pace(), strict=True)):
             # Events that get a claim are stored in any case.
             if gate.working and not gate.stage.batched and gate.stage.kind == "idempotent":
-                most = max(int(recent / 2), 2 * gate.stage.concurrency, CHUNK if index else 0)
+                most = max(int(recent / 2), 2 * gate.stage.concurrency * gate.stage.batch_size, CHUNK if index else 0)
                 free = most - len(scheduler.queues[index]) - len(scheduler.batches.events)
                 room = min(room, free if 2 * free >= most else 0)
         return 0 if self._held else room

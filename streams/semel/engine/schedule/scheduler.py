@@ -23,7 +23,8 @@ from semel.engine.event import Delivery, Name
 from semel.engine.outages import Outages, Wait
 from semel.engine.schedule import once
 from semel.engine.schedule.batches import Batches, Queued, Work
-from semel.engine.schedule.job import GONE, QUEUED, RUNNING, SLEEPING, WAITING, Job, Lane
+from semel.engine.schedule.delays import NOW, SUPERSEDED, Delays
+from semel.engine.schedule.job import DELAYED, GONE, QUEUED, RUNNING, SLEEPING, WAITING, Job, Lane
 from semel.engine.schedule.lanes import Lanes
 from semel.engine.state import Input
 from semel.engine.tasks import Tasks
@@ -32,6 +33,9 @@ from semel.log import CHUNK
 from semel.pipeline.pipeline import Pipeline
 
 _NOT_FIRST = "once_per: an earlier event of its lane had this value"
+_SUPERSEDED = "debounce: its lane has a later event"
+#: A `delay` with less than this many milliseconds to go may end before the next commit, so it gets an alarm.
+_SOON = 5000
 
 
 class Scheduler:
@@ -54,6 +58,7 @@ class Scheduler:
         self._finished: list[Job] = []
         self.lanes = Lanes(now, ledger.revision, transaction.wanted.set)
         self.batches = Batches(self._stages)
+        self.delays = Delays(pipeline, ledger, now)
         #: For each step, the jobs that may start it. One that is no longer QUEUED for it is passed over.
         self.queues: list[deque[Job]] = [deque() for _ in self._stages]
         self.queued = [asyncio.Event() for _ in self._stages]
@@ -105,18 +110,24 @@ class Scheduler:
         """The next of its lane, for a step whose call with `job` has returned and is not settled yet."""
         taken: list[Job] = []
         if job.behind is not None and not job.stopped:
-            self._add_followers(job, taken, 1)
+            self.add_followers(job, taken, 1)
         return taken[0] if taken else None
+
+    def take_jobs(self, index: int, most: int, *, followers: bool) -> list[Job]:
+        """`followers` says that several of one lane may be among them."""
+        jobs: list[Job] = []
+        while len(jobs) < most and (job := self.take(index)):
+            jobs.append(job)
+            if followers and job.behind is not None:
+                self.add_followers(job, jobs, most)
+        return jobs
 
     def take_work(self, index: int, most: int) -> Work:
         """Up to `most` events for a batch step. Follow with `work_done` or `take_back`, before the next."""
-        waiting, work = self.batches.waiting[index], Work([])
+        waiting = self.batches.waiting[index]
         if waiting and len(waiting[0].batch) > most:
             self.track({*waiting[0].batch.lanes})
-        while len(work.jobs) < most and (job := self.take(index)):
-            work.jobs.append(job)
-            if job.behind is not None and not self._stages[index].once_per:
-                self._add_followers(job, work.jobs, most)
+        work = Work(self.take_jobs(index, most, followers=not self._stages[index].once_per))
         most -= len(work.jobs)
         while waiting and (most := most - len(waiting[0].batch)) >= 0:
             work.batches.append(waiting.popleft())
@@ -205,13 +216,14 @@ class Scheduler:
 
     def review(self, lane: Lane) -> None:
         """Look at a whole lane again, after one of its jobs stopped being stuck."""
-        jobs = []
-        job = lane.head
-        while job is not None:
-            jobs.append(job)
-            job = job.behind
+        jobs = list(lane)
         lane.stop = next((job for job in jobs if job.entry and job.entry.stuck), None)
         self.move(jobs)
+
+    def wake(self, job: Job) -> None:
+        if job.phase in (SLEEPING, DELAYED) and not self._tasks.draining:
+            job.phase = WAITING
+            self.move([job])
 
     def move(self, jobs: Iterable[Job], *, moved: bool = False) -> None:
         """Take waiting jobs as far as they may go, and the ones behind them if that lets them follow."""
@@ -258,7 +270,7 @@ class Scheduler:
             return
         stage = self._stages[index]
         self.batches.waiting[index] += map(Queued, batches)
-        if not stage.batched or stage.once_per:
+        if not stage.batched or stage.once_per or stage.wait:
             self.track({*chain.from_iterable(batch.lanes for batch in batches)})
             return
         if stage.when and (others := _lanes_unless(stage.when.holds, chain(*batches))):
@@ -273,6 +285,8 @@ class Scheduler:
             if (entry and stage.name in entry.done) or not self._applies(job):
                 return True
             claimed = entry and stage.name in entry.claims and stage.kind != "idempotent"
+            if stage.wait and not claimed and (until := self.delays.until(job)) != NOW:
+                return self._delay(job, until)
             if stage.once_per and not claimed and not once.may_run(self._ledger, stage, job):
                 self._transaction.note("step_skipped", job.key, job.source, step=stage.name, reason=_NOT_FIRST)
                 return True
@@ -284,10 +298,26 @@ class Scheduler:
                 self._stop(job, Input.FAIL, str(error))
             return False
         if entry and entry.not_before and (delay := entry.not_before - self._now()) > 0:
-            self._sleep(job, delay, self._wake)
+            self._sleep(job, delay, self.wake)
         else:
             job.phase = QUEUED
             self.queues[job.stage].append(job)
+        return False
+
+    def _delay(self, job: Job, until: int) -> bool:
+        """Returns whether it passes its step instead."""
+        stage = self._stages[job.stage]
+        if until == SUPERSEDED:
+            self._transaction.note("step_skipped", job.key, job.source, step=stage.name, reason=_SUPERSEDED)
+            if job.entry is not None:
+                self.lanes.entry(job).step = None
+            return True
+        job.alarm = None
+        if stage.delay and (left := until - self.delays.now()) < _SOON:
+            self._sleep(job, (left + 2) / 1000, self.wake)
+        job.phase, job.until = DELAYED, until
+        self.lanes.changed_lanes[job.lane] = job.line
+        self._transaction.wanted.set()
         return False
 
     def _applies(self, job: Job) -> bool:
@@ -300,12 +330,14 @@ class Scheduler:
             return True  # a call that may have been made has to be settled, whatever `when` says now
         return stage.when is None or stage.when.holds(job.event())
 
-    def _add_followers(self, job: Job, taken: list[Job], most: int) -> None:
+    def add_followers(self, job: Job, taken: list[Job], most: int) -> None:
         """Those right behind a running job, as far as nothing is special about them."""
-        index, follower = job.stage, job.behind
+        index, follower, stage = job.stage, job.behind, self._stages[job.stage]
         while follower and len(taken) < most and follower.stage == index and follower.phase == WAITING:
             entry = follower.entry
-            if entry and (entry.step or self._stages[index].name in entry.done):
+            if entry and ((entry.step and entry.error is not None) or stage.name in entry.done):
+                return
+            if stage.wait and (stage.debounce or not self.delays.may_be_due(index, follower)):
                 return
             try:
                 if self._applies(follower):
@@ -321,11 +353,6 @@ class Scheduler:
         job.phase = SLEEPING
         job.alarm = asyncio.get_running_loop().call_later(delay, then, job)
 
-    def _wake(self, job: Job) -> None:
-        if job.phase == SLEEPING and not self._tasks.draining:
-            job.phase = WAITING
-            self.move([job])
-
     def _probe(self, job: Job) -> None:
         """Of the jobs that an outage keeps from a step, one tries at a time, and the rest follow if it gets through."""
         if job.phase != SLEEPING or self._tasks.draining:
@@ -334,7 +361,7 @@ class Scheduler:
         if delay := self._outages.remaining(outage):
             self._sleep(job, delay, self._probe)
             return
-        self._wake(job)
+        self.wake(job)
         if not self._outages.remaining(outage):
             self._outages.end(outage)
 

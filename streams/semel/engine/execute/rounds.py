@@ -1,0 +1,149 @@
+"""Fill a batch function's calls from all of a worker's partitions.
+
+A round is one call. It takes a slot, fills until it is full or has lingered, has its claims committed, and is made.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import chain
+from typing import Protocol, cast
+
+from semel.core.signals import Unavailable, outage_behind
+from semel.engine.execute.call import Call
+from semel.engine.execute.gate import Gate
+from semel.engine.execute.slots import Deadlines, Slot
+from semel.engine.tasks import Tasks
+from semel.pipeline.functions import BatchFunction, thread_of
+from semel.pipeline.threads import Series
+from semel.waiting import set_within
+
+#: Even a round that cannot linger gives the other partitions this many seconds to join.
+_GATHER = 0.003
+#: Once one partition has committed its claims, a round waits this long for the others.
+_STRAGGLING = 2.0
+
+
+class Share(Protocol):
+    """One partition's events in a round. Once that partition is lost, these do nothing."""
+
+    def top_up(self) -> None:
+        """Add what has come up behind its events in their lanes."""
+
+    def claim(self) -> asyncio.Future[None] | None: ...
+
+    def begin(self) -> tuple[list[Call], float]:
+        """Those that may still be called, and for how many seconds."""
+
+    def settle(self, error: BaseException | None, size: int) -> asyncio.Future[None] | None:
+        """`error` is what the call of `size` events raised. The slot is held until the future is done."""
+
+    def hung(self) -> None:
+        """Every slot is held by a thread that is past its timeout."""
+
+    def end(self) -> None: ...
+
+
+class Round:
+    def __init__(self, gate: Gate, deadlines: Deadlines, wanted_at: float) -> None:
+        """Its slot has been taken."""
+        self._gate = gate
+        self._step = step = cast(BatchFunction, gate.stage.step)
+        self._deadlines = deadlines
+        self._time = asyncio.get_running_loop().time
+        self._ends = max(wanted_at + step.linger, self._time() + _GATHER)
+        self._changed = asyncio.Event()
+        self._tasks = Tasks()
+        self._hung: Series | None = None
+        self.shares: list[Share] = []
+        self.count = 0
+        self.size = step.size
+        self.filling = True
+        self.task = asyncio.create_task(self._run())
+
+    @property
+    def room(self) -> int:
+        return self.size - self.count if self.filling else 0
+
+    def add(self, count: int) -> None:
+        self.count += count
+        self._gate.charge(count)
+        if not self.count or self.count >= self.size:
+            self.close()
+
+    def hurry(self) -> None:
+        self._ends = min(self._ends, self._time() + _GATHER)
+        self._changed.set()
+
+    def close(self) -> None:
+        self.filling = False
+        self._changed.set()
+
+    def drop(self, share: Share) -> None:
+        """With the last share goes the call, if it has begun."""
+        if share not in self.shares:
+            return
+        self.shares.remove(share)
+        if not self.shares:
+            self.filling, self._tasks.ended = False, True
+            asyncio.get_running_loop().call_soon(self.task.cancel)  # not before it has started
+
+    async def _run(self) -> None:
+        try:
+            await self._fill()
+            if claims := list(filter(None, [share.claim() for share in self.shares])):
+                await asyncio.wait(claims, return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(claims, timeout=_STRAGGLING)
+            begun = [share.begin() for share in self.shares]
+            if calls := list(chain.from_iterable(calls for calls, _ in begun)):
+                error = await self._call(calls, min(timeout for _, timeout in begun))
+                if commits := list(filter(None, [share.settle(error, len(calls)) for share in self.shares])):
+                    await asyncio.wait(commits)
+        finally:
+            self.filling, shares, self.shares = False, self.shares, []
+            if self._hung is None:
+                self._gate.leave()
+            elif self._gate.leave_after(self._hung) and shares:
+                shares[0].hung()
+            for share in shares:
+                share.end()
+
+    async def _fill(self) -> None:
+        while self.filling:
+            self._changed.clear()
+            await set_within(self._changed, min(self._ends - self._time(), max(self._step.linger / 4, _GATHER)))
+            for share in self.shares:
+                share.top_up()
+            self.filling &= self._time() < self._ends
+
+    async def _call(self, calls: Sequence[Call], timeout: float) -> BaseException | None:
+        slot, started = Slot(self._deadlines, self._tasks), self._time()
+        outcomes, error = await slot.attempt(self._step.run_many, calls, started, timeout)
+        error = outage_behind(error) or error
+        for call, outcome in zip(calls, [error] * len(calls) if error is not None else outcomes, strict=True):
+            failed = isinstance(outcome, BaseException)
+            call.result, call.error = (None, outage_behind(outcome) or outcome) if failed else (outcome, None)
+            call.services = None
+        if not all(isinstance(call.error, Unavailable) for call in calls):
+            self._gate.answered(started, self._time() - started)
+        if slot.expired:
+            self._hung = next(filter(None, (thread_of(self._step, call) for call in calls)), None)
+        return error
+
+
+class Rounds:
+    """One for each batch function, shared by the worker's partitions."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._deadlines = Deadlines()
+        self._opening = asyncio.Lock()
+        self._latest: Round | None = None
+
+    async def with_room(self) -> Round:
+        """Follow at once with its `add`. Time spent waiting for a slot counts as lingering."""
+        wanted_at = asyncio.get_running_loop().time()
+        async with self._opening:
+            if self._latest is None or not self._latest.room:
+                await self._gate.enter()
+                self._latest = Round(self._gate, self._deadlines, wanted_at)
+            return self._latest
