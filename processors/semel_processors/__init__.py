@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from semel_processors.http.post import HttpPost as HttpPost
     from semel_processors.python import Python as Python
     from semel_processors.sql.statement import Sql as Sql
+    from semel_processors.sql.transactional.step import Transactional as Transactional
     from semel_processors.sql.upsert import SqlUpsert as SqlUpsert
 
 # Imported on first use, so that an app loads only the clients that its steps need.
@@ -27,6 +28,7 @@ _HOMES = {
     "Similar": "guards.similar",
     "Sql": "sql.statement",
     "SqlUpsert": "sql.upsert",
+    "Transactional": "sql.transactional.step",
 }
 __all__ = list(_HOMES)
 

@@ -7,7 +7,7 @@ from semel.core.columns import columns
 from semel.core.durations import Duration, seconds
 from semel.core.event import Owner
 from semel.core.expressions import Expression, Spec, row
-from semel.core.json import dumps
+from semel.core.json import dumps, loads
 from semel.core.options import checked
 from semel.core.secrets import secret
 from semel.core.signals import preparing
@@ -31,6 +31,7 @@ __all__ = [
     "checked",
     "columns",
     "dumps",
+    "loads",
     "preparing",
     "retry_after",
     "row",

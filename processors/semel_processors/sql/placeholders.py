@@ -18,6 +18,8 @@ _POSTGRES = re.compile(
 _TRANSACTION_CONTROL = re.compile(
     r"(?i)abort|attach|begin|commit|copy|end|pragma|prepare|release|rollback|savepoint|start|vacuum"
 )
+_MAY_END = re.compile(r"(?i)\b(?:abort|begin|commit|end|prepare|rollback|start)\b")
+_ENDS = re.compile(r"(ABORT|BEGIN|COMMIT|END|(?:PREPARE|START) TRANSACTION|ROLLBACK(?! (?:WORK |TRANSACTION )?TO )) ")
 
 
 class Statement(NamedTuple):
@@ -59,6 +61,26 @@ def parse(text: str, *, sqlite: bool) -> Statement:
     if not parts:
         raise ConfigError("statement is empty. Write the SQL to run.")
     return Statement("".join(parts), names)
+
+
+def transaction_control(text: str) -> str | None:
+    """The first command in PostgreSQL statements that would begin or end a transaction. Savepoints do neither."""
+    if not _MAY_END.search(text):
+        return None
+    position = 0
+    statements: list[list[str]] = [[]]
+    while token := _POSTGRES.match(text, position):
+        position = token.end()
+        if token["comment"]:
+            try:
+                position = _comment_end(text, position, nests=True)
+            except ConfigError:
+                return None  # the server runs none of it
+        elif token["end"]:
+            statements.append([])
+        elif not token["blank"] and len(statements[-1]) < 3:
+            statements[-1].append(token[0].upper())
+    return next((found[1] for words in statements if (found := _ENDS.match(" ".join([*words, ""])))), None)
 
 
 def _comment_end(text: str, start: int, *, nests: bool) -> int:

@@ -1,0 +1,1 @@
+"""A user's function inside a transaction of semel's."""

@@ -1,0 +1,42 @@
+"""How each database is kept from committing while a function has the connection."""
+
+import sqlite3
+from collections.abc import Callable
+
+from semel_processors.sql.placeholders import transaction_control
+from semel_processors.sql.transactional.loan import BROKEN, Loan, control
+
+_SIGN = "semel commits this transaction"
+#: PostgreSQL runs a held cursor's query at the commit, and this one fails. That takes no privilege and no table.
+HOLD = f"DECLARE semel_guard CURSOR WITH HOLD FOR SELECT current_setting('{_SIGN}')"
+#: It fails in any other transaction, and in one that an error has aborted.
+RELEASE = "CLOSE semel_guard"
+
+
+def refusal_in(code: str | None, reason: str) -> str | None:
+    """What an error of PostgreSQL's says that the function has done."""
+    if _SIGN in reason:
+        return control("COMMIT")
+    return BROKEN if code == "25P02" or (code == "34000" and "semel_guard" in reason) else None
+
+
+def screen(loan: Loan, sql: str) -> None:
+    """The cursor stops a commit, but not a ROLLBACK, after which the rest of the text would commit by itself."""
+    if command := transaction_control(sql):
+        loan.refuse(control(command))
+
+
+def authorizer(loan: Loan, in_transaction: Callable[[], bool]) -> Callable[..., int]:
+    """SQLite asks this as it compiles a statement, also for those that Python's own methods run."""
+
+    def authorize(action: int, command: str | None, *_: object) -> int:
+        if not in_transaction():  # as after ON CONFLICT ROLLBACK. Each statement would commit by itself
+            loan.note(BROKEN)
+        elif action == sqlite3.SQLITE_TRANSACTION:
+            ways = {"COMMIT": 'COMMIT, commit(), executescript(), isolation_level or "with connection"'}
+            loan.note(control(ways.get(command or "", command or "")))
+        else:
+            return sqlite3.SQLITE_OK
+        return sqlite3.SQLITE_DENY
+
+    return authorize

@@ -1,0 +1,63 @@
+"""What a function may not do with the connection and the event that it is lent."""
+
+from typing import Any, NoReturn
+
+from semel import Event, Reject, SemelError
+
+_CONTROL = (
+    "the function used {}, but semel begins and ends its transaction, so nothing was committed. Return to commit, "
+    "raise to roll back, and use a savepoint to undo a part."
+)
+BROKEN = (
+    "the function went on after a database error or a rollback had ended its transaction, so nothing was committed. "
+    "Let the error pass, or put the statement that may fail in a savepoint."
+)
+_NOT_KEPT = (
+    "a transactional step cannot use event.{}, since a crash after the database's commit would lose {}. Nothing was "
+    "committed. {}."
+)
+
+
+def control(what: str) -> str:
+    return _CONTROL.format(what)
+
+
+class Loan:
+    """One call of the function. A refusal fails the event even if the function catches it."""
+
+    def __init__(self) -> None:
+        self.refusal: str | None = None
+        self.over = False
+
+    def note(self, refusal: str) -> None:
+        self.refusal = self.refusal or refusal
+
+    def refuse(self, refusal: str) -> NoReturn:
+        self.note(refusal)
+        raise Reject(refusal)
+
+    def check(self) -> None:
+        """For a task that the function left behind, whose statement would join another event's transaction."""
+        if self.over:
+            raise SemelError("the connection was used after its function had ended. Await all tasks that use it.")
+
+
+class LentEvent:
+    """The event, without what only Kafka would keep: the function is not called again once the database commits."""
+
+    def __init__(self, event: Event, loan: Loan) -> None:
+        self._event = event
+        self._loan = loan
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._event, name)
+
+    def __repr__(self) -> str:
+        return repr(self._event)
+
+    @property
+    def state(self) -> NoReturn:
+        self._loan.refuse(_NOT_KEPT.format("state", "the change", "Keep it in a table"))
+
+    def publish(self, *_: Any, **__: Any) -> NoReturn:
+        self._loan.refuse(_NOT_KEPT.format("publish", "the record", "Return its data, and publish in the next step"))

@@ -1,0 +1,162 @@
+"""A `psycopg.Connection` for a plain function, or a `psycopg.AsyncConnection` for an async one."""
+
+import inspect
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+from psycopg.sql import Composable
+
+from semel_processors.sql.postgres_dialect import MOST_CONNECTIONS, hang_up
+from semel_processors.sql.transactional import guards
+from semel_processors.sql.transactional.line import Driver, Line, Rows
+from semel_processors.sql.transactional.loan import BROKEN, Loan, control
+
+#: The tasks that a function starts inherit its loan.
+_loan: ContextVar[Loan | None] = ContextVar("loan", default=None)
+
+
+class _Lent:
+    """What both kinds of connection refuse. semel itself ends a transaction with a statement."""
+
+    loan: Loan | None = None
+    pgconn: Any
+
+    def wait(self, *args: Any, **options: Any) -> Any:
+        """Whatever talks to the server comes through here."""
+        if loan := _loan.get():
+            loan.check()
+        if self.loan and self.pgconn.transaction_status == TransactionStatus.IDLE:
+            self.loan.refuse(BROKEN)
+        return super().wait(*args, **options)  # type: ignore[misc]
+
+    def commit(self) -> NoReturn:
+        self._refuse("commit()")
+
+    def rollback(self) -> NoReturn:
+        self._refuse("rollback()")
+
+    def close(self) -> NoReturn:
+        self._refuse("close()")
+
+    def really_close(self) -> Any:
+        return super().close()  # type: ignore[misc]
+
+    def set_autocommit(self, value: bool) -> NoReturn:
+        self._refuse("autocommit")
+
+    def _set_autocommit(self, value: bool) -> NoReturn:
+        self._refuse("autocommit")
+
+    def __enter__(self) -> NoReturn:
+        self._refuse('"with connection"')
+
+    def __aenter__(self) -> NoReturn:
+        self._refuse('"async with connection"')
+
+    def _refuse(self, what: str) -> NoReturn:
+        (_loan.get() or self.loan or Loan()).refuse(control(what))
+
+
+class _Screened:
+    connection: Any
+
+    def execute(self, query: Any, *args: Any, **options: Any) -> Any:
+        self._screen(query)
+        return super().execute(query, *args, **options)  # type: ignore[misc]
+
+    def executemany(self, query: Any, *args: Any, **options: Any) -> Any:
+        self._screen(query)
+        return super().executemany(query, *args, **options)  # type: ignore[misc]
+
+    def _screen(self, query: Any) -> None:
+        if isinstance(query, Composable):
+            query = query.as_string(self.connection)
+        elif isinstance(query, bytes):
+            query = query.decode(errors="replace")
+        elif not isinstance(query, str):
+            query = "x".join(getattr(query, "strings", ()))  # a template string
+        if loan := self.connection.loan:
+            guards.screen(loan, query)
+
+
+class _Connection(_Lent, psycopg.Connection[Any]):
+    pass
+
+
+class _AsyncConnection(_Lent, psycopg.AsyncConnection[Any]):
+    pass
+
+
+class _Cursor(_Screened, psycopg.Cursor[Any]):
+    pass
+
+
+class _AsyncCursor(_Screened, psycopg.AsyncCursor[Any]):
+    pass
+
+
+_BLOCKING = _Connection, _Cursor, psycopg.RawCursor
+_ASYNC = _AsyncConnection, _AsyncCursor, psycopg.AsyncRawCursor
+
+
+def psycopg_driver(database: Any, *, is_async: bool) -> Driver:
+    return Driver(database, lambda: _Line(database.settings, is_async=is_async), MOST_CONNECTIONS)
+
+
+class _Line(Line):
+    def __init__(self, settings: dict[str, Any], *, is_async: bool) -> None:
+        self._settings = {"target_session_attrs": "read-write", **settings}
+        self._classes: Any = _ASYNC if is_async else _BLOCKING
+        self._connection: Any = None
+
+    async def begin(self, statements: Sequence[str]) -> Rows:
+        if self._connection is None:
+            # With no prepared statements, a pooler may stand between.
+            connecting = self._classes[0].connect(autocommit=True, prepare_threshold=None, **self._settings)
+            self._connection = await _done(connecting)
+        return await self.execute("; ".join(["BEGIN", *statements]))
+
+    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+        cursor = self._classes[2](self._connection, row_factory=tuple_row)
+        await _done(cursor.execute(sql, parameters or None))
+        while cursor.nextset():
+            pass
+        return list(await _done(cursor.fetchall())) if cursor.description else []
+
+    async def lend(self, loan: Loan) -> Any:
+        await self.execute(guards.HOLD)
+        connection = self._connection
+        connection.loan, connection.cursor_factory, connection.row_factory = loan, self._classes[1], tuple_row
+        _loan.set(loan)
+        return connection
+
+    async def take_back(self, loan: Loan) -> None:
+        self._restore()
+        await self.execute(guards.RELEASE)
+
+    async def commit(self) -> None:
+        await self.execute("COMMIT")
+
+    async def rollback(self) -> None:
+        self._restore()
+        await self.execute("ROLLBACK")
+
+    async def close(self) -> None:
+        if self._connection is not None:
+            self._restore()
+            await _done(self._connection.really_close())
+
+    def interrupt(self) -> None:
+        hang_up(self._connection.fileno())
+
+    def _restore(self) -> None:
+        self._connection.loan = None
+        _loan.set(None)
+
+
+async def _done(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value

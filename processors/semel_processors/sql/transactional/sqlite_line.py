@@ -1,0 +1,60 @@
+"""A `sqlite3.Connection`, for a plain function."""
+
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+from semel_processors.sql.sqlite import Sqlite
+from semel_processors.sql.transactional.guards import authorizer
+from semel_processors.sql.transactional.line import Line, Rows
+from semel_processors.sql.transactional.loan import BROKEN, Loan, control
+
+
+class SqliteLine(Line):
+    def __init__(self, database: Sqlite) -> None:
+        self._database = database
+        self._connection: Any = None
+
+    async def begin(self, statements: Sequence[str]) -> Rows:
+        if self._connection is None:
+            self._connection = self._database.connect(cached_statements=0)  # a cached one would pass the authorizer
+        self._database.check_file(self._connection)
+        for sql in ("BEGIN IMMEDIATE", *statements):
+            rows = await self.execute(sql)
+        return rows
+
+    async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+        # Some releases of Python take ?1 for a name, and want a dict.
+        return list(self._connection.execute(sql, {str(n): value for n, value in enumerate(parameters, 1)}))
+
+    async def lend(self, loan: Loan) -> Any:
+        connection = self._connection
+        connection.set_authorizer(authorizer(loan, lambda: connection.in_transaction))
+        return connection
+
+    async def take_back(self, loan: Loan) -> None:
+        try:
+            self._restore()
+        except sqlite3.ProgrammingError:
+            loan.refuse(control("close()"))
+        if not self._connection.in_transaction:
+            loan.refuse(BROKEN)
+
+    async def commit(self) -> None:
+        self._connection.execute("COMMIT")
+
+    async def rollback(self) -> None:
+        self._restore()
+        if self._connection.in_transaction:
+            self._connection.execute("ROLLBACK")
+
+    async def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
+    def _restore(self) -> None:
+        self._connection.set_authorizer(None)
+        self._connection.row_factory, self._connection.text_factory = None, str

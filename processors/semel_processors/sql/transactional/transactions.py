@@ -1,0 +1,154 @@
+"""The transaction around a function: the owner check, the inbox row, its statements and its result.
+
+Whatever becomes of a call, another is safe: it waits for the inbox row of the first, and then finds it or not. So a
+connection that is lost, even at the commit, is an outage and never a doubt.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from semel import Event, Reject, Unavailable
+from semel.steps import Context, dumps
+from semel_processors.sql.call import Call
+from semel_processors.sql.database import Connection, patience
+from semel_processors.sql.inbox import Inbox
+from semel_processors.sql.postgres_dialect import sqlstate
+from semel_processors.sql.sqlite import SqliteDialect
+from semel_processors.sql.transactional.guards import refusal_in
+from semel_processors.sql.transactional.line import Driver, Line
+from semel_processors.sql.transactional.loan import LentEvent, Loan
+from semel_processors.sql.transactional.results import Results, storable
+
+Work = Callable[[Any, Any], Awaitable[Any]]
+
+_CONFLICTS = 5  # in one call. More are an outage, which lets one call through at a time
+
+
+class _Stale(Exception):
+    """An idle connection could not begin. A new one may."""
+
+
+class Transactions:
+    """One open step's. The caller limits how many run at once."""
+
+    def __init__(self, driver: Driver, connection: Connection, context: Context) -> None:
+        self.driver = driver
+        self._dialect = dialect = driver.dialect
+        sqlite = isinstance(dialect, SqliteDialect)
+        dialect.keep_owners(connection)
+        self._owners = dialect.pin(connection, "semel_owners")
+        self._inbox = Inbox(dialect, connection, context, sqlite=sqlite)
+        self._results = Results(dialect, connection, self._inbox, sqlite=sqlite)
+        self._idle: list[Line] = []
+        self._closed = False
+
+    async def run(self, work: Work, event: Event, call: Call) -> Any:
+        conflicts = 0
+        while True:
+            try:
+                return await self._attempt(work, event, call)
+            except _Stale:
+                pass
+            except Exception as error:
+                if (cause := self.driver.cause(error)) is None:
+                    raise
+                conflicts += 1
+                if conflicts >= _CONFLICTS or not self._dialect.is_conflict(cause):
+                    with patience([event]):
+                        raise self._signal(cause) from error
+
+    def interrupted(self) -> None:
+        self._inbox.interrupted()
+
+    async def close(self) -> None:
+        """A call that is still running closes its own line."""
+        self._closed = True
+        while line := self._idle_line():
+            await _close(line)
+
+    def _idle_line(self) -> Line | None:
+        with suppress(IndexError):
+            return self._idle.pop()
+        return None
+
+    async def _attempt(self, work: Work, event: Event, call: Call) -> Any:
+        line, fit = (idle := self._idle_line()) or self.driver.new_line(), False
+        try:
+            with call.using(line):
+                try:
+                    await self._begin(line, event)
+                except Exception as error:
+                    if idle and (cause := self.driver.cause(error)) and not self._is_contention(cause):
+                        raise _Stale from None
+                    raise
+                result = await self._apply(line, work, event)
+                call.check()
+                await line.commit()
+            fit = True
+            return result
+        except Exception as error:
+            # An outage may be this connection's alone: it keeps the server and the settings that it began with.
+            if not isinstance(error, _Stale) and not self._is_outage(error):
+                with suppress(Exception):
+                    await line.rollback()
+                    fit = True
+            raise
+        finally:
+            if fit:
+                self._idle.append(line)
+            else:
+                await _close(line)
+            if self._closed:
+                await self.close()
+
+    async def _begin(self, line: Line, event: Event) -> None:
+        owner, lane = event.owner, dumps([self._inbox.step, *event.lane]).decode()
+        while True:
+            rows = await line.begin(self._dialect.fence(self._owners, owner, lane))
+            if rows and rows[0][0] >= owner.epoch:
+                self._dialect.check_owner(owner, rows[0][0])
+                return
+            await line.rollback()
+            await line.begin(self._dialect.fence(self._owners, owner, None))
+            await line.commit()
+
+    async def _apply(self, line: Line, work: Work, event: Event) -> Any:
+        key = event.idempotency_key
+        if not await line.execute(*self._inbox.admission([key])):
+            return await self._results.find(line, key)
+        loan = Loan()
+        connection = await line.lend(loan)
+        try:
+            result = await work(LentEvent(event, loan), connection)
+        except Exception as error:
+            if loan.refusal:
+                raise Reject(loan.refusal) from error
+            raise
+        finally:
+            loan.over = True
+        if loan.refusal:
+            raise Reject(loan.refusal)
+        await line.take_back(loan)
+        result = await self._results.keep(line, key, storable(result))
+        await self._results.prune(line)
+        return result
+
+    def _is_contention(self, cause: Exception) -> bool:
+        return self._dialect.is_conflict(cause) or self._dialect.is_locked(cause)
+
+    def _is_outage(self, error: Exception) -> bool:
+        cause = self.driver.cause(error)
+        return cause is not None and not self._is_contention(cause) and isinstance(self._signal(cause), Unavailable)
+
+    def _signal(self, cause: Exception) -> Exception:
+        """Only the database's reason is passed on. The error itself may quote whole rows and all parameters."""
+        reason = self._dialect.reason(cause)
+        if refusal := refusal_in(sqlstate(cause), reason):
+            return Reject(refusal)
+        return Reject(reason) if self._dialect.is_mistake(cause) else self._dialect.signal(cause)
+
+
+async def _close(line: Line) -> None:
+    with suppress(Exception):
+        await line.close()

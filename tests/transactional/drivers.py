@@ -1,0 +1,127 @@
+"""Each way to give a function a connection, and one way to write a function for all of them."""
+
+import asyncio
+import importlib.util
+import inspect
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+import sqlalchemy
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from semel.steps import Context, Owner
+from semel_processors import Transactional
+from tests.steps import calling
+
+#: By name: whether the function is async, and the engine's scheme if there is an engine.
+DRIVERS = {
+    "sqlite3": (False, None),
+    "psycopg": (False, None),
+    "psycopg-async": (True, None),
+    "engine-sqlite": (False, "sqlite"),
+    "engine-aiosqlite": (True, "sqlite+aiosqlite"),
+    "engine-psycopg": (False, "postgresql+psycopg"),
+    "engine-psycopg-async": (True, "postgresql+psycopg"),
+}
+for _name, _is_async in (("psycopg2", False), ("asyncpg", True)):
+    if importlib.util.find_spec(_name):
+        DRIVERS[f"engine-{_name}"] = _is_async, f"postgresql+{_name}"
+
+BOOKINGS = "CREATE TABLE bookings (id text NOT NULL, n integer CHECK (n >= 0))"
+
+
+def on(condition):
+    """Run a test on the drivers whose name meets the condition."""
+    return pytest.mark.parametrize("db", [name for name in DRIVERS if condition(name)], indirect=True)
+
+
+on_postgres = on(lambda name: "sqlite" not in name)
+on_sqlite = on(lambda name: "sqlite" in name)
+on_engines = on(lambda name: "engine" in name)
+on_plain = on(lambda name: not DRIVERS[name][0])
+on_async = on(lambda name: DRIVERS[name][0])
+
+
+async def done(value):
+    return await value if inspect.isawaitable(value) else value
+
+
+async def sql(connection, statement):
+    return await done(getattr(connection, "exec_driver_sql", connection.execute)(statement))
+
+
+async def book(event, connection):
+    await sql(connection, f"INSERT INTO bookings VALUES ('{event.key[0]}', 1)")
+
+
+def event(key="e1", epoch=1, **more):
+    return calling.event(key=key, **{"owner": Owner("shop/orders/0", epoch), "attempt": 1, **more})
+
+
+class Db:
+    def __init__(self, driver, url):
+        self.driver, self.url = driver, url
+        self.is_async, self.scheme = DRIVERS[driver]
+        self.path = url.removeprefix("sqlite:///") if "sqlite" in driver else None
+        self.steps = []
+
+    def connect(self):
+        if self.path:
+            return closing(sqlite3.connect(self.path, isolation_level=None))
+        return closing(psycopg.connect(self.url, autocommit=True))
+
+    def __call__(self, *statements):
+        with self.connect() as connection:
+            for statement in statements:
+                cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def booked(self):
+        return sorted(id for (id,) in self("SELECT id FROM bookings"))
+
+    def untouched(self):
+        return self.booked() == self("SELECT * FROM semel_inbox") == self("SELECT * FROM semel_results") == []
+
+    def engine(self, url=None, **options):
+        create = create_async_engine if self.is_async else sqlalchemy.create_engine
+        return create(f"{self.scheme}:{(url or self.url).partition(':')[2]}", **options)
+
+    def target(self, url=None):
+        return {"engine": self.engine(url)} if self.scheme else {"url": url or self.url}
+
+    def function(self, work):
+        """`work` is async. On a blocking driver it never suspends, so a plain function can run it."""
+
+        def plain(event, connection):
+            try:
+                work(event, connection).send(None)
+            except StopIteration as end:
+                return end.value
+
+        return work if self.is_async else plain
+
+    async def open(self, work=book, *, timeout=30, remember=None, name="book", **target):
+        step = Transactional(self.function(work), **(target or self.target()))
+        await step.open(Context("shop", "orders", name, 4, timeout, remember))
+        self.steps.append(step)
+        return step
+
+    async def wait_for(self, flag):
+        """Inside a function."""
+        assert await asyncio.to_thread(flag.wait, 30) if self.is_async else flag.wait(30)
+
+    async def until(self, condition):
+        async with asyncio.timeout(30):
+            while not condition():
+                await asyncio.sleep(0.01)
+
+    async def until_blocked(self, sessions=1):
+        await self.until(lambda: self("SELECT count(*) FROM pg_locks WHERE NOT granted") == [(sessions,)])
+
+    def cut_connections(self):
+        self(
+            "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
