@@ -52,7 +52,7 @@ OPEN = b"\xff\xff\xff\xff"
 BLOCKED = "!"
 #: The start of `LaneMark.waits` where the first event waits for a time.
 UNTIL = "@"
-#: `Parked.until` of events that wait for a change in their lane, and have no timer.
+#: `Parked.until` of events that wait for a later one of their lane to reach their step, and have no timer.
 NEVER = 1 << 62
 
 _NEWER = "the ledger was written by a later release, and this one would misread it. Upgrade semel."

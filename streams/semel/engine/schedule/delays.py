@@ -1,12 +1,13 @@
 """`delay` and `debounce`: say when an event may start its step. Times are in milliseconds, as records have them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from semel.core import keys
 from semel.core.json import dumps, loads
-from semel.engine.schedule.job import Gap, Job
+from semel.engine.event import Name
+from semel.engine.schedule.job import Gap, Job, Lane
 from semel.ledger.formats import NEVER, Entry, state_key
 from semel.ledger.ledger import Ledger
 from semel.pipeline.pipeline import Pipeline
@@ -15,10 +16,10 @@ from semel.pipeline.pipeline import Pipeline
 NOW, SUPERSEDED = 0, -1
 
 
-class _Later(NamedTuple):
+class _Open(NamedTuple):
     id: bytes
     timestamp: int
-    arrived: bool
+    arrived: bool  # at the step that waits
 
 
 class Delays:
@@ -41,61 +42,70 @@ class Delays:
         return self.read_through if self._stages[index].debounce else self.now()
 
     def until(self, job: Job) -> int:
-        """For a job that is the next of its lane at a step that waits. `NEVER` is until the lane changes."""
-        stage, time = self._stages[job.stage], job.record.timestamp
-        due = self._after(time, stage.wait or 0)
-        if stage.debounce_max:
-            time = self._burst_began(job)
-            due = min(due, self._after(time, stage.debounce_max))
+        """For a job that is the next of its lane at a step that waits. `NEVER` is until a later event gets there."""
+        index, stage = job.stage, self._stages[job.stage]
+        due, began = self._due(index, job.lane, job.id, job.record.timestamp)
         if due > self.now():
             return due
         if not stage.debounce:
             return NOW
-        if (later := self._later(job)) is None:
+        if (later := next(self._events_from(job.behind, job.line, index), None)) is None:
             return NOW if due <= self.read_through else due
         if later.timestamp >= due:
             return NOW
         if not later.arrived:
             return NEVER  # it may yet end on its way, and then nothing would run the step
         if stage.debounce_max:
-            self._ledger.write_state(self._burst_key(job), dumps([later.id.hex(), time]))
+            self._ledger.write_state(self._burst_key(index, job.lane), dumps([later.id.hex(), began]))
         return SUPERSEDED
 
+    def still_waits(self, gap: Gap) -> bool:
+        """Whether `until` would give `NEVER` again for its first event."""
+        events = self._events_from(gap, gap.line, gap.stage)
+        first, later = next(events, None), next(events, None)
+        if first is None or later is None or later.arrived:
+            return False
+        return later.timestamp < self._due(gap.stage, gap.lane, first.id, first.timestamp)[0]
+
     def may_be_due(self, index: int, job: Job) -> bool:
+        return _after(job.record.timestamp, self._stages[index].wait or 0) <= self.now()
+
+    def _due(self, index: int, lane: Name, id: bytes, timestamp: int) -> tuple[int, int]:
+        """When an event's wait ends, and the time of the first in the row of events that were skipped for it."""
         stage = self._stages[index]
-        return self._after(job.record.timestamp, stage.wait or 0) <= self.now()
+        due = _after(timestamp, stage.wait or 0)
+        if not stage.debounce_max:
+            return due, timestamp
+        heir, began = loads(self._ledger.read_state(self._burst_key(index, lane)) or b'["",0]')
+        began = began if heir == id.hex() else timestamp
+        return min(due, _after(began, stage.debounce_max)), began
 
-    def _burst_began(self, job: Job) -> int:
-        """The time of the first in the row of events that were skipped for this one."""
-        heir, began = loads(self._ledger.read_state(self._burst_key(job)) or b'["",0]')
-        return int(began) if heir == job.id.hex() else job.record.timestamp
+    def _burst_key(self, index: int, lane: Name) -> bytes:
+        return state_key(lane, self._stages[index].first_name, "", "", "debounce")
 
-    def _burst_key(self, job: Job) -> bytes:
-        return state_key(job.lane, self._stages[job.stage].first_name, "", "", "debounce")
+    def _events_from(self, job: Job | None, lane: Lane, index: int) -> Iterator[_Open]:
+        while job is not None:
+            if isinstance(job, Gap):
+                yield from self._stored(lane, job.number, job.end, index)
+            else:
+                arrived = job.stage >= index or (job.entry is not None and self._has_reached(job.entry, index))
+                yield _Open(job.id, job.record.timestamp, arrived)
+            job = job.behind
+        yield from self._stored(lane, lane.loaded, lane.end, index)
 
-    def _later(self, job: Job) -> _Later | None:
-        lane, behind = job.line, job.behind
-        while isinstance(behind, Gap):
-            if later := self._first_stored(job, behind.number, behind.end):
-                return later
-            behind = behind.behind
-        if behind is None:
-            return self._first_stored(job, lane.loaded, lane.end)
-        arrived = behind.stage >= job.stage or (behind.entry is not None and self._has_reached(behind.entry, job))
-        return _Later(behind.id, behind.record.timestamp, arrived)
+    def _stored(self, lane: Lane, first: int, end: int, index: int) -> Iterator[_Open]:
+        for _, entry in self._ledger.entries(lane.digest, first, end):
+            if entry is not None:
+                yield _Open(entry.id, entry.record.timestamp, self._has_reached(entry, index))
 
-    def _first_stored(self, job: Job, first: int, end: int) -> _Later | None:
-        entry = next((entry for _, entry in self._ledger.entries(job.line.digest, first, end) if entry), None)
-        return None if entry is None else _Later(entry.id, entry.record.timestamp, self._has_reached(entry, job))
-
-    def _has_reached(self, entry: Entry, job: Job) -> bool:
-        return all(stage.name in entry.done for stage in self._stages[: job.stage])
+    def _has_reached(self, entry: Entry, index: int) -> bool:
+        return all(stage.name in entry.done for stage in self._stages[:index])
 
     def _tag(self, index: int) -> str:
         stage = self._stages[index]
         names = (each.first_name for each in self._stages[: index + 1])
         return keys.digest((*names, repr((stage.delay, stage.debounce, stage.debounce_max))))[:4].hex()
 
-    @staticmethod
-    def _after(timestamp: int, seconds: float) -> int:
-        return min(max(timestamp + math.ceil(seconds * 1000), 1), NEVER - 1)
+
+def _after(timestamp: int, seconds: float) -> int:
+    return min(max(timestamp + math.ceil(seconds * 1000), 1), NEVER - 1)

@@ -35,7 +35,9 @@ class Parking:
             stage = None  # that the node ahead waits for
             for job in lane:
                 if isinstance(job, Gap):
-                    stage, job.until = job.stage, 0 if job.until == NEVER else job.until
+                    stage = job.stage
+                    if job.until == NEVER and not self._delays.still_waits(job):
+                        job.until = 0
                 elif job.stopped or not (job.phase == DELAYED or (job.phase == WAITING and job.stage == stage)):
                     stage = None
                 else:
