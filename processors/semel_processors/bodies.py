@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from semel import ConfigError, Event, Reject
-from semel.steps import Expression, Spec
+from semel.steps import Expression, Spec, parsed
 
 Body = Spec | Mapping[str, Any]
 
 
 def body_reader(body: Body | None, option: str) -> Callable[[Event], Any]:
-    """A function from an event to the value to send. By default that is the whole event."""
+    """A function from an event to the value to send. By default that is the whole event, as it came."""
     if body is None:
-        return lambda event: event.value
+        return parsed
     read = _reader(body, option)
 
     def required(event: Event) -> Any:

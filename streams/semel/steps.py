@@ -5,9 +5,10 @@ from semel.clients.oauth import TokenRequest
 from semel.clients.waits import retry_after
 from semel.core.columns import columns
 from semel.core.durations import Duration, seconds
-from semel.core.event import Owner
+from semel.core.event import Owner, parsed
 from semel.core.expressions import Expression, Spec, row
 from semel.core.json import dumps, loads
+from semel.core.objects import as_json
 from semel.core.options import checked
 from semel.core.secrets import secret
 from semel.core.signals import preparing
@@ -28,10 +29,12 @@ __all__ = [
     "Spec",
     "Step",
     "TokenRequest",
+    "as_json",
     "checked",
     "columns",
     "dumps",
     "loads",
+    "parsed",
     "preparing",
     "retry_after",
     "row",

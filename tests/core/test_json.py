@@ -1,4 +1,3 @@
-import datetime
 import enum
 import json
 import uuid
@@ -91,7 +90,7 @@ def test_many_shallow_objects_are_not_deep():
     [
         (object(), "type object"),
         (b"x", "type bytes"),
-        (datetime.date(2026, 1, 2), "type date"),
+        ({1, 2}, "type set"),
         (float("nan"), "nan"),
         (float("inf"), "inf"),
         ("\ud83d", "surrogate"),

@@ -1,7 +1,5 @@
 """Only a step says that nothing happened, and nothing that it declares lets an unsafe call be repeated."""
 
-from datetime import datetime
-
 import pytest
 
 import semel
@@ -16,7 +14,7 @@ def unreachable(event):
 
 
 async def dumping(event):
-    dumps({"at": datetime(2026, 1, 1), "tags": {object()}})
+    dumps({"tags": {object()}})
 
 
 async def evaluating(event):

@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import json
 from collections import Counter, defaultdict
-from datetime import datetime
 from decimal import Decimal
 from functools import partial
 
@@ -90,7 +89,7 @@ class Receivers:
             world.loop.call_later(delay, effect, context=contextvars.Context())
         await asyncio.sleep(1000 if mishap.startswith("silent") else delay + 0.001)
         if mishap.startswith("invalid"):
-            dumps(datetime.min)
+            dumps(object())
         signals = {"retry": semel.Retry, "unavailable": semel.Unavailable, "reject": semel.Reject, "hold": semel.Hold}
         if mishap:
             raise signals.get(mishap, ConnectionError)(mishap)

@@ -3,13 +3,12 @@
 import asyncio
 import json
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 from yarl import URL
 
 from semel import ConfigError, Event, Reject, Retry, SemelError, Unavailable
-from semel.steps import Context, Expression, Step, dumps, preparing, retry_after
+from semel.steps import Context, Step, as_json, dumps, preparing, retry_after
 from semel_processors.bodies import Body, body_reader
 from semel_processors.excerpts import Excerpts
 from semel_processors.http.auth import auth_from
@@ -19,9 +18,9 @@ from semel_processors.http.headers import Headers, credentials
 from semel_processors.http.outages import Outages
 from semel_processors.http.outcomes import Outcome, Unknown, outcome
 from semel_processors.http.url import Url
+from semel_processors.numbers import number
 
 _LARGEST_RESULT = 64 * 1024
-_TO_NUMBER = Expression("to_number(@)")
 
 
 class HttpCall(Step):
@@ -106,7 +105,7 @@ class HttpCall(Step):
             return url, headers, None
         content = self._content(event)
         if self.kind == "keyed":
-            content = _in_order(content)
+            content = _in_order(as_json(content))
         if self._is_form:
             return url, {"content-type": "application/x-www-form-urlencoded"} | headers, form_bytes(content)
         return url, {"content-type": "application/json"} | headers, dumps(content)
@@ -131,15 +130,10 @@ def _in_order(value: Any) -> Any:
     return [_in_order(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _number(text: str) -> Any:
-    """With the digits that a float would lose."""
-    return _TO_NUMBER.evaluate(cast(Event, SimpleNamespace(value=text)))
-
-
 def _result(body: bytes) -> Any:
     """The reply's JSON if a result can hold it. The effect has happened, so nothing here may raise."""
     try:
-        result = json.loads(body, parse_float=_number) if body else None
+        result = json.loads(body, parse_float=number) if body else None
         return result if len(dumps(result)) <= _LARGEST_RESULT else None
     except Exception:
         return None

@@ -5,11 +5,12 @@ from typing import Any
 from urllib.parse import urlencode
 
 from semel import Reject
+from semel.steps import as_json
 from semel_processors.templates import as_text
 
 
 def form_bytes(value: Any) -> bytes:
-    if not isinstance(value, dict):
+    if not isinstance(value := as_json(value), dict):
         raise Reject("form: it should be an object of names and values, and is not in this event.")
     return urlencode([field for name, member in value.items() for field in _fields(name, member)]).encode()
 

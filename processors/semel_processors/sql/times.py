@@ -30,6 +30,7 @@ _SPAN = re.compile(
     ) )++ (?: \s+ ago )?""",
     _FLAGS,
 )
+_NEGATIVE_SPAN = re.compile(r"-P[\d.YMWDTHS]+", re.ASCII)
 _IS_UTC = re.compile(r"(?i)z|utc?|gmt|zulu|[-+][0:]+")
 _ENDLESS = re.compile(r"(?i)[-+]?infinity|epoch")
 
@@ -89,6 +90,8 @@ def timetz(value: Any) -> str:
 
 def interval(value: Any) -> str:
     written = _text(value, "90 seconds")
+    if _NEGATIVE_SPAN.fullmatch(written):  # as a `timedelta` is written. The server wants a sign on each amount
+        return re.sub(r"[\d.]+", r"-\g<0>", written[1:])
     if not (_SPAN.fullmatch(written) or _ENDLESS.fullmatch(written)):
         raise Unfit('is no span of time, or has a number with no unit. Send text such as "90 seconds"')
     return written

@@ -5,16 +5,15 @@ Each function takes a value that is not null, and raises `Unfit`. No message quo
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from enum import Enum
 from types import NoneType
 from typing import Any
-from uuid import UUID
 
 from semel import Reject
-from semel.steps import dumps
+from semel.steps import as_json, dumps, preparing
+from semel_processors.numbers import number
 
 Fit = Callable[[Any], Any]
 
@@ -23,6 +22,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _INT64 = range(-(2**63), 2**63)
 _EXACT = 2**53  # up to here, a float holds every integer
 _MOST_ZEROS = 400  # more than any float has
+_SCALARS = {str, int, float, bool, NoneType}
 _SHAPE = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -46,9 +46,19 @@ def fitted(name: str, fit: Fit, values: Sequence[Any], types: set[type]) -> Sequ
     try:
         if fit_already(fit, values, types):
             return values
-        return [None if value is None else fit(value) for value in values]
+        with preparing():
+            return [None if value is None else fit(value) for value in _plain(values, types)]
     except Unfit as error:
         raise Reject(f'the value for "{name}" {error}.') from None
+    except Reject as error:
+        raise Reject(f'the value for "{name}": {error}') from None
+
+
+def _plain(values: Sequence[Any], types: set[type]) -> Iterable[Any]:
+    """What a function gave, such as a model or a time, as it would be in an event. A `Decimal` is a number here."""
+    if types <= _SCALARS:
+        return values
+    return (number(value) if isinstance(value, Decimal) and value.is_finite() else as_json(value) for value in values)
 
 
 def fit_already(fit: Fit, values: Sequence[Any], types: set[type]) -> bool:
@@ -83,9 +93,7 @@ def shapes(values: Sequence[str]) -> set[str]:
 def text(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
     if not isinstance(value, str):
-        if isinstance(value, Enum):
-            return text(value.value)
-        return str(value) if isinstance(value, UUID) else json_text(value)
+        return json_text(value)
     if "\0" in value:
         raise Unfit("has a NUL character, which SQL text cannot hold")
     if not value.isascii():
@@ -154,10 +162,10 @@ def scalar(value: Any) -> Any:
 
 def _float(value: Any) -> float:
     digits = _decimal(value)
-    number = float(digits)
-    if Decimal(repr(number)) != digits:
+    nearest = float(digits)
+    if Decimal(repr(nearest)) != digits:
         raise Unfit("has more digits than the column keeps. Store it in a text column")
-    return number
+    return nearest
 
 
 def _decimal(value: Any) -> Decimal:

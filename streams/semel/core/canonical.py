@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 import orjson
 
-from semel.core.json import MAX_DEPTH, dumps, loads
+from semel.core.json import MAX_DEPTH, dumps_plain, loads
 from semel.core.numbers import ExactFloat
 
 _AS_IS: frozenset[type] = frozenset({str, int, bool, type(None)})
@@ -34,7 +34,7 @@ def canonical(value: Any) -> bytes:
         return orjson.dumps(_ordered(value, 1, _AS_IS))
     except (_Unusual, TypeError):
         # The round trip raises the right error, or leaves plain values with perhaps a long integer.
-        return orjson.dumps(_ordered(loads(dumps(value)), 1, _AS_IS - {int}))
+        return orjson.dumps(_ordered(loads(dumps_plain(value)), 1, _AS_IS - {int}))
 
 
 def canonical_rows(rows: Sequence[Sequence[Any]]) -> list[bytes]:

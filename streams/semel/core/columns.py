@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any, TypeVar
 
-from semel.core.event import Event
+from semel.core.event import Event, parsed
 from semel.core.expressions import Expression, row
 
 E = TypeVar("E", bound=Event, covariant=True)
@@ -12,7 +12,7 @@ Columns = list[Sequence[Any]]
 
 
 class Events(Sequence[E]):
-    """Events whose values are at hand, while the events themselves are made on demand."""
+    """Events whose parsed values are at hand, while the events themselves are made on demand."""
 
     values: Sequence[Any]
 
@@ -22,7 +22,7 @@ def columns(expressions: Sequence[Expression]) -> Callable[[Sequence[Event]], Co
     one_by_one = row(expressions)
 
     def evaluate(events: Sequence[Event]) -> Columns:
-        values = events.values if isinstance(events, Events) else [event.value for event in events]
+        values = events.values if isinstance(events, Events) else list(map(parsed, events))
         return look_up(expressions, values) or list(zip(*map(one_by_one, events), strict=True))
 
     return evaluate

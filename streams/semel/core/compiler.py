@@ -10,14 +10,16 @@ from typing import Any
 
 from semel.core import values
 from semel.core.errors import Invalid
-from semel.core.event import Event
+from semel.core.event import Event, parsed
 from semel.core.functions import FUNCTIONS
 from semel.core.rounding import rounded
 from semel.core.standard import Exact, Keying, Stored, number_or_null
 from semel.core.syntax import Node
 
 _ORDERINGS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
-_EVENT_VALUE = "event.value"
+_ROOT = "root"
+#: `parsed(event)`, with no call for the engine's own events.
+_READ_ROOT = [f"try: type(event).parsed; {_ROOT} = event.parsed", f"except AttributeError: {_ROOT} = parsed(event)"]
 
 
 class Program:
@@ -30,6 +32,7 @@ class Program:
         self._constants: dict[str, Any] = {}
         self._paths: dict[str, str] = {}  # a look-up's source, and the variable that holds its value
         self._variables = 0
+        self._reads_root = False
 
     def constant(self, value: Any) -> str:
         """A name by which the source can use `value`."""
@@ -53,7 +56,7 @@ class Program:
             source = f"{self.constant(what)}({given})"
             source = self._truth(source) if test else source
         else:
-            source = self._test(what, _EVENT_VALUE) if test else self._value(what, _EVENT_VALUE)
+            source = self._test(what, _ROOT) if test else self._value(what, _ROOT)
         result = source
         if source not in self._paths.values():
             self.line(f"{(result := self._variable())} = {source}")
@@ -66,8 +69,9 @@ class Program:
 
     def returning(self, source: str) -> Callable[[Event], Any]:
         """The finished function."""
-        body = "".join(f"    {line}\n" for line in [*self._lines, f"return {source}"])
-        names = {"field": values.field, "item": _item, **self._constants}
+        lines = [*(_READ_ROOT if self._reads_root else ()), *self._lines, f"return {source}"]
+        body = "".join(f"    {line}\n" for line in lines)
+        names = {"field": values.field, "item": _item, "parsed": parsed, **self._constants}
         exec(compile(f"def evaluate(event):\n{body}", "<expression>", "exec"), names)
         function: Callable[[Event], Any] = names["evaluate"]
         return function
@@ -83,7 +87,11 @@ class Program:
         return self._paths[source]
 
     def _current(self, current: str) -> str:
-        return self._path(current) if current == _EVENT_VALUE else current
+        return self._root() if current == _ROOT else current
+
+    def _root(self) -> str:
+        self._reads_root = True
+        return _ROOT
 
     def _value(self, node: Node, current: str) -> str:
         """Source for a node's value. `current` is the variable that holds `@`."""
@@ -152,19 +160,19 @@ class Program:
         return f"{self.constant(standard().call_function)}({name!r}, [{', '.join(arguments)}])"
 
     def _inside(self, read: Callable[[Any, Any], Any], node: Node, of: str) -> str:
-        return f"{self.constant(read)}({of}, {'None' if node.get('optional') else _EVENT_VALUE})"
+        return f"{self.constant(read)}({of}, {'None' if node.get('optional') else self._root()})"
 
     def _look_up(self, node: Node, of: str) -> str:
         step = node["value"]
         if node["type"] == "field":
-            other = f"field({of}, {step!r}, {_EVENT_VALUE}, {node['optional']}, {node.get('last', True)})"
+            other = f"field({of}, {step!r}, {self._root()}, {node['optional']}, {node.get('last', True)})"
             source = f"({of}.get({step!r}) if type({of}) is dict else None if {of} is None else {other})"
         else:
             needed = step + 1 if step >= 0 else -step
-            other = f"item({of}, {step!r}, {'None' if node['optional'] else _EVENT_VALUE})"
+            other = f"item({of}, {step!r}, {'None' if node['optional'] else self._root()})"
             source = f"({of}[{step!r}] if type({of}) is list and len({of}) >= {needed!r} else {other})"
         # A look-up can fail, so it is done once, up front, only if it would be done anyway.
-        shared = source in self._paths or (self._sure and of in self._paths.values())
+        shared = source in self._paths or (self._sure and (of == _ROOT or of in self._paths.values()))
         return self._path(source) if shared else source
 
     def _chain(self, nodes: list[Node], current: str) -> str:

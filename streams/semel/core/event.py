@@ -1,7 +1,7 @@
 """An event, as steps and expressions see it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from typing_extensions import TypeVar
 
@@ -85,3 +85,13 @@ class Event(Protocol[T_co]):
 
     async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
         """Write a record in the Kafka transaction that marks this step done, if the step returns."""
+
+
+def parsed(event: Event) -> Any:
+    """What the format gave, before any `model`. Expressions read this.
+
+    A user's own event may have `value` alone. If it is a mock or a proxy it has any name, so its class is asked.
+    """
+    if hasattr(type(event), "parsed") or "parsed" in getattr(event, "__dict__", ()):
+        return cast(Any, event).parsed
+    return event.value

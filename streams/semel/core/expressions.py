@@ -75,6 +75,9 @@ class Expression:
         program = Program()
         return program.returning(program.compute(self._code, self._invalid, test=test))
 
+    def _advice(self, error: Exception) -> str:
+        return ""
+
     def _invalid(self, error: Exception) -> Invalid:
         if isinstance(error, Invalid):
             cause = str(error)
@@ -85,7 +88,19 @@ class Expression:
             cause = f"{type(error).__name__}: {error}"
         # The message goes into an audit record, so it must be short and valid Unicode.
         cause = scrub(cause)[:500].encode(errors="backslashreplace").decode()
-        return Invalid(f'{self._prefix}"{self.text}" failed: {cause}')
+        return Invalid(f'{self._prefix}"{self.text}" failed: {cause}{self._advice(error)}')
+
+
+class BeforeModel(Expression):
+    """An option of a pipeline that has a model. It is read before there is one."""
+
+    def _advice(self, error: Exception) -> str:
+        if not (isinstance(error, AttributeError) and isinstance(error.obj, dict)):
+            return ""
+        return (
+            ". A pipeline's own functions run before the model is checked, so that keys do not depend on it. "
+            f'There event.value is the parsed event: write ["{error.name}"] in place of .{error.name}.'
+        )
 
 
 def row(expressions: Sequence[Expression]) -> Callable[[Event], tuple[Any, ...]]:

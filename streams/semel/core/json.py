@@ -18,6 +18,7 @@ import orjson
 
 from semel.core.errors import Invalid
 from semel.core.numbers import MAX_DIGITS, TOO_LONG, ExactFloat, fraction, integer
+from semel.core.objects import as_json
 
 MAX_DEPTH = 128
 
@@ -68,17 +69,26 @@ def may_be_deep(documents: Sequence[bytes]) -> bool:
 
 
 def dumps(value: Any) -> bytes:
-    """Compact JSON. A tuple is written as a list, a UUID as text and an enum as its value."""
+    """Compact JSON. A model or a dataclass is written as an object, and a `Decimal`, a time or a UUID as text."""
     try:
         data = orjson.dumps(value, option=_NO_OBJECTS)
     except TypeError:
-        return _dump_exactly(value)
+        return _dump_exactly(value, objects=True)
     if _has_many_brackets(data):
         _check_depth(data)
     # orjson writes NaN and infinity as null. Reading its output back is the quickest way to rule that out.
     if data.find(b"null") >= 0 and orjson.loads(data) != value:
-        return _dump_exactly(value)
+        return _dump_exactly(value, objects=True)
     return data
+
+
+def dumps_plain(value: Any) -> bytes:
+    """As `dumps`, but of other objects it takes only tuples, UUIDs and enums. Ledgers remember what comes of this."""
+    try:
+        orjson.dumps(value, option=_NO_OBJECTS)
+    except TypeError:
+        return _dump_exactly(value, objects=False)
+    return dumps(value)
 
 
 def _has_few_floats(data: bytes) -> bool:
@@ -125,7 +135,7 @@ def _load_slowly(data: bytes) -> Any:
     return value
 
 
-def _float(text: str) -> float:
+def read_float(text: str) -> float:
     # Most long numbers were written from a float. orjson shows that several times sooner than `float` and `repr`.
     number: float = orjson.loads(text)
     if (len(text) < 16 and abs(number) > 1e-307) or orjson.dumps(number).decode() == text:
@@ -137,22 +147,22 @@ def _not_a_number(name: str) -> NoReturn:
     raise Invalid(f"JSON cannot hold the number {name}. Use null or text.")
 
 
-_load_digits = msgspec.json.Decoder(float_hook=_float).decode
+_load_digits = msgspec.json.Decoder(float_hook=read_float).decode
 _DECODER = json.JSONDecoder(parse_int=integer, parse_float=fraction, parse_constant=_not_a_number)
 
 
-def _dump_exactly(value: Any) -> bytes:
+def _dump_exactly(value: Any, *, objects: bool) -> bytes:
     try:
-        return orjson.dumps(_plain(value, 1))
+        return orjson.dumps(_plain(value, 1, objects))
     except TypeError:  # `_plain` lets nothing else through that orjson refuses
         raise Invalid(_SURROGATE) from None
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: Any, depth: int, objects: bool) -> Any:
     if value is None or isinstance(value, str | bool | UUID):
         return value
     if isinstance(value, Enum):
-        return _plain(value.value, depth)
+        return _plain(value.value, depth, objects)
     if isinstance(value, int):
         if abs(value) >= _INTEGER_BOUND:
             raise Invalid(TOO_LONG)
@@ -162,14 +172,16 @@ def _plain(value: Any, depth: int) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else _not_a_number(str(value))
     if not isinstance(value, dict | list | tuple):
+        if objects and (form := as_json(value)) is not value:
+            return _plain(form, depth, False)
         raise Invalid(
             f"JSON cannot hold a value of type {type(value).__name__}. Turn it into text, a number, a list or a dict."
         )
     if depth > MAX_DEPTH:
         raise Invalid(_TOO_DEEP)
     if isinstance(value, dict):
-        return {_name(name): _plain(member, depth + 1) for name, member in value.items()}
-    return [_plain(item, depth + 1) for item in value]
+        return {_name(name): _plain(member, depth + 1, objects) for name, member in value.items()}
+    return [_plain(item, depth + 1, objects) for item in value]
 
 
 def _name(name: object) -> str:

@@ -3,30 +3,39 @@
 import pkgutil
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
+from functools import partial
 from typing import Any, Generic, Literal, Unpack
 
+from pydantic import SkipValidation
 from typing_extensions import TypeVar
 
 from semel.core import keys
 from semel.core.durations import Duration, seconds
 from semel.core.errors import ConfigError, within
 from semel.core.event import Event
-from semel.core.expressions import Expression, Spec
+from semel.core.expressions import BeforeModel, Expression, Spec
 from semel.core.json import loads
 from semel.core.manifest import Manifest
 from semel.core.models import Model
 from semel.core.options import checked
 from semel.core.settings import check_at_least, check_name
+from semel.core.signals import describe
 from semel.log import EARLIEST, LATEST
-from semel.pipeline.functions import BatchFunction, Function, resolve
+from semel.pipeline.decorators import (
+    MANY_EVENTS,
+    ONE_EVENT,
+    WITH_CONNECTION,
+    Decorator,
+    TransactionalDecorator,
+    check_function,
+)
+from semel.pipeline.functions import BatchFunction, Function
 from semel.pipeline.parsers import parser
 from semel.pipeline.source import Source
 from semel.pipeline.stage import Stage, StepOptions
 from semel.pipeline.step import Kind, Step
 
 T = TypeVar("T", default=Any)
-F = TypeVar("F", bound=Callable[[Event], Any])
-G = TypeVar("G", bound=Callable[..., Any])
 Specs = Spec | list[Spec] | tuple[Spec, ...]
 
 
@@ -53,23 +62,24 @@ class Pipeline(Generic[T]):
         key_version: int = 1,
         source: Source | None = None,
         removed_steps: list[str] | None = None,
-        model: Any = None,
+        model: SkipValidation[type[T] | str | None] = None,  # a union of classes will do too
     ) -> None:
         check_name(name, "name")
         check_at_least(1, key_version=key_version)
+        expressions = partial(_expressions, Expression if model is None else BeforeModel)
         self.name = name
         self.topics = list(dict.fromkeys([topic] if isinstance(topic, str) else topic))
-        self.key = _expressions(key, "key")
+        self.key = expressions(key, "key")
         self.remember = None if remember == "forever" else seconds(remember, "remember")
-        self.order_by = _expressions(order_by, "order_by")
+        self.order_by = expressions(order_by, "order_by")
         self.start = None if start is None else moment(start, "start")
-        self.when = _expressions(when, "when")[0] if when is not None else None
-        self.split = _expressions(split, "split")[0] if split is not None else None
+        self.when = expressions(when, "when")[0] if when is not None else None
+        self.split = expressions(split, "split")[0] if split is not None else None
         self.parse_source = parser(format)
         #: For an event's own bytes. An item from `split` is JSON, whatever its record was.
         self.parse = parser("json") if self.split else self.parse_source
-        self.model = None if model is None else Model(resolve(model, "model"))
-        self.compare = _expressions(compare, "compare")
+        self.model = None if model is None else Model(_load(model) if isinstance(model, str) else model)
+        self.compare = expressions(compare, "compare")
         self.partitioned = partitioned
         self.blocks = on_failure == "block"
         self.expect_every = None if expect_every is None else seconds(expect_every, "expect_every")
@@ -101,25 +111,25 @@ class Pipeline(Generic[T]):
             self._check_fit(step)
         self.stages.append(stage)
 
-    def idempotent(self, name: str, **options: Unpack[StepOptions]) -> Callable[[F], F]:
+    def idempotent(self, name: str, **options: Unpack[StepOptions]) -> Decorator[Event[T]]:
         """Add a function that is safe to run again."""
         return self._adding(name, lambda function: Function(function, "idempotent"), options)
 
-    def keyed(self, name: str, *, window: Duration, **options: Unpack[StepOptions]) -> Callable[[F], F]:
+    def keyed(self, name: str, *, window: Duration, **options: Unpack[StepOptions]) -> Decorator[Event[T]]:
         """Add a function whose receiver remembers `event.idempotency_key` for `window`."""
         length = seconds(window, "window")
         return self._adding(name, lambda function: Function(function, "keyed", length), options)
 
-    def unsafe_to_repeat(self, name: str, **options: Unpack[StepOptions]) -> Callable[[F], F]:
+    def unsafe_to_repeat(self, name: str, **options: Unpack[StepOptions]) -> Decorator[Event[T]]:
         """Add a function that must never run twice. When its outcome is unknown, the event is `in_doubt`."""
         return self._adding(name, lambda function: Function(function, "unsafe"), options)
 
     def transactional(
         self, name: str, *, url: str | None = None, engine: Any = None, **options: Unpack[StepOptions]
-    ) -> Callable[[G], G]:
+    ) -> TransactionalDecorator[Event[T]]:
         """Add a function of the event and a database connection. Its statements take effect exactly once."""
         step = pkgutil.resolve_name("semel_processors:Transactional")  # which is built on this package
-        return self._adding(name, lambda function: step(function, url=url, engine=engine), options)
+        return self._adding(name, lambda function: step(function, url=url, engine=engine), options, WITH_CONNECTION)
 
     def batch(
         self,
@@ -130,12 +140,11 @@ class Pipeline(Generic[T]):
         linger: Duration = "200ms",
         window: Duration | None = None,
         **options: Unpack[StepOptions],
-    ) -> Callable[[G], G]:
+    ) -> Decorator[list[Event[T]]]:
         """Add a function of up to `size` events. It returns nothing, or a result or a signal for each."""
         options = {"concurrency": 4, **options}
-        return self._adding(
-            name, lambda function: BatchFunction(function, kind=kind, size=size, linger=linger, window=window), options
-        )
+        make = partial(BatchFunction, kind=kind, size=size, linger=linger, window=window)
+        return self._adding(name, make, options, MANY_EVENTS)
 
     def validate(self, parsed: Any, data: bytes) -> Any:
         """An event as the pipeline's `model`, or None if there is none. Raises `Invalid`."""
@@ -169,13 +178,16 @@ class Pipeline(Generic[T]):
             key_version=self.key_version,
         )
 
-    def _adding(self, name: str, make: Callable[[Any], Step], options: StepOptions) -> Callable[[G], G]:
+    def _adding(
+        self, name: str, make: Callable[[Any], Step], options: StepOptions, arguments: tuple[str, ...] = ONE_EVENT
+    ) -> Callable[[Any], Any]:
         if not isinstance(name, str):
             raise ConfigError('a step needs a name that outlasts its function: write @pipeline.idempotent("name").')
 
-        def add(function: G) -> G:
+        def add(function: Any) -> Any:
             with within(f'pipeline "{self.name}", step "{name}"'):
                 step = make(function)
+                check_function(function, arguments)
             self.step(name, step, **options)
             return function
 
@@ -197,6 +209,18 @@ class Pipeline(Generic[T]):
                 )
 
 
+def _load(model: str) -> Any:
+    if ":" not in model:
+        raise ConfigError(f'model: "{model}" does not name a class. Write it as "module:Class".')
+    try:
+        return pkgutil.resolve_name(model)
+    except Exception as error:
+        raise ConfigError(
+            f'model: "{model}" cannot be loaded: {describe(error)}. '
+            "The module must be installed, in the working directory or beside the TOML file."
+        ) from error
+
+
 def moment(value: str | date, option: str) -> int:
     """`"earliest"`, `"latest"` or a time, as `Log.offsets` takes it."""
     if value in ("earliest", "latest"):
@@ -213,10 +237,10 @@ def moment(value: str | date, option: str) -> int:
     return max(0, int(time.timestamp() * 1000))
 
 
-def _expressions(specs: Specs | None, option: str) -> Sequence[Expression]:
+def _expressions(kind: type[Expression], specs: Specs | None, option: str) -> Sequence[Expression]:
     if specs is None:
         return ()
-    parts = [Expression(spec, option) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
+    parts = [kind(spec, option) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
     if not parts:
         raise ConfigError(f"{option}: the list is empty. Name at least one field.")
     if any(part.uses_results for part in parts):

@@ -5,7 +5,7 @@ from typing import Any
 
 from semel.core.errors import Invalid
 from semel.core.expressions import Expression
-from semel.core.json import dumps
+from semel.core.json import dumps_plain
 from semel.core.settings import MIB
 from semel.core.values import converted, kind_of, plain
 from semel.engine.decode.batch import OVERHEAD
@@ -34,9 +34,9 @@ def items(event: Delivery, split: Expression) -> Sequence[Record]:
 
 def _json(item: Any) -> bytes:
     try:
-        return dumps(item)
+        return dumps_plain(item)
     except Invalid:
-        return dumps(converted(item))
+        return dumps_plain(converted(item))
 
 
 def fitting(records: Sequence[Record], room: int) -> int:
