@@ -15,6 +15,7 @@ import pydantic
 import pytest
 from click.testing import CliRunner
 from pydantic_core import PydanticCustomError
+from typing_extensions import TypeAliasType
 
 import semel
 from semel import cli
@@ -214,6 +215,7 @@ def test_a_union_gives_the_class_that_fits():
     assert run({"id": 1, "lane": 1, "kind": "paid", "total": 1}, model=Paid | Refunded)[0] == [
         Paid(kind="paid", total=1)
     ]
+    assert validate(list[TypeAliasType("Either", tagged)], [{"kind": "paid", "total": 1}])[0].total == 1
     assert validate(Opened | Closed, {"type": "Opened", "ticketId": 1}) == Opened(1)
 
 

@@ -95,8 +95,9 @@ def test_a_result_is_the_same_json_wherever_the_worker_crashes():
         got.append(repr(event.results["first"]))
 
     with simulate(step("first", first, "keyed"), step("second", second)) as sim:
-        sim.crash_everywhere(order("o1"), observe=list, reset=lambda: None)
-    assert len(got) > 2 and set(got) == {repr(loads(dumps(KINDS["dataclass"](**VALUES))))}
+        report = sim.crash_everywhere(order("o1"), observe=lambda: sorted(set(got)), reset=got.clear)
+    assert report.faults == []
+    assert set(got) == {repr(loads(dumps(KINDS["dataclass"](**VALUES))))}
 
 
 @pytest.mark.parametrize(

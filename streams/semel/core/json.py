@@ -27,6 +27,7 @@ _SURROGATE = "some text holds half of a surrogate pair, so it is not Unicode. Do
 _INTEGER_BOUND = 10**MAX_DIGITS
 _REFUSED = (ValueError, msgspec.MsgspecError, Invalid)
 _BOM = b"\xef\xbb\xbf"
+_AS_THEY_ARE = (str, bool, UUID)
 _NO_OBJECTS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 
 # orjson rounds to a float, which holds any number of up to 15 digits unless it is below 1e-307.
@@ -159,7 +160,7 @@ def _dump_exactly(value: Any, *, objects: bool) -> bytes:
 
 
 def _plain(value: Any, depth: int, objects: bool) -> Any:
-    if value is None or isinstance(value, str | bool | UUID):
+    if value is None or isinstance(value, _AS_THEY_ARE):
         return value
     if isinstance(value, Enum):
         return _plain(value.value, depth, objects)

@@ -21,7 +21,7 @@ _NAME = re.compile(r"[A-Za-z_][\w-]{0,63}", re.ASCII)
 _PYDANTICS_OWN = frozenset(get_args(ErrorType))
 #: What Pydantic's messages take from the event. The rest of their context is from the model.
 _FROM_THE_EVENT = ("error", "reason", "encoding_error", "tz_actual", "attribute")
-_NAMING = ("validation_alias", "name", "cls", "class_name", "model_name")
+_NAMING = ("validation_alias", "name", "cls", "class_name", "model_name", "type")
 _PLACE = re.compile(r"(?s)(.*?)(?: - at (`key` in )?`\$\.?([^`]*)`)?")
 _VALUE = re.compile(r"(?s)(Invalid (?:enum )?value|Object contains unknown field) (.*)")
 

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence, Set
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
@@ -26,6 +26,7 @@ from semel.core.numbers import ExactFloat
 from semel.core.schemas import nodes
 
 _SCALARS = frozenset({str, int, float, ExactFloat, bool, NoneType})
+_HARMLESS = frozenset({str, int, bool, Decimal, datetime})
 _TEXTUAL = (UUID, AnyUrl, PurePath, IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 _SECRETS = (Secret, SecretStr, SecretBytes)
 _MASK = str(SecretStr("any"))
@@ -136,6 +137,8 @@ def _needs_round_trip(kind: Any) -> bool:
 
 def _restored(written: Any, held: Any, model: str) -> Any:
     """Pydantic's JSON masks a secret, may write NaN as null, and rounds a long number. `held` is what was there."""
+    if type(held) in _HARMLESS:
+        return written
     if written == _MASK != held or (isinstance(held, _SECRETS) and written == str(held)):
         raise Invalid(
             f"{model} holds a secret, which would be written masked. Exclude the field, or give it a serializer that "
@@ -152,7 +155,7 @@ def _restored(written: Any, held: Any, model: str) -> Any:
         return {name: _restored(member, getattr(held, name, None), model) for name, member in written.items()}
     if type(written) is list:
         if isinstance(held, Set):  # its items cannot be paired by their order
-            return _in_order([_restored(item, _MASK if _MASK in held else None, model) for item in written])
+            return _in_order([_restored(item, _MASK if item == _MASK in held else None, model) for item in written])
         paired = isinstance(held, Sequence) and len(held) == len(written)
         return list(map(_restored, written, held if paired else repeat(None), repeat(model)))
     return written

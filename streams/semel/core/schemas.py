@@ -11,15 +11,15 @@ import typing_extensions
 _NOT_SCHEMAS = ("metadata", "default")
 
 
-def classes(hint: Any) -> Iterator[type]:
+def classes(hint: Any, aliases: tuple[Any, ...] = ()) -> Iterator[type]:
     """The classes that a type such as `list[Paid | Refunded]` is made of."""
-    hint = getattr(hint, "__value__", hint)  # of a `type` statement
     origin, arguments = get_origin(hint), get_args(hint)
     if isinstance(origin or hint, type):
         yield origin or hint
+    elif hasattr(hint, "__value__") and hint not in aliases:  # of a `type` statement, which may name itself
+        yield from classes(hint.__value__, (*aliases, hint))
     for argument in () if origin is Literal else arguments[:1] if origin is Annotated else arguments:
-        if not hasattr(argument, "__value__") or origin in (Union, UnionType, Annotated):  # an alias may hold itself
-            yield from classes(argument)
+        yield from classes(argument, aliases)
 
 
 def is_model(kind: type) -> bool:
