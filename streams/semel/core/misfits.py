@@ -2,13 +2,11 @@
 
 import re
 import traceback
-from collections.abc import Collection
-from typing import Any, get_args
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import msgspec
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
-from pydantic_core.core_schema import ErrorType
 
 from semel.core.errors import Invalid
 from semel.core.schemas import nodes
@@ -18,7 +16,6 @@ from semel.core.signals import Signal
 _MOST = 5
 _LONGEST = 200
 _NAME = re.compile(r"[A-Za-z_][\w-]{0,63}", re.ASCII)
-_PYDANTICS_OWN = frozenset(get_args(ErrorType))
 #: What Pydantic's messages take from the event. The rest of their context is from the model.
 _FROM_THE_EVENT = ("error", "reason", "encoding_error", "tz_actual", "attribute")
 _NAMING = ("validation_alias", "name", "cls", "class_name", "model_name", "type")
@@ -35,7 +32,7 @@ def names_in(schema: Any) -> frozenset[str]:
 
 
 def of_pydantic(error: ValidationError, names: Collection[str]) -> Invalid:
-    problems = error.errors(include_url=False, include_input=False)
+    problems = error.errors(include_input=False)
     told = [_at(_path(problem, names), _cause(problem)) for problem in problems[:_MOST]]
     more = f"; and {len(problems) - _MOST} more" if len(problems) > _MOST else ""
     return _misfit("; ".join(told) + more)
@@ -74,7 +71,7 @@ def _at(path: str, cause: str) -> str:
     return f'"{path}": {cause}' if path else cause
 
 
-def _path(problem: ErrorDetails, names: Collection[str]) -> str:
+def _path(problem: Mapping[str, Any], names: Collection[str]) -> str:
     path, parts = "", problem["loc"]
     for number, part in enumerate(parts, 1):
         unknown_field = number == len(parts) and problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
@@ -85,13 +82,13 @@ def _path(problem: ErrorDetails, names: Collection[str]) -> str:
     return path.removeprefix(".")
 
 
-def _cause(problem: ErrorDetails) -> str:
+def _cause(problem: Mapping[str, Any]) -> str:
     kind, message, context = problem["type"], problem["msg"], problem.get("ctx", {})
     if isinstance(error := context.get("error"), BaseException):
         return raised(error)
     if kind == "union_tag_invalid":
         return f"{context['discriminator']} should be one of {context['expected_tags']}"
-    if kind not in _PYDANTICS_OWN:
+    if "url" not in problem:  # which only Pydantic's own errors have
         return f"a validator raised the error {kind}"
     for name in context.keys() & _FROM_THE_EVENT:
         message = message.partition(str(context[name]) or "\0")[0].rstrip(",: ").removesuffix(", got")
