@@ -92,7 +92,7 @@ def _cause(problem: Mapping[str, Any]) -> str:
         return f"a validator raised the error {kind}"
     for name in context.keys() & _FROM_THE_EVENT:
         message = message.partition(str(context[name]) or "\0")[0].rstrip(",: ").removesuffix(", got")
-    return message[:_LONGEST]
+    return str(message)[:_LONGEST]
 
 
 def _texts(found: Any) -> list[str]:
