@@ -8,11 +8,23 @@ from pathlib import Path
 from bench import chart
 from bench.lab import CACHE, ROOT, Failed, Lab
 from bench.results import Results
-from bench.scenarios import backlog, growth, idle, latency, partitions, pipelines, recovery, slow, takeover, throughput
+from bench.scenarios import (
+    backlog,
+    growth,
+    idle,
+    latency,
+    partitions,
+    pipelines,
+    recovery,
+    slow,
+    takeover,
+    throughput,
+    waits,
+)
 
 SCENARIOS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (throughput, pipelines, slow, latency, idle, takeover, growth, backlog, partitions, recovery)
+    for module in (throughput, pipelines, slow, latency, idle, takeover, growth, backlog, partitions, recovery, waits)
 }
 
 

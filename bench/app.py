@@ -16,6 +16,17 @@ from bench.worker import Worker
 
 PIPELINE = "orders"
 
+_BATCH_APP = """
+import functions
+import semel
+
+app = semel.App({name!r}, broker={broker!r}, data_dir="data")
+orders = app.pipeline(
+    "orders", topic={topic!r}, key="event_id", order_by="order.id", remember="30d", start="earliest", partitioned=True
+)
+orders.batch("effect", kind="idempotent")(functions.many)
+"""
+
 _series = itertools.count(2)  # the scenarios' own orders have 0 and 1
 
 
@@ -101,3 +112,16 @@ class App:
 
     def _file(self, data_dir: str) -> Path:
         return self.trial.directory / f"{data_dir}.toml"
+
+
+class BatchApp(App):
+    """The same pipeline with one batch function, which only Python can declare."""
+
+    def start(self, **_: Any) -> Worker:
+        trial = self.trial
+        source = _BATCH_APP.format(name=trial.name, broker=trial.kafka.address, topic=self.topic)
+        (trial.directory / "shop.py").write_text(source)
+        return Worker(self.command("run"), trial.directory)
+
+    def _file(self, data_dir: str) -> Path:
+        return Path("shop:app")

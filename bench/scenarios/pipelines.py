@@ -1,7 +1,11 @@
 """The throughput job's orders through other kinds of pipeline, against the lone upsert."""
 
-from bench.app import PIPELINE, App, emit, upsert
+import time
+from itertools import islice
+
+from bench.app import PIPELINE, App, BatchApp, emit, upsert
 from bench.calls import Calls
+from bench.functions import Paid
 from bench.lab import Lab, Trial
 from bench.orders import Kept, Orders
 from bench.output import Output
@@ -23,6 +27,8 @@ CONTENDERS = [
     "async",
     "plain",
     "keyed",
+    "model",
+    "batch",
     "when-compare",
     "routed",
 ]
@@ -35,6 +41,7 @@ _FUNCTIONS = {
     "async": {"function": "awaited"},
     "plain": {"function": "plain"},
     "keyed": {"function": "awaited", "kind": "keyed", "window": "24h"},
+    "model": {"function": "typed"},
 }
 
 
@@ -56,7 +63,10 @@ def _app(trial: Trial, name: str) -> tuple[App, list[Table | Output | Calls]]:
     """A contender, and what receives its effects."""
     if name in _FUNCTIONS:
         calls = Calls(trial)
-        return App(trial, calls.step(**_FUNCTIONS[name])), [calls]
+        model = {"model": "functions:Paid"} if name == "model" else {}
+        return App(trial, calls.step(**_FUNCTIONS[name]), **model), [calls]
+    if name == "batch":
+        return BatchApp(trial, {}), [Calls(trial)]
     if name == "emit":
         output = Output(trial)
         return App(trial, emit(output.topic)), [output]
@@ -80,7 +90,18 @@ def _semel(trial: Trial, name: str, orders: Orders) -> Figures:
         worker.stop()
     for receiver in receivers:
         receiver.check(FIRST, orders)
+    if name == "model":
+        figures["bare_validation_us"] = _validation(orders)
     return figures | {"open_records_per_event": written / orders.distinct}
+
+
+def _validation(orders: Orders) -> float:
+    """What Pydantic alone takes, spread over the deliveries as the worker's CPU is. Only new events need it."""
+    values = [value for _, _, value in islice(orders.records(1), 50_000)]
+    began = time.process_time()
+    for value in values:
+        Paid.model_validate_json(value)
+    return 1e6 * (time.process_time() - began) / len(values) * orders.distinct / orders.count
 
 
 def _peer(trial: Trial, peer: launch.Peer, orders: Orders) -> Figures:
