@@ -31,6 +31,24 @@ class Forecast(NamedTuple):
 
 
 def guarantee(stage: Stage) -> str:
+    return " ".join(filter(None, [_on_repeats(stage), _on_batches(stage), _on_waits(stage)]))
+
+
+def _on_batches(stage: Stage) -> str:
+    if stage.batch_size == 1:
+        return ""
+    bound = f"A crash leaves at most {stage.batch_size * stage.concurrency} events in doubt on a worker."
+    return f"A call has up to {stage.batch_size} events. {bound if stage.kind == 'unsafe' else ''}".strip()
+
+
+def _on_waits(stage: Stage) -> str:
+    if stage.debounce:
+        most = f", or {spoken(stage.debounce_max)} after the first of a burst" if stage.debounce_max else ""
+        return f"It runs for a lane's last event, once {spoken(stage.debounce)} has passed without another{most}."
+    return f"It starts {spoken(stage.delay)} after the record's time." if stage.delay else ""
+
+
+def _on_repeats(stage: Stage) -> str:
     if stage.kind == "idempotent":
         return "Safe to repeat: if a call's outcome is unknown, it runs again."
     settled = "`verify` or a person" if stage.verify else "a person"
