@@ -259,7 +259,9 @@ class World:
             if self.crashes:
                 return
             steady = self.group.stable and all(member.worker and member.silent_since is None for member in living)
-            idle = steady and all([await member.process.spawn(member.worker.is_idle()) for member in living])
+            if not steady or any(runner.next_due for member in living for runner in member.worker.runners.values()):
+                continue
+            idle = all([await member.process.spawn(member.worker.is_idle()) for member in living])
             if idle and not any(runner.next_due for member in living for runner in member.worker.runners.values()):
                 return
         raise AssertionError(f"it never becomes idle: {self.watch.entries}")

@@ -73,11 +73,12 @@ class Worker:
         """The partitions are by pipeline."""
         share = _BUDGET // max(1, sum(map(len, owned.values())))
         for name, runner in self.runners.items():
-            # An event that gets a claim has an entry too, which weighs more.
-            claims = any(stage.kind != "idempotent" for stage in runner.layout.pipeline.stages)
-            budget = min(max(share // 3 if claims else share, _LEAST), _MOST)
+            # An event that gets a claim has an entry too, which weighs more. One that waits gains nothing by room.
+            stages = runner.layout.pipeline.stages
+            parts = max(8 if stage.wait else 1 if stage.kind == "idempotent" else 3 for stage in stages)
+            budget = min(max(share // parts, _LEAST), _MOST)
             # There is room for one batch to fill while another is in its call.
-            in_batches = 2 * _USUAL_WEIGHT * sum(stage.batch_size for stage in runner.layout.pipeline.stages)
+            in_batches = 2 * _USUAL_WEIGHT * sum(stage.batch_size for stage in stages)
             budget = max(budget, in_batches // max(1, len(owned.get(name, ()))))
             await runner.assign(owned.get(name, ()), standing_by.get(name, ()), budget)
         self.assigned = True

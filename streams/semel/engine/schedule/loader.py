@@ -144,6 +144,7 @@ class Loader:
                 jobs += self._unpark(gap)
             if lane.may_grow:
                 jobs += self._load(lane)
+        self._read_ahead.charge(sum(job.weight for job in jobs))
         self._transaction.wanted.set()
         for job in jobs:
             if job.entry and job.entry.stuck:
