@@ -69,12 +69,13 @@ def smtp_down(world, fault):
 def http_replies_lost(world, fault):
     """Each method loses its own. A lane's PUT comes before its POST, so the PUTs could use up a common count."""
     repeated = world.api.repeated_charges
-    _lose(world, 1 + int(10 * fault.size), *world.api.losses.values())
+    at_desks = dict.fromkeys(world.api.desk_losses.values(), 1 + int(2 * fault.size))  # One is for many events.
+    _lose(world, dict.fromkeys(world.api.losses.values(), 1 + int(10 * fault.size)) | at_desks)
     world.until(lambda: world.api.repeated_charges > repeated or world.all_charged, "a POST to come again")
 
 
 def smtp_replies_lost(world, fault):
-    _lose(world, 1 + int(2 * fault.size), world.mailbox.losses)
+    _lose(world, {world.mailbox.losses: 1 + int(2 * fault.size)})
 
 
 def rewound(world, fault):
@@ -155,9 +156,9 @@ def _outage(server, fault):
     server.start()
 
 
-def _lose(world, count, *kinds):
-    before = {losses: losses.count for losses in kinds}
-    for losses in kinds:
+def _lose(world, counts):
+    before = {losses: losses.count for losses in counts}
+    for losses, count in counts.items():
         losses.due = count
     world.until(lambda: all(each.count > lost for each, lost in before.items()) or world.all_charged, "a reply to lose")
 

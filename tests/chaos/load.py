@@ -1,6 +1,7 @@
 """The deliveries, and a producer that feeds them in as the faults go by."""
 
 import threading
+import time
 from collections import Counter, deque
 from typing import NamedTuple
 
@@ -23,6 +24,11 @@ class Event(NamedTuple):
     @property
     def mailed(self):
         return (self.lane + self.number) % 8 == 0
+
+    @property
+    def shipped(self):
+        """Never a mailed one. `semel resolve` names an event, so it must be plain which step is meant."""
+        return (self.lane + self.number) % 4 == 2
 
     @classmethod
     def parse(cls, id):
@@ -75,8 +81,10 @@ class Feed:
         for partition, waiting in enumerate(self._waiting):
             while waiting and not self.locks[partition].locked():
                 event = waiting.popleft()
-                value = {"id": event.id, **event._asdict(), "mail": event.mailed}
-                self._producer.produce(TOPIC, dumps(value), partition=partition)
+                # Each copy carries its record's time, so the verdict need not take the engine's word for it.
+                now = int(time.time() * 1000)
+                value = {"id": event.id, **event._asdict(), "mail": event.mailed, "ship": event.shipped, "time": now}
+                self._producer.produce(TOPIC, dumps(value), partition=partition, timestamp=now)
                 self.ends[partition] += 1
         self._producer.poll(0)
 

@@ -1,4 +1,4 @@
-"""A person on call: follows the audit for emails in doubt, looks in the mailbox, and runs `semel resolve`."""
+"""A person on call: follows the audit for events in doubt, looks at the receiver, and runs `semel resolve`."""
 
 import json
 import time
@@ -7,6 +7,7 @@ from collections import Counter
 from confluent_kafka import Consumer, TopicPartition
 
 from tests.chaos.load import PARTITIONS, Event
+from tests.chaos.terms import CONCURRENCY
 from tests.chaos.world import APP, GROUP
 from tests.support.workers import semel
 
@@ -16,24 +17,23 @@ _SILENCE = 20
 class Operator:
     def __init__(self, world):
         self._world = world
-        self._waiting = set()
+        self._waiting = {}  # The step, by event.
         self._positions = [0] * PARTITIONS
         self._connect()
         world.callback(lambda: self._audit.close())
-        self.doubted = set()
+        self.doubted = {step: set() for step in CONCURRENCY}
         self.unsettled = set()
         #: Those that were in doubt because their worker had gone.
-        self.orphaned = set()
+        self.orphaned = {step: set() for step in CONCURRENCY}
         self.resolved = Counter()
 
     def attend(self):
         self._read()
-        sent = self._waiting & set(self._world.mailbox.taken)
-        for verdict, events in (("--done", sent), ("--not-done", self._waiting - sent)):
+        sent = {event for event, step in self._waiting.items() if event in self._world.api.taken[step]}
+        for verdict, events in (("--done", sent), ("--not-done", self._waiting.keys() - sent)):
             if events:
-                decided = self._resolve(verdict, events)
-                self._waiting -= decided
-                self.resolved[verdict] += len(decided)
+                for event in self._resolve(verdict, events):
+                    self.resolved[self._waiting.pop(event), verdict] += 1
 
     def _connect(self):
         options = {"enable.auto.commit": False, "isolation.level": "read_committed", "auto.offset.reset": "error"}
@@ -54,22 +54,23 @@ class Operator:
                 elif self.unsettled and b'"outcome":"completed"' in record.value():
                     event = Event.parse(*json.loads(record.value())["key"])
                     self.unsettled.discard(event)
-                    self._waiting.discard(event)
+                    self._waiting.pop(event, None)
         # After restarts of the broker in quick succession, a consumer can stay silent for good.
         if time.monotonic() > min(self._heard) + _SILENCE:
             self._audit.close()
             self._connect()
 
     def _note(self, record):
-        assert record["step"] == "mail", f"only the email may be in doubt: {record}"
+        step = record["step"]
+        assert step in CONCURRENCY, f"only an unsafe step may be in doubt: {record}"
         event = Event.parse(*record["key"])
-        self.doubted.add(event)
+        self.doubted[step].add(event)
         self.unsettled.add(event)
         if "its worker stopped" in record["error"]:
-            self.orphaned.add(event)
-        # `verify` has had its turn, so the claim's deadline is past and the mailbox has the last word.
+            self.orphaned[step].add(event)
+        # `verify` has had its turn, so the claim's deadline is past and the receiver has the last word.
         if "; verify " in record["error"]:
-            self._waiting.add(event)
+            self._waiting[event] = step
 
     def _resolve(self, verdict, events):
         """Those for which the decision was applied or queued. There are none while the broker is away."""

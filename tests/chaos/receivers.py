@@ -5,7 +5,9 @@ import asyncio
 import psycopg
 from aiohttp import web
 
+from tests.chaos.desks import Billing, Desk, Index
 from tests.chaos.load import Event
+from tests.chaos.terms import SIZES
 from tests.chaos.verdict import Effects
 from tests.support.receiver import Receiver
 from tests.support.smtp import SmtpReceiver
@@ -15,6 +17,10 @@ CREATE TABLE latest (lane int PRIMARY KEY, number int);
 CREATE TABLE totals (lane int PRIMARY KEY, total int);
 CREATE TABLE upserts (arrival serial, lane int, number int);
 CREATE TABLE increments (arrival serial, lane int, number int);
+CREATE TABLE bookings (arrival serial, lane int, number int);
+CREATE TABLE reminders (
+    arrival serial, lane int, number int, time bigint, at float DEFAULT extract(epoch FROM now()) * 1000
+);
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
     $$ BEGIN INSERT INTO upserts (lane, number) VALUES (NEW.lane, NEW.number); RETURN NULL; END $$;
 CREATE TRIGGER noted AFTER INSERT OR UPDATE ON latest FOR EACH ROW EXECUTE FUNCTION note();
@@ -53,7 +59,7 @@ class Mailbox(SmtpReceiver):
 
 
 class Api(Receiver):
-    """Honours `Semel-Version` on a PUT and `Idempotency-Key` on a POST, and answers `verify` from the mailbox."""
+    """Honours `Semel-Version` on a PUT and `Idempotency-Key` on a POST, answers `verify`, and has the desks."""
 
     def __init__(self, mailbox):
         super().__init__()
@@ -61,15 +67,24 @@ class Api(Receiver):
         self.puts, self.charges, self.documents = [], [], {}
         self.repeated_charges = 0
         self.losses = {"PUT": Losses(), "POST": Losses()}
-        self._mailbox = mailbox
+        self.desks = {"index": Index(), "bill": Billing(), "ship": Desk(), "nudge": Desk(refuses=False)}
+        self.desk_losses = {step: Losses() for step in self.desks}
+        #: By step, the events that it has had its effect for.
+        self.taken = {"mail": mailbox.taken} | {step: desk.taken for step, desk in self.desks.items()}
         self._keys = set()
 
     async def _respond(self, request):
         self.requests.clear()
         if request.method == "GET":
-            event = Event.parse(request.path.removeprefix("/mail/"))
+            _, step, id = request.path.split("/")
+            event = Event.parse(id)
             # "Cannot tell" for half of the lanes leaves those to the operator.
-            return web.json_response(None if event.lane % 2 else event in self._mailbox.taken)
+            return web.json_response(None if event.lane % 2 and step != "nudge" else event in self.taken[step])
+        if (step := request.path.removeprefix("/")) in self.desks:
+            await asyncio.sleep(0.02)  # As in the mailbox.
+            answers = self.desks[step].serve(request.json, request.at * 1000)
+            await asyncio.sleep(0.03)
+            return request.drop() if self.desk_losses[step].take() else web.json_response(answers)
         event = Event.parse(request.json["id"])
         if request.method == "PUT":
             self.puts.append(event)
@@ -91,9 +106,32 @@ def create_tables(url):
 
 def collect(url, api, mailbox):
     with psycopg.connect(url) as connection:
-        upserts, increments = (
+        upserts, increments, bookings, reminders = (
             [Event(*row) for row in connection.execute(f"SELECT lane, number FROM {table} ORDER BY arrival")]
-            for table in ("upserts", "increments")
+            for table in ("upserts", "increments", "bookings", "reminders")
         )
         rows, totals = (dict(connection.execute(f"TABLE {table}").fetchall()) for table in ("latest", "totals"))
-    return Effects(upserts, increments, api.puts, api.charges, mailbox.taken, rows, totals, api.documents)
+        receipts = {Event(*event): {"serial": serial} for serial, *event in connection.execute("TABLE bookings")}
+        times = connection.execute("SELECT lane, number, time, at FROM reminders").fetchall()
+    return Effects(
+        upserts=upserts,
+        increments=increments,
+        bookings=bookings,
+        puts=api.puts,
+        indexed=api.taken["index"],
+        charges=api.charges,
+        bills=api.taken["bill"],
+        reminders=reminders,
+        mails=mailbox.taken,
+        shipments=api.taken["ship"],
+        nudges=api.taken["nudge"],
+        rows=rows,
+        totals=totals,
+        documents=api.documents,
+        calls={step: api.desks[step].calls for step in SIZES},
+        results={"book": receipts, "bill": api.desks["bill"].invoices},
+        passed_on=[each for desk in api.desks.values() for each in desk.passed_on],
+        times={Event(lane, number): time for lane, number, time, _ in times},
+        reminded_at={Event(lane, number): at for lane, number, _, at in times},
+        nudged_at=api.desks["nudge"].taken_at,
+    )

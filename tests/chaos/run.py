@@ -9,7 +9,8 @@ from random import Random
 from tests.chaos import faults, load
 from tests.chaos.on_call import Operator
 from tests.chaos.receivers import collect
-from tests.chaos.verdict import MAIL_CONCURRENCY, judge
+from tests.chaos.terms import CONCURRENCY, SIZES
+from tests.chaos.verdict import judge, judge_doubts
 from tests.chaos.world import World
 
 _GAP = 2.7  # Seconds from the start of one fault to the start of the next.
@@ -36,6 +37,7 @@ class Run:
         self._planned = load.deliveries(Random(f"load {seed}"), deliveries)
         self._events = {event for _, event in self._planned}
         self._mailed = {event for event in self._events if event.mailed}
+        self._last = {load.Event(*last) for last in dict(sorted(self._events)).items()}
         self._world = World(directory)
         self._say = say
         self._began = time.monotonic()
@@ -103,11 +105,11 @@ class Run:
         """Whether the workers came to the end. A late copy could still double an effect until they have."""
         world, seen, since = self._world, None, time.monotonic()
         while time.monotonic() < since + _STALL:
-            state = len(world.api.charges), len(world.mailbox.taken), world.unread()
+            state = len(world.api.charges), sum(map(len, world.api.taken.values())), world.unread()
             if state != seen:
                 seen, since = state, time.monotonic()
                 self._progress(f"catching up, {state[2]:,} records unread")
-            done = self._events <= set(world.api.charges) and self._mailed <= set(world.mailbox.taken)
+            done = self._last <= set(world.api.taken["nudge"])  # It is the last step.
             # The last doubts are settled a claim's life after their effects, and a wrong answer would show then.
             if done and not state[2] and not self._operator.unsettled:
                 return True
@@ -134,18 +136,16 @@ class Run:
             f"{time.strftime('%X')} {text:<52} {world.feed.sent:>7,} delivered"
             f"{len(world.api.charges):>7,}/{len(self._events):,} charged"
             f"{len(world.mailbox.taken):>6,}/{len(self._mailed):,} mailed"
+            f"{len(world.api.taken['nudge']):>7,} nudged"
         )
 
     def _report(self, calm):
-        world, operator = self._world, self._operator
+        world, operator, desks = self._world, self._operator, self._world.api.desks
         effects = collect(world.database, world.api, world.mailbox)
         breaches = [f"died by itself: {worker.output}" for machine in world.machines for worker in machine.deaths]
         if not calm:
-            breaches.append(f"stalled: {world.unread()} records unread, {len(operator.unsettled)} emails in doubt")
-        # The audit does not say whose claim it was, so the bound for each crash is checked on their sum.
-        crashes = sum(fault.cause in _CRASHES for fault in self._caused)
-        if len(operator.orphaned) > crashes * MAIL_CONCURRENCY:
-            breaches.append(f"too many in doubt: {len(operator.orphaned)} after {crashes} crashes")
+            breaches.append(f"stalled: {world.unread()} records unread, {len(operator.unsettled)} events in doubt")
+        breaches += judge_doubts(operator.orphaned, sum(fault.cause in _CRASHES for fault in self._caused))
         breaches += judge(self._events, effects)
         kinds = Counter(fault.kind for fault in self._caused)
         found = Counter(breach.partition(":")[0] for breach in breaches)
@@ -163,11 +163,36 @@ class Run:
             "  repeated under the same key": world.api.repeated_charges,
             "emails asked for": len(self._mailed),
             "emails received": len(effects.mails),
-            "  in doubt for a time": len(operator.doubted),
-            "    because their worker had gone": len(operator.orphaned),
-            "    resolved by the operator as done": operator.resolved["--done"],
-            "    resolved by the operator as not done": operator.resolved["--not-done"],
+            "bookings": len(effects.bookings),
+            "results passed on": len(effects.passed_on),
+            "indexed, with repeats": len(effects.indexed),
+            "  sent behind a Retry in their lane": desks["index"].behind,
+            "bills": len(effects.bills),
+            "  billed again under the same key": desks["bill"].repeated,
+            "shipments": len(effects.shipments),
+            **{name: value for step in SIZES for name, value in _batch_figures(step, desks[step]).items()},
+            "reminders": len(effects.reminders),
+            "nudges": len(effects.nudges),
+            "  skipped by the debounce": len(self._events - set(effects.nudges)),
+            **{name: value for step in CONCURRENCY for name, value in _doubt_figures(step, operator).items()},
             "replies lost": sum(losses.count for losses in world.losses),
-            **{kind: found[kind] for kind in ("lost", "doubled", "out of order")},
+            **{kind: found[kind] for kind in ("lost", "doubled", "out of order", "early", "wrong result")},
         }
         return Report(figures, breaches)
+
+
+def _batch_figures(step, desk):
+    return {
+        f"{step}: calls": len(desk.calls),
+        f"{step}: events in the largest": max(map(len, desk.calls), default=0),
+        f"{step}: events told to retry": len(desk.refused),
+    }
+
+
+def _doubt_figures(step, operator):
+    return {
+        f"{step}: in doubt for a time": len(operator.doubted[step]),
+        f"{step}:   because their worker had gone": len(operator.orphaned[step]),
+        f"{step}:   resolved as done": operator.resolved[step, "--done"],
+        f"{step}:   resolved as not done": operator.resolved[step, "--not-done"],
+    }

@@ -7,15 +7,33 @@ from random import Random
 import pytest
 
 from tests.chaos import faults
+from tests.chaos.desks import Billing, Desk, Index
 from tests.chaos.load import PARTITIONS, Event, deliveries
-from tests.chaos.verdict import Effects, judge
+from tests.chaos.terms import CONCURRENCY, DEBOUNCE, DEBOUNCE_MAX, DELAY, SIZES
+from tests.chaos.verdict import Effects, judge, judge_doubts
 
 EVENTS = [Event(lane, number) for number in range(1, 25) for lane in (0, 1)]
 MAILED = [event for event in EVENTS if event.mailed]
 LAST = {0: 24, 1: 24}
-RIGHT = Effects(EVENTS, EVENTS, EVENTS, EVENTS, MAILED, LAST, LAST, LAST)
-ONCE = ["increments", "charges", "mails"]
-REPEATABLE = ["upserts", "puts"]
+SHIPPED = [event for event in EVENTS if event.shipped]
+# So far apart that the debounce may skip none.
+TIMES = {event: event.number * DEBOUNCE for event in EVENTS}
+RESULTS = {"book": {event: {"serial": n} for n, event in enumerate(EVENTS)}, "bill": dict.fromkeys(EVENTS, 7)}
+RIGHT = Effects(
+    **dict.fromkeys(["upserts", "increments", "bookings", "puts", "indexed"], EVENTS),
+    **dict.fromkeys(["charges", "bills", "reminders", "nudges"], EVENTS),
+    mails=MAILED,
+    shipments=SHIPPED,
+    **dict.fromkeys(["rows", "totals", "documents"], LAST),
+    calls={"index": [EVENTS], "bill": [EVENTS[:2]], "ship": [SHIPPED[:2]]},
+    results=RESULTS,
+    passed_on=[(step, *each) for step, results in RESULTS.items() for each in results.items()],
+    times=TIMES,
+    reminded_at={event: time + DELAY for event, time in TIMES.items()},
+    nudged_at={event: time + DEBOUNCE for event, time in TIMES.items()},
+)
+ONCE = ["increments", "bookings", "charges", "bills", "reminders", "mails", "shipments", "nudges"]
+REPEATABLE = ["upserts", "puts", "indexed"]
 
 
 def breaches(**changes):
@@ -64,8 +82,96 @@ def test_wrong_final_state_is_found(store, found):
     assert breaches(**{store: found}) == {"wrong in the end"}
 
 
-def test_email_that_no_event_asked_for_is_found():
-    assert breaches(mails=[EVENTS[0], *MAILED]) == {"unasked"}
+@pytest.mark.parametrize("step", ["mails", "shipments", "nudges"])
+def test_effect_that_no_event_asked_for_is_found(step):
+    assert breaches(**{step: [*getattr(RIGHT, step), Event(2, 1)]}) == {"unasked"}
+
+
+@pytest.mark.parametrize("step", RESULTS)
+@pytest.mark.parametrize("found", [None, {"serial": 1}, 8])
+def test_wrong_or_missing_result_is_found(step, found):
+    assert breaches(passed_on=[*RIGHT.passed_on, (step, EVENTS[0], found)]) == {"wrong result"}
+
+
+def test_missing_result_is_found_though_the_receiver_gave_none():
+    assert breaches(results={"bill": {}}, passed_on=[("bill", EVENTS[0], None)]) == {"wrong result"}
+
+
+@pytest.mark.parametrize("step", SIZES)
+def test_batch_past_its_size_is_found(step):
+    call = [Event(lane, 1) for lane in range(SIZES[step] + 1)]
+    assert breaches(calls=RIGHT.calls | {step: [call[1:]]}) == set()
+    assert breaches(calls=RIGHT.calls | {step: [call]}) == {"bad batch"}
+
+
+@pytest.mark.parametrize(
+    ("step", "numbers"), [("bill", (1, 2)), ("ship", (2, 6)), ("index", (2, 1)), ("index", (1, 1))]
+)
+def test_only_an_idempotent_batch_has_several_events_of_a_lane_and_those_in_order(step, numbers):
+    assert breaches(calls=RIGHT.calls | {step: [[Event(0, number) for number in numbers]]}) == {"bad batch"}
+
+
+@pytest.mark.parametrize(("step", "each"), [("mail", 1), ("ship", SIZES["ship"]), ("nudge", 1)])
+def test_too_many_in_doubt_are_found(step, each):
+    most = 3 * each * CONCURRENCY[step]
+    assert judge_doubts({step: range(most)}, 3) == []
+    assert judge_doubts({step: range(most + 1)}, 3) == [f"too many in doubt: {most + 1} at {step} after 3 crashes"]
+
+
+@pytest.mark.parametrize("step", ["reminded_at", "nudged_at"])
+def test_early_effect_is_found(step):
+    at = getattr(RIGHT, step)
+    assert breaches(**{step: at | {EVENTS[5]: at[EVENTS[5]] - 1}}) == {"early"}
+
+
+def debounced(gap, skipped, nudged_at=None):
+    """The breaches when a lane's records are `gap` apart, and the first lane's numbers in `skipped` are left out."""
+    nudges = [event for event in EVENTS if event.lane or event.number not in skipped]
+    times = {event: (event.number - 1) * gap for event in EVENTS}
+    return breaches(times=times, nudges=nudges, reminded_at={}, nudged_at=nudged_at or {})
+
+
+def test_debounce_may_skip_only_an_event_that_is_followed_in_time():
+    assert debounced(DEBOUNCE - 1, {3}) == set()
+    assert debounced(DEBOUNCE, {3}) == {"lost"}
+
+
+def test_debounce_may_not_skip_the_last_event_of_a_lane():
+    assert debounced(1, range(1, 24)) == set()
+    assert debounced(1, {24}) == {"lost"}
+
+
+def test_debounce_max_bounds_a_row_of_skips_and_a_run_begins_a_new_row():
+    gap = DEBOUNCE_MAX // 4
+    assert debounced(gap, {1, 2, 3, 5, 6, 7}) == set()
+    assert debounced(gap, {1, 2, 3, 4}) == {"lost"}
+
+
+def test_debounce_max_lets_the_end_of_a_row_run_sooner():
+    gap = DEBOUNCE_MAX // 4
+    assert debounced(gap, {1, 2, 3}, {Event(0, 4): DEBOUNCE_MAX}) == set()
+    assert debounced(gap, {1, 2, 3}, {Event(0, 4): DEBOUNCE_MAX - 1}) == {"early"}
+    assert debounced(gap, set(), {Event(0, 4): DEBOUNCE_MAX}) == {"early"}
+
+
+def serve(desk, *ids, key="key"):
+    return desk.serve([{"id": id, "key": key, "results": {}} for id in ids], 0)
+
+
+def test_index_counts_an_event_behind_a_refused_one_only_when_it_comes_again():
+    desk = Index()
+    assert serve(desk, "0-11", "0-12", "1-1") == ["later", None, None]
+    assert desk.taken == [Event(1, 1)]
+    assert serve(desk, "0-11", "0-12") == [None, None]
+    assert desk.taken == [Event(1, 1), Event(0, 11), Event(0, 12)]
+
+
+def test_repeat_shows_at_a_desk_unless_billing_knows_its_key():
+    desk, billing = Desk(), Billing()
+    for key in ("first", "first", "second"):
+        serve(desk, "0-1", key=key)
+        serve(billing, "0-1", key=key)
+    assert (len(desk.taken), len(billing.taken)) == (3, 2)
 
 
 def test_no_partition_has_an_event_before_the_earlier_ones_of_its_lane():

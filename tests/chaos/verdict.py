@@ -1,9 +1,11 @@
 """Judge a run by the effects that the receivers took, each in its order of arrival.
 
-The increment, the keyed POST and the email must not repeat: a lane's effects are its events, once each, in order.
+Most steps must not repeat: a lane's effects are its events, once each, in order. The debounced one may leave out an
+event that the next one of its lane followed soon enough.
 
-The upsert and the PUT may repeat, because a new owner goes back to what was last committed. Order then means:
-- Both: the first arrivals of a lane's events are in order, and what is stored in the end is its last event.
+The upsert, the PUT and the idempotent batch may repeat, because a new owner goes back to what was last committed.
+Order then means:
+- All: the first arrivals of a lane's events are in order, and what is stored in the end is its last event.
 - The upsert, whose database refuses old owners: it may go back, but from there it leaves nothing out. 1 2 3 2 3 4
   is in order, and 1 2 3 1 4 is not. A PUT is spared this rule, since a thawed worker can send a late one.
 """
@@ -13,38 +15,108 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tests.chaos.load import Event
-
-MAIL_CONCURRENCY = 4
+from tests.chaos.terms import CONCURRENCY, DEBOUNCE, DEBOUNCE_MAX, DELAY, SIZES
 
 
 @dataclass
 class Effects:
     upserts: list[Event]
     increments: list[Event]
+    bookings: list[Event]
     puts: list[Event]
+    indexed: list[Event]
     charges: list[Event]
+    bills: list[Event]
+    reminders: list[Event]
     mails: list[Event]
+    shipments: list[Event]
+    nudges: list[Event]
     # What is stored in the end, by lane.
     rows: dict[int, int]
     totals: dict[int, int]
     documents: dict[int, int]
+    # By step: the events of each call to a batch step, and what a receiver gave out for each event.
+    calls: dict[str, list[list[Event]]]
+    results: dict[str, dict[Event, object]]
+    # What later steps sent as an earlier step's result for an event.
+    passed_on: list[tuple[str, Event, object]]
+    # In milliseconds: the time of the record that ran, and when the steps that wait had their effects.
+    times: dict[Event, int]
+    reminded_at: dict[Event, float]
+    nudged_at: dict[Event, float]
 
 
 def judge(events, effects):
     """Every breach, as a line that begins with its kind. `events` is the set of all that were sent."""
     mailed = {event for event in events if event.mailed}
+    shipped = {event for event in events if event.shipped}
     last = dict(sorted(events))
     return [
         *_once("increment", events, effects.increments),
+        *_once("booking", events, effects.bookings),
         *_once("charge", events, effects.charges),
+        *_once("bill", events, effects.bills),
+        *_once("reminder", events, effects.reminders),
         *_once("mail", mailed, effects.mails),
+        *_once("shipment", shipped, effects.shipments),
+        *_debounced(events, effects),
         *_at_least_once("upsert", events, effects.upserts),
         *_at_least_once("put", events, effects.puts),
+        *_at_least_once("index", events, effects.indexed),
         *_no_leaps("upsert", effects.upserts),
         *_stored("row", last, effects.rows),
         *_stored("total", last, effects.totals),
         *_stored("document", last, effects.documents),
+        *_batches(effects.calls),
+        *_passed_on(effects),
+        *_not_before("reminder", {event: time + DELAY for event, time in effects.times.items()}, effects.reminded_at),
     ]
+
+
+def judge_doubts(orphaned, crashes):
+    """`orphaned` has, by step, the events that were in doubt because their worker had gone.
+
+    The audit does not say whose claim it was, so the bound for each crash is checked on their sum.
+    """
+    return [
+        f"too many in doubt: {len(events)} at {step} after {crashes} crashes"
+        for step, events in orphaned.items()
+        if len(events) > crashes * SIZES.get(step, 1) * CONCURRENCY[step]
+    ]
+
+
+def _debounced(events, effects):
+    """A skip needs a reason. A run needs none, since the next record may have been late in reaching Kafka."""
+    nudged, times, due, began, needed = set(effects.nudges), effects.times, {}, {}, set()
+    for event in sorted(events & times.keys()):  # The others are lost reminders.
+        due[event] = min(times[event] + DEBOUNCE, began.setdefault(event.lane, times[event]) + DEBOUNCE_MAX)
+        if event in nudged or times.get(Event(event.lane, event.number + 1), due[event]) >= due[event]:
+            needed.add(event)
+            del began[event.lane]
+    yield from _once("nudge", needed | (nudged & events), effects.nudges)
+    yield from _not_before("nudge", due, effects.nudged_at)
+
+
+def _not_before(step, due, taken_at):
+    for event, at in taken_at.items():
+        if at < due.get(event, at):
+            yield f"early: {step} {event.id}, by {due[event] - at:.1f} ms"
+
+
+def _batches(calls):
+    for step, size in SIZES.items():
+        for call in calls[step]:
+            if len(call) > size:
+                yield f"bad batch: {step} got {len(call)} events"
+            for before, after in _neighbours(call):
+                if step != "index" or after <= before:
+                    yield f"bad batch: {step} got {after.id} behind {before.id}"
+
+
+def _passed_on(effects):
+    for step, event, found in effects.passed_on:
+        if found != (wanted := effects.results[step].get(event)) or found is None:
+            yield f"wrong result: that of {step} for {event.id} was passed on as {found}, not {wanted}"
 
 
 def _once(step, events, taken):

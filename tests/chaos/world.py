@@ -89,7 +89,7 @@ class World(ExitStack):
         create_tables(self.database)
         self.mailbox = self.enter_context(Mailbox())
         self.api = self.enter_context(Api(self.mailbox))
-        self.losses = [self.mailbox.losses, *self.api.losses.values()]
+        self.losses = [self.mailbox.losses, *self.api.losses.values(), *self.api.desk_losses.values()]
         self.env = {
             "CHAOS_BROKER": self.broker.address,
             "CHAOS_DATABASE": self.database,
