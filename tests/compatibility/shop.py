@@ -15,7 +15,6 @@ from semel.sources.items import items_of
 from semel.sources.origin import Origin
 from semel.testing import Simulation
 from semel.testing.log import _Partition
-from semel.testing.world import World
 from semel_processors import OnlyHigher, Similar
 from tests.support.feeds import rss
 
@@ -59,8 +58,9 @@ class Shop(Simulation):
         steps = ("save", "charge", "email", "fax", "file", "tick", "post")
         self.calls = {step: self.replace(step, _receiver(step, trouble or {})) for step in steps}
 
-    def _new_world(self):
-        return World(self._settings, self._pipelines, (), self._start)
+    def _new_world(self, version):
+        self._epoch = self._start
+        return super()._new_world(version)
 
     def _open(self, pipeline, number):
         self._stores.append(RocksStore(self._disk / pipeline / str(number)))

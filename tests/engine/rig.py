@@ -52,8 +52,7 @@ def commits(sim):
 
 def deploy(sim, *steps, **options):
     """Stop the worker, and give the next one other steps over the same Kafka and disk."""
-    sim.stop()
-    sim._pipelines["orders"].stages = app_of(*steps, **options).pipelines["orders"].stages
+    sim.deploy(app_of(*steps, **options))
 
 
 def step(name, function, kind="idempotent", window=DAY, **options):

@@ -76,7 +76,7 @@ def test_the_value_outlasts_a_rename_and_is_free_again_after_remember():
     with mailing(email, remember="1d") as sim:
         sim.send(FANNED_OUT[0])
         sim.run()
-        deploy(sim, step("mail", email, "unsafe", once_per="invoice", was="email"))
+        deploy(sim, step("mail", email, "unsafe", once_per="invoice", was="email"), remember="1d")
         sim.send(FANNED_OUT[1])
         sim.run()
         sim.advance("3d")

@@ -1,9 +1,23 @@
 """Test an app on the real engine, with no broker."""
 
+from semel.testing.awaited import AsyncSimulation
 from semel.testing.contract import StepContract
+from semel.testing.events import SampleEvent, event
 from semel.testing.points import Point
 from semel.testing.report import Crash, CrashReport
 from semel.testing.simulation import Simulation
 from semel.testing.views import Call, Message, OpenEvent
 
-__all__ = ["Call", "Crash", "CrashReport", "Message", "OpenEvent", "Point", "Simulation", "StepContract"]
+__all__ = [
+    "AsyncSimulation",
+    "Call",
+    "Crash",
+    "CrashReport",
+    "Message",
+    "OpenEvent",
+    "Point",
+    "SampleEvent",
+    "Simulation",
+    "StepContract",
+    "event",
+]

@@ -1,10 +1,12 @@
 """The calls of users' code that are under way. While one may be waiting for the world, time is real."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
 
+from semel.core.event import Event
 from semel.engine import Call
+from semel.testing.home import Home, Visit, Visitor
 from semel.testing.loop import Process
 
 # These wait for the loop's own clock, and for nothing else.
@@ -12,19 +14,29 @@ _TIMELESS = {asyncio.sleep.__code__, Call.heartbeat.__code__}
 
 
 class Calls:
-    def __init__(self) -> None:
-        self._running: dict[asyncio.Task[Any], tuple[Awaitable[Any], float]] = {}
+    """With a `home`, they are made on that loop."""
+
+    def __init__(self, home: Home | None) -> None:
+        self._home = home
+        #: For each, whether it waits for the virtual clock alone, and its deadline.
+        self._running: dict[asyncio.Task[Any], tuple[Callable[[], object], float]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._running)
 
     def wait_for_the_world(self) -> bool:
-        return not all(_sleeps(work) for work, _ in self._running.values())
+        return not all(sleeps() for sleeps, _ in self._running.values())
+
+    def lend(self, event: Event) -> Event:
+        """The event as a call is to get it."""
+        return event if self._home is None else cast(Event, Visitor(event))
 
     async def make(self, work: Awaitable[Any], timeout: float = 30) -> Any:
         """Await `work`. It is cancelled with its caller, but outlives a crash, as a request on its way does."""
-        caller, task = Process.current(), Process().spawn(_ending(work))
-        self._running[task] = work, asyncio.get_running_loop().time() + timeout
+        visit = None if self._home is None else Visit(self._home)
+        caller, task = Process.current(), Process().spawn(visit.pay(_ending(work)) if visit else _ending(work))
+        deadline = asyncio.get_running_loop().time() + timeout
+        self._running[task] = lambda: visit.errands if visit else _sleeps(work), deadline
         task.add_done_callback(self._running.pop)
         try:
             result, error = await asyncio.shield(task)

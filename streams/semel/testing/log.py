@@ -92,9 +92,9 @@ class MemoryLog:
             partition.start = max(partition.start, offset)
 
     def write(
-        self, records: Mapping[TopicPartition, Iterable[Outgoing]], *, marker: bool = False
+        self, records: Mapping[TopicPartition, Iterable[Outgoing]], *, marker: bool = False, at: float | None = None
     ) -> dict[TopicPartition, int]:
-        """All of the records, or none."""
+        """All of the records, or none. Their time is `at`, or else now."""
         batches = {place: batch for place, outgoing in records.items() if (batch := list(outgoing))}
         for place, batch in batches.items():
             self._partition(place)
@@ -103,7 +103,7 @@ class MemoryLog:
                 raise LogError(f'a record is too large for the topic "{place.topic}"')
             if "compact" in self._configs[place.topic]["cleanup.policy"] and any(key is None for key, *_ in batch):
                 raise LogError(f'the topic "{place.topic}" is compacted, so a record needs a key')
-        now, ends = int(self._now() * 1000), {}
+        now, ends = int(self._now() * 1000) if at is None else round(at * 1000), {}
         for place, batch in batches.items():
             partition = self._partitions[place]
             numbered = enumerate(batch, partition.end)

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import math
 import uuid
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
@@ -14,13 +15,16 @@ from semel.core.signals import Unavailable
 from semel.engine import Host, Worker, default_grace
 from semel.ledger.store import Store
 from semel.log import Log
+from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.resources import Resources
 from semel.pipeline.stage import Stage
 from semel.pipeline.step import BatchStep, BulkStep, Step
 from semel.testing.calls import Calls
+from semel.testing.home import Home
 from semel.testing.loop import Process, VirtualLoop
 from semel.testing.points import Name, Point, StepName, WatchedLog, WatchedStore
+from semel.testing.witness import Witness
 
 _GLANCE, _INSTANT = 0.25, 0.01
 #: After this many seconds in which nothing happened, the clock moves in strides of a twentieth of that time.
@@ -37,10 +41,13 @@ class Machine:
         settings: Settings,
         pipelines: Collection[Pipeline],
         resources: Resources,
+        witness: Witness,
+        home: Home | None,
     ) -> None:
         self._loop = loop
         self._process = Process()
-        self._calls = Calls()
+        self._calls = Calls(home)
+        self._witness = witness
         self._grace = default_grace(pipelines)
         self._log = WatchedLog(log, settings, pipelines, self._reach, self._check)
         self._chores: list[asyncio.Task[None]] = []
@@ -48,8 +55,6 @@ class Machine:
         self._active_at = self._answered_at = loop.time()
         #: How often it has come to each point since `arm`, in the order of their first times.
         self.reached: Counter[Point] = Counter()
-        #: What the calls that returned gave, by step and key. No worker knows this after a crash.
-        self.returned: dict[tuple[StepName, tuple[str, ...]], Any] = {}
 
         def store(pipeline: str, number: int) -> Store:
             return cast(Store, WatchedStore(open_store(pipeline, number), self._reach, self._check))
@@ -108,7 +113,11 @@ class Machine:
         """Run until idle, which gives True; or until dead, or `patience` seconds with a step unavailable."""
         loop = self._loop
         self._active_at = self._answered_at = loop.time()
+        due = self._next_due
         while await self.run_for(_GLANCE):
+            if due <= loop.time():  # what a wait's end sets going gets time to start
+                self._active_at = max(self._active_at, due)
+            due = self._next_due
             if self._calls:
                 continue
             sweeping = any(runner.sweeping for runner in self._worker.runners.values())
@@ -119,8 +128,24 @@ class Machine:
             if (lull := loop.time() - self._active_at) > _HOPELESS:
                 raise SemelError("the app is not idle, yet nothing has happened for over a year of its time.")
             if lull > _LULL:
-                loop.skip(lull / 20)
+                loop.skip(min(lull / 20, abs(due - loop.time())))
         return False
+
+    async def pass_waits(self, until: float, patience: float) -> None:
+        """Leap to the end of each `delay` or `debounce` before this time of the loop, and settle there."""
+        loop, began = self._loop, self._loop.time()
+        while not self.dead and max(due := self._next_due, loop.time()) < until:
+            if loop.time() - max(due, began) > max(patience, _LULL):
+                return  # an outage holds it up
+            loop.skip(max(0, due - loop.time()))
+            # An outage that has had its share of patience does not get it again at each stop.
+            await self.settle(min(_LULL if self.unavailable else patience, until - loop.time()))
+
+    @property
+    def _next_due(self) -> float:
+        """When the first wait ends, by the loop's clock."""
+        dues = [due for runner in self._worker.runners.values() if (due := runner.next_due) is not None]
+        return min(dues, default=math.inf) - self._loop.now() + self._loop.time()
 
     async def run_for(self, seconds: float) -> bool:
         """Returns whether it is still alive, and raises what would stop a real worker."""
@@ -167,43 +192,82 @@ class Machine:
         return watched
 
     def _watched_stage(self, pipeline: str, stage: Stage) -> Stage:
-        step, name, make = stage.step, (stage.name, pipeline), self._calls.make
+        step, name, witness = stage.step, (stage.name, pipeline), self._witness
+        make, lend = self._calls.make, self._calls.lend
 
         async def noting(call: Callable[[], Awaitable[Any]], events: Sequence[Event]) -> Any:
-            result = await call()
-            self.returned |= {(name, event.key): result for event in events}
-            return result
+            try:
+                return await call()
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                if not self.dead:
+                    witness.note_error(name, events, error)
+                raise
 
-        async def watch(call: Callable[[], Awaitable[Any]], owner: Owner, events: Sequence[Event] = ()) -> Any:
+        async def watch(call: Callable[[], Awaitable[Any]], owners: Iterable[Owner], events: Sequence[Event]) -> Any:
             self._reach("before_call", [name])
             answered = True
             try:
                 result = await make(noting(call, events), stage.timeout)
+                if isinstance(result, _Outcomes):
+                    answered = not all(isinstance(each, Unavailable) for each in result)
             except Unavailable:
                 answered = False
                 raise
             finally:
                 if answered:
                     self._answered_at = self._loop.time()
-                    self._log.call_ended(name, int(owner.name.split("/")[2]))
+                    for owner in owners:
+                        self._log.call_ended(name, int(owner.name.split("/")[2]))
             self._reach("after_effect", [name])
             return result
+
+        # These note a result within the call, which outlives a crash.
+        async def run(event: Event) -> Any:
+            witness.note_result(name, [event], result := await step.run(lend(event)))
+            return result
+
+        async def run_batch(events: Sequence[Event]) -> Any:
+            witness.note_result(name, events, result := await cast(BatchStep, step).run_batch(events))
+            return result
+
+        async def run_many(events: Sequence[Event]) -> _Outcomes:
+            outcomes = _Outcomes(await cast(BatchFunction, step).run_many([lend(event) for event in events]))
+            for event, outcome in zip(events, outcomes, strict=True):
+                if isinstance(outcome, BaseException):
+                    witness.note_error(name, [event], outcome)
+                else:
+                    witness.note_result(name, [event], outcome)
+            return outcomes
+
+        def prepare(events: Sequence[Event]) -> Any:
+            prepared = cast(BulkStep, step).prepare(events)
+            witness.note_result(name, events, None)  # `write` is not told whose parts it has
+            return prepared
 
         watched = copy.copy(stage)
         watched.step = _standing_for(
             step,
             open=lambda context: make(step.open(context)),
             close=lambda: make(step.close()),
-            run=lambda event: watch(lambda: step.run(event), event.owner, [event]),
-            run_batch=lambda events: watch(lambda: cast(BatchStep, step).run_batch(events), events[0].owner),
+            run=lambda event: watch(lambda: run(event), [event.owner], [event]),
+            run_batch=lambda events: watch(lambda: run_batch(events), [events[0].owner], events),
+            run_many=lambda events: watch(lambda: run_many(events), {each.owner for each in events}, events),
         )
         if isinstance(step, BulkStep):
             vars(watched.step).update(
-                prepare=step.prepare, write=lambda owner, parts: watch(lambda: step.write(owner, parts), owner)
+                prepare=prepare, write=lambda owner, parts: watch(lambda: step.write(owner, parts), [owner], ())
             )
         if (verify := stage.verify) is not None:
-            watched.verify = _standing_for(verify, run=lambda event: make(verify.run(event), stage.timeout))
+            watched.verify = _standing_for(
+                verify, run=lambda event: make(noting(lambda: verify.run(lend(event)), [event]), stage.timeout)
+            )
         return watched
+
+
+class _Outcomes(list[Any]):
+    """What a batch function made of each event."""
 
 
 def _standing_for(original: Step | Resources, **methods: Callable[..., Awaitable[Any]]) -> Any:

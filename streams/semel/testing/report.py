@@ -1,4 +1,4 @@
-"""Compare what a receiver holds after a crash with what it holds after a run with none."""
+"""What the receivers hold after each crash, in a form that can be compared and read."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -87,13 +87,6 @@ def tally(observed: Observed) -> Counter[str]:
     if isinstance(observed, str | bytes) or not isinstance(observed, Iterable):
         raise SemelError(f"observe: it returned {observed!r}. Return a list of effects, a mapping or a count.")
     return Counter(map(repr, observed))
-
-
-def differences(expected: Counter[str], found: Counter[str]) -> tuple[list[str], list[str], list[str]]:
-    """What is doubled, lost and unexpected."""
-    extra = list((found - expected).elements())
-    doubled, unexpected = [each for each in extra if expected[each]], [each for each in extra if not expected[each]]
-    return doubled, list((expected - found).elements()), unexpected
 
 
 def _key(event: OpenEvent) -> str:

@@ -1,67 +1,58 @@
 """A user's app on the real engine, with Kafka, the disk and the clock in memory."""
 
-import copy
-import dataclasses
 import inspect
+import math
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from semel.core import keys
 from semel.core.commands import Switch, Verb
 from semel.core.durations import Duration, seconds
 from semel.core.errors import ConfigError, SemelError
 from semel.core.event import Event
-from semel.core.expressions import Expression
 from semel.core.json import loads
 from semel.core.settings import check_at_least
 from semel.layout import group_of
 from semel.ledger.formats import SEEN
 from semel.operations import replay, switches
-from semel.pipeline.functions import Function
+from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
 from semel.testing import views
 from semel.testing.decisions import decide
+from semel.testing.home import Home
 from semel.testing.points import STEPLESS, Name, Point
 from semel.testing.report import CrashReport, Observed
 from semel.testing.sweep import Sweep
+from semel.testing.values import Key, parts_of, seconds_of
+from semel.testing.version import AnyApp, Replacement, Version
 from semel.testing.views import Call, Message, OpenEvent
 from semel.testing.world import PATIENCE, World
 
 if TYPE_CHECKING:
-    from semel.kafka.app import App
-
-#: A key's one part, or all of its parts.
-Key = str | int | tuple[str | int, ...] | list[str | int]
+    from semel.testing.awaited import AsyncSimulation
 
 #: `advance` lives through this many seconds, in which every chore comes round, and leaps over the rest.
 _LIVED = 61.0
 
 
 class Simulation:
-    """One worker that runs an app's pipelines. Use it in a `with`. `pipeline=` is needed only where it is unclear.
+    """One worker that runs an app's pipelines. Use it in a `with`, or in an async test in an `async with`.
 
-    `topics` are ones that the app's own functions publish to.
+    `topics` are ones that the app's own functions publish to. `pipeline=` is needed only where it is unclear.
     """
 
-    def __init__(self, app: "App | str | Path", *, topics: Collection[str] = ()) -> None:
-        if isinstance(app, str | Path):
-            from semel.config import load  # Faust takes a second to import
-
-            app = load(app)
-        if not app.pipelines:
-            raise ConfigError("the app has no pipelines, and plain Faust agents are not simulated. Add one.")
-        self._settings = dataclasses.replace(app.settings, partitions=app.settings.partitions or 1, create_topics=True)
-        self._pipelines = {name: _copied(pipeline) for name, pipeline in app.pipelines.items()}
-        self._resources = list(app.resources.values())
+    def __init__(self, app: AnyApp, *, topics: Collection[str] = ()) -> None:
+        self._settings, self._pipelines, self._resources, self._replacements = Version.of(app)
         self._overrides: dict[str, Any] = {}
         self._topics = [topics] if isinstance(topics, str) else list(topics)
         self._epoch = time.time()
-        self._world = self._new_world()
+        self._shown: set[object] = set()
+        self._home: Home | None = None
+        self._world = self._new_world(self._version)
 
     def __enter__(self) -> Self:
         return self
@@ -69,8 +60,19 @@ class Simulation:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> "AsyncSimulation":
+        from semel.testing.awaited import AsyncSimulation
+
+        self.stop()  # its steps are open on another loop
+        self._home = self._world.home = Home()
+        return AsyncSimulation(self, self._home)
+
+    async def __aexit__(self, *_: object) -> None:
+        assert self._home is not None
+        await self._home.aside(self.close)
+
     def close(self) -> None:
-        """Close the steps. What was committed can still be read."""
+        """Close the steps and the resources. What was committed can still be read."""
         self._world.close()
 
     # Arranging
@@ -78,7 +80,7 @@ class Simulation:
     def replace(
         self,
         step: str,
-        function: Callable[[Event], Any] | None = None,
+        function: Callable[[Any], Any] | None = None,
         *,
         returns: Any = None,
         verify: Callable[[Event], Any] | None = None,
@@ -87,27 +89,16 @@ class Simulation:
         """Call `function` in a step's place, or else just return `returns`. The list gains each call.
 
         The step keeps its kind and options, and is not opened. A worker that is running is stopped first.
+        For a batch step, `function` takes a list of events as the step does, and the list gains a call for each.
         """
-        _, stage = self._stage(step, pipeline)
+        pipeline, stage = self._stage(step, pipeline)
         if verify is not None and stage.step.kind == "idempotent":
             raise ConfigError("verify: an idempotent step is never in doubt, so it would not be asked. Remove it.")
         self.stop()
-        calls: list[Call] = []
-
-        def plain(event: Event) -> Any:
-            calls.append(Call.of(event))
-            return returns if function is None else function(event)
-
-        async def asynchronous(event: Event) -> Any:
-            return plain(event) if function is None else await plain(event)
-
-        on_loop = function is None or inspect.iscoroutinefunction(function)
-        former = stage.step
-        stage.step = Function(asynchronous if on_loop else plain, former.kind, former.window)
-        stage.step.topics = former.topics
-        if verify is not None:
-            stage.verify = Function(verify, "idempotent")
-        return calls
+        replacement = Replacement(function, returns, verify, isinstance(stage.step, BatchFunction))
+        replacement.put_in(stage)
+        self._replacements[step, pipeline] = replacement
+        return replacement.calls
 
     def override(self, resource: Resource[Any] | str, value: Any) -> None:
         """Give a resource this value, and do not open it. A worker that is running is stopped first."""
@@ -124,13 +115,18 @@ class Simulation:
         times: int = 1,
         key: str | None = None,
         headers: Mapping[str, str] | None = None,
+        at: datetime | str | float | None = None,
         pipeline: str | None = None,
     ) -> None:
-        """Publish each event `times` times: as JSON, but bytes as they are. Nothing runs until `run`."""
+        """Publish each event `times` times: as JSON, but bytes as they are. Nothing runs until `run`.
+
+        `at` is the record's time, if that is not now.
+        """
         check_at_least(1, times=times)
         world, topic = self._world, self._pipeline(pipeline).topics[0]
+        stamp = None if at is None else seconds_of(at, "at")
         for event in events:
-            world.wait(world.send(topic, event, key, headers or {}, times))
+            world.wait(world.send(topic, event, key, headers or {}, times, stamp))
 
     # Running
 
@@ -139,13 +135,13 @@ class Simulation:
         self._world.wait(self._world.run(seconds(patience, "patience")))
 
     def advance(self, duration: Duration) -> None:
-        """Move the clock on. A worker that is running finishes its work first, and then does its chores."""
+        """Move the clock on. A running worker finishes its work, ends each wait on time, and does its chores."""
         world, length = self._world, seconds(duration, "duration")
         if world.machine is None:
             world.loop.skip(length)
             return
         target = world.loop.time() + length
-        world.wait(world.run(patience=min(length, PATIENCE)))
+        world.wait(world.run(patience=min(length, PATIENCE), waits=target - _LIVED))
         world.loop.skip(max(0, target - world.loop.time() - _LIVED))
         world.wait(world.run(patience=0, first=max(0, target - world.loop.time())))
 
@@ -158,18 +154,28 @@ class Simulation:
         keep_disk: bool = True,
         pipeline: str | None = None,
     ) -> None:
-        """Run up to a point and kill the worker there, or kill it now. The next `run` starts another."""
+        """Run up to a point, through any wait, and kill the worker there, or now. The next `run` starts another."""
         world = self._world
         if at is not None:
             point = self._point(at, step, pipeline, nth)
             world.wait(world.prepare())
-            if not world.wait(world.run(trap=point)).dead:
+            if not world.wait(world.run(trap=point, waits=math.inf)).dead:
                 raise SemelError(f"the worker never came to {point}. Send an event that gets there, and do not run it.")
         world.wait(world.kill(keep_disk=keep_disk))
 
     def stop(self) -> None:
         """Stop the worker, as a deploy does. The next `run` starts another."""
         self._world.wait(self._world.stop())
+
+    def deploy(self, app: AnyApp) -> None:
+        """Stop the worker. The next `run` starts this version of the app, on the same Kafka and disk.
+
+        Replaced steps and overridden resources stay so, by name. A version that a worker would refuse raises here,
+        and the present one stays.
+        """
+        version = self._version.followed_by(app)
+        self._world.wait(self._world.deploy(version))
+        self._settings, self._pipelines, self._resources, self._replacements = version
 
     def rewind(self, to: str | datetime = "earliest", *, pipeline: str | None = None) -> None:
         """Reset the consumer group, so that the next `run` reads the topic again."""
@@ -183,16 +189,25 @@ class Simulation:
     def crash_everywhere(
         self,
         *events: Any,
-        observe: Callable[[], Observed],
+        observe: Callable[[], Observed | Awaitable[Observed]],
         reset: Callable[[], object],
+        then: "AnyApp | None" = None,
         pipeline: str | None = None,
     ) -> CrashReport:
         """Run the events once for every point, crashing there, and compare each outcome with no crash at all.
 
         `observe` returns what the receivers hold, and `reset` empties them. Each run has an empty Kafka of its own.
+        With `then`, that version of the app is deployed after each crash.
         """
+        name, version = self._pipeline(pipeline).name, self._version
+        following = None if then is None else version.followed_by(then)
+        if following is not None and name not in following.pipelines:
+            raise ConfigError(
+                f'then: it has no pipeline "{name}", so nothing would finish these events. Keep the name.'
+            )
         self.stop()
-        return Sweep(self._new_world, self._pipeline(pipeline).topics[0], events, observe, reset).run()
+        observing, resetting = partial(self._call, observe, "observe"), partial(self._call, reset, "reset")
+        return Sweep(self._new_world, version, following, name, events, observing, resetting).run()
 
     # An operator's decisions. The next `run` carries them out.
 
@@ -236,7 +251,7 @@ class Simulation:
 
     def status(self, key: Key, *, pipeline: str | None = None) -> str | None:
         """None if the ledger does not know the key."""
-        chosen, parts = self._pipeline(pipeline), _parts(key)
+        chosen, parts = self._pipeline(pipeline), parts_of(key)
         for entry in self._world.entries(chosen.name):
             if entry.key == parts:
                 return entry.status
@@ -248,7 +263,7 @@ class Simulation:
 
     def audit(self, key: Key | None = None, *, pipeline: str | None = None) -> list[dict[str, Any]]:
         """The audit records: all, or those of one key or one pipeline."""
-        parts = None if key is None else list(self._settings.audited(_parts(key)))
+        parts = None if key is None else list(self._settings.audited(parts_of(key)))
         name = None if pipeline is None else self._pipeline(pipeline).name
         records = (loads(each.value or b"") for each in views.records(self._world.log, self._settings.audit_topic))
         return [each for each in records if parts in (None, each["key"]) and name in (None, each["pipeline"])]
@@ -265,13 +280,25 @@ class Simulation:
             raise ConfigError(f'no step publishes to "{topic}". If a function does, list it in `topics=`.')
         return views.messages(self._world.log, topic)
 
-    def _new_world(self) -> World:
-        world = World(self._settings, self._pipelines, self._topics, self._epoch)
-        world.resources, world.overrides = self._resources, self._overrides
+    @property
+    def _version(self) -> Version:
+        return Version(self._settings, self._pipelines, self._resources, self._replacements)
+
+    def _new_world(self, version: Version) -> World:
+        world = World(version, self._topics, self._epoch, self._overrides, self._shown)
+        world.home = self._home
         return world
 
+    def _call(self, function: Callable[[], Any], option: str) -> Any:
+        if self._home is not None:
+            return self._home.call(function)
+        if inspect.iscoroutine(result := function()):
+            result.close()
+            raise ConfigError(f"{option}: it is async. Use `async with Simulation(app) as sim`, and await this call.")
+        return result
+
     def _decide(self, action: Verb, key: Key, pipeline: str | None, **details: Any) -> None:
-        self._world.wait(decide(self._world, action, self._pipeline(pipeline).name, _parts(key), **details))
+        self._world.wait(decide(self._world, action, self._pipeline(pipeline).name, parts_of(key), **details))
 
     def _throw(self, operation: Callable[..., Coroutine[Any, Any, object]], switch: Switch, **details: Any) -> None:
         world, pipelines = self._world, list(self._pipelines.values())
@@ -309,18 +336,6 @@ class Simulation:
         if name.endswith("_claim") and stage.step.kind == "idempotent":
             raise ConfigError(f'at: "{step}" is idempotent, so it makes no claim. Use "before_call".')
         return Point(name, step, pipeline, nth)
-
-
-def _copied(pipeline: Pipeline) -> Pipeline:
-    twin = copy.copy(pipeline)
-    twin.stages = [copy.copy(stage) for stage in pipeline.stages]
-    return twin
-
-
-def _parts(key: Key) -> tuple[str, ...]:
-    """As the engine reads an event's key, so that `1` and `"1"` are one."""
-    no_event: Any = None
-    return keys.Key([Expression(lambda _: key, "key")], "key")(no_event)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """What a test reads: calls, records and ledger entries, as plain values."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from semel.core.event import Event
@@ -51,10 +51,12 @@ class OpenEvent:
     step: str | None
     error: str | None
     results: dict[str, Any]
+    #: Where the step raised `error`.
+    traceback: str | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def of(cls, pipeline: str, entry: Entry) -> Self:
-        return cls(pipeline, entry.key, entry.status, entry.step, entry.error, entry.done)
+    def of(cls, pipeline: str, entry: Entry, traceback: str | None = None) -> Self:
+        return cls(pipeline, entry.key, entry.status, entry.step, entry.error, entry.done, traceback)
 
 
 def records(log: MemoryLog, topic: str) -> list[Record]:

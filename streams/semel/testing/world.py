@@ -9,18 +9,20 @@ from typing import Any, TypeVar
 
 from semel.core.errors import SemelError
 from semel.core.json import dumps
-from semel.core.settings import Settings
-from semel.layout import largest_record
+from semel.layout import largest_record, prepare
 from semel.ledger.formats import ASIDE, ENTRY, Entry
-from semel.log import Outgoing, TopicPartition, partition_for
-from semel.pipeline.pipeline import Pipeline
-from semel.pipeline.resources import Resource, Resources
+from semel.log import LATEST, Outgoing, TopicPartition, partition_for
+from semel.operations.check import topics_to_make
+from semel.pipeline.resources import Resources
 from semel.testing import views
+from semel.testing.home import Home
 from semel.testing.log import MemoryLog
 from semel.testing.loop import VirtualLoop
 from semel.testing.machine import Machine
-from semel.testing.points import Point, StepName
+from semel.testing.points import Point
 from semel.testing.store import MemoryStore
+from semel.testing.version import Version
+from semel.testing.witness import Witness
 
 T = TypeVar("T")
 
@@ -30,66 +32,60 @@ PATIENCE = 120.0
 
 class World:
     def __init__(
-        self, settings: Settings, pipelines: Mapping[str, Pipeline], topics: Collection[str], epoch: float
+        self, version: Version, topics: Collection[str], epoch: float, overrides: Mapping[str, Any], shown: set[object]
     ) -> None:
-        self.settings = settings
-        self.pipelines = pipelines
-        self.resources: list[Resource[Any]] = []
-        self.overrides: dict[str, Any] = {}
         self.loop = VirtualLoop(epoch)
         self.log = MemoryLog(self.loop.now)
         self.machine: Machine | None = None
-        #: What the calls that crashed workers made had returned, by step and key.
-        self.returned: dict[tuple[StepName, tuple[str, ...]], Any] = {}
+        self.witness = Witness(shown)
+        #: The loop of the async test that it belongs to.
+        self.home: Home | None = None
+        #: The topics that steps may publish to.
+        self.outlets = {*topics}
+        self.settings, self.pipelines, self._resources, _ = version
+        self._overrides = overrides
         self._disk: defaultdict[tuple[str, int], MemoryStore] = defaultdict(MemoryStore)
         self._has_run = False
-        sources = [topic for pipeline in pipelines.values() for topic in pipeline.topics]
-        #: The topics that steps may publish to.
-        self.outlets = {*topics, *(t for p in pipelines.values() for stage in p.stages for t in stage.step.topics)}
-        roomy = {"max.message.bytes": str(largest_record(settings))}  # so that a test can send too large an event
-        for topic in [*sources, *self.outlets]:
-            config = {} if topic in self.outlets else roomy
-            self.wait(self.log.create(topic, settings.partitions or 1, None, config))
+        self.wait(self._make_topics(version))
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Run the loop until `work` is done. Between such calls, time stands still."""
         if self.loop.is_closed():
             work.close()
             raise SemelError("the simulation is closed. Move this into its `with` block.")
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            with ThreadPoolExecutor(1) as thread:  # a thread runs one loop at a time, and the test's has this one
-                return thread.submit(contextvars.copy_context().run, self.loop.run_until_complete, work).result()
-        return self.loop.run_until_complete(work)
+        if not _in_a_loop():
+            return self.home.run(self.loop, work) if self.home else self.loop.run_until_complete(work)
+        if self.home is not None:
+            work.close()
+            raise SemelError("this call would block the test's loop. Write `async with ... as sim`, and await it.")
+        with ThreadPoolExecutor(1) as thread:  # a thread runs one loop at a time, and the test's has this one
+            return thread.submit(contextvars.copy_context().run, self.loop.run_until_complete, work).result()
 
     async def prepare(self) -> None:
         """Have the first run behind it, which is what `start = "latest"` counts from."""
         if not self._has_run:
             await self.run()
 
-    async def send(self, topic: str, value: Any, key: str | None, headers: Mapping[str, str], times: int) -> None:
+    async def send(
+        self, topic: str, value: Any, key: str | None, headers: Mapping[str, str], times: int, at: float | None = None
+    ) -> None:
         await self.prepare()
         raw_key = None if key is None else key.encode()
         data = value if value is None or isinstance(value, bytes) else dumps(value)
         record: Outgoing = raw_key, data, [(name, text.encode()) for name, text in headers.items()]
-        partition = 0 if raw_key is None else partition_for(raw_key, self.settings.partitions or 1)
-        self.log.write({TopicPartition(topic, partition): [record] * times})
+        partition = 0 if raw_key is None else partition_for(raw_key, len(self.log.records(topic)))
+        self.log.write({TopicPartition(topic, partition): [record] * times}, at=at)
 
-    async def run(self, patience: float = PATIENCE, trap: Point | None = None, first: float = 0) -> Machine:
-        """Start a worker if none runs. Let it run for `first` seconds, and then until it is idle or crashes."""
+    async def run(
+        self, patience: float = PATIENCE, trap: Point | None = None, first: float = 0, waits: float = 0
+    ) -> Machine:
+        """Start a worker if none runs. Let it run for `first` seconds, and then until it is idle or crashes.
+
+        It goes on through the delays that end before `waits`, a time of the loop.
+        """
         try:
             running = self.machine
-            machine = running or Machine(
-                self.loop,
-                self.log,
-                self._store,
-                self.settings,
-                self.pipelines.values(),
-                Resources(self.resources, self.overrides),
-            )
+            machine = running or self._new_machine()
             self.machine = machine
             machine.arm(trap)
             if running is None:
@@ -101,6 +97,7 @@ class World:
             if first:
                 await machine.run_for(first)
             await machine.settle(patience)
+            await machine.pass_waits(waits, patience)
             machine.freeze()
         except Exception:
             await self.kill()
@@ -111,7 +108,6 @@ class World:
         machine, self.machine = self.machine, None
         if machine is not None:
             await machine.kill()
-            self.returned |= machine.returned
         if not keep_disk:
             self._disk.clear()
 
@@ -119,6 +115,17 @@ class World:
         machine, self.machine = self.machine, None
         if machine is not None:
             await machine.stop()
+
+    async def deploy(self, version: Version) -> None:
+        """Have the next worker run this version, or raise why it would refuse to."""
+        await self.stop()
+        settings, pipelines = version.settings, list(version.pipelines.values())
+        await self._make_topics(version)
+        await prepare(self.log, settings, pipelines)
+        await topics_to_make(self.log, settings, pipelines)
+        if any(each.start == LATEST and each.name not in self.pipelines for each in pipelines):
+            self._has_run = False
+        self.settings, self.pipelines, self._resources, _ = version
 
     def close(self) -> None:
         if not self.loop.is_closed():
@@ -134,7 +141,25 @@ class World:
         return sorted(entries, key=lambda entry: entry.source)
 
     def open_events(self) -> list[views.OpenEvent]:
-        return [views.OpenEvent.of(name, entry) for name in self.pipelines for entry in self.entries(name)]
+        found = []
+        for name, pipeline in self.pipelines.items():
+            names = pipeline.present_names
+            raised = {(names.get(s, s), key): text for ((s, p), key), text in self.witness.raised.items() if p == name}
+            for entry in self.entries(name):
+                traceback = raised.get((entry.step or "", entry.key)) if entry.error else None
+                found.append(views.OpenEvent.of(name, entry, traceback))
+        return found
+
+    async def _make_topics(self, version: Version) -> None:
+        settings, pipelines = version.settings, version.pipelines.values()
+        self.outlets |= {topic for pipeline in pipelines for stage in pipeline.stages for topic in stage.step.topics}
+        roomy = {"max.message.bytes": str(largest_record(settings))}  # so that a test can send too large an event
+        for topic in [*(topic for pipeline in pipelines for topic in pipeline.topics), *self.outlets]:
+            await self.log.create(topic, settings.partitions or 1, None, {} if topic in self.outlets else roomy)
+
+    def _new_machine(self) -> Machine:
+        resources, pipelines = Resources(self._resources, self._overrides), self.pipelines.values()
+        return Machine(self.loop, self.log, self._store, self.settings, pipelines, resources, self.witness, self.home)
 
     def _store(self, pipeline: str, number: int) -> MemoryStore:
         return self._disk[pipeline, number]
@@ -146,3 +171,11 @@ class World:
                 task.cancel()
             await asyncio.wait(others, timeout=1)
         await self.loop.shutdown_asyncgens()
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

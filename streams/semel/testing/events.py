@@ -1,0 +1,98 @@
+"""An event for a unit test, which calls a step's function with no engine."""
+
+import time as clock
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from semel.core import keys
+from semel.core.errors import ConfigError, Invalid, within
+from semel.core.event import Headers, Owner, Source
+from semel.core.json import dumps, loads
+from semel.core.settings import check_at_least
+from semel.testing.values import Key, parts_of, seconds_of
+from semel.testing.views import Message
+
+T_co = TypeVar("T_co", covariant=True)
+
+_NAME = "test"
+
+
+@dataclass(frozen=True, eq=False)
+class SampleEvent(Generic[T_co]):
+    """An `Event` that keeps what the step does with it."""
+
+    value: T_co
+    #: The value as JSON gives it, which is what expressions read.
+    parsed: Any = field(repr=False)
+    key: tuple[str, ...]
+    lane: tuple[str, ...]
+    headers: Mapping[str, str]
+    kafka_key: str | None
+    time: float
+    attempt: int
+    idempotency_key: str
+    results: Mapping[str, Any]
+    state: dict[str, Any]
+    source: Source = field(default=Source(_NAME, 0, 0), repr=False)
+    owner: Owner = field(default=Owner(f"{_NAME}/{_NAME}/0", 0), repr=False)
+    #: The detail of each heartbeat.
+    heartbeats: list[str] = field(default_factory=list)
+    #: By topic.
+    published: dict[str, list[Message]] = field(default_factory=dict)
+
+    async def heartbeat(self, detail: str = "") -> None:
+        self.heartbeats.append(detail)
+
+    async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
+        if not isinstance(value, bytes) or not isinstance(key, bytes | None):
+            raise TypeError("event.publish takes its value and its key as bytes. Encode them.")
+        self.published.setdefault(topic, []).append(Message(key, value, dict(headers)))
+
+
+T = TypeVar("T")
+
+
+def event(
+    value: T,
+    *,
+    key: Key | None = None,
+    lane: Key | None = None,
+    headers: Mapping[str, str] | None = None,
+    kafka_key: str | None = None,
+    results: Mapping[str, Any] | None = None,
+    state: Mapping[str, Any] | None = None,
+    attempt: int = 1,
+    time: datetime | str | float | None = None,
+    idempotency_key: str | None = None,
+) -> SampleEvent[T]:
+    """Make an event. Equal values get one key unless it is given, and equal keys get one idempotency key."""
+    check_at_least(1, attempt=attempt)
+    try:
+        content = dumps(value)
+        parsed = loads(content)
+    except Invalid:  # a `format` function may return anything
+        content, parsed = repr(value).encode(), value
+    parts = (keys.digest((content.decode(),)).hex()[:12],) if key is None else parts_of(key)
+    return SampleEvent(
+        value,
+        parsed,
+        key=parts,
+        lane=parts if lane is None else parts_of(lane, "lane"),
+        headers=dict(headers or {}),
+        kafka_key=kafka_key,
+        time=clock.time() if time is None else seconds_of(time, "time"),
+        attempt=attempt,
+        idempotency_key=idempotency_key or keys.idempotency_key(_NAME, _NAME, _NAME, 1, parts),
+        results=_stored(results, "results"),
+        state=_stored(state, "state"),
+    )
+
+
+def _stored(values: Mapping[str, Any] | None, option: str) -> dict[str, Any]:
+    """A step reads these back from JSON, so a model is a dict by then."""
+    if not isinstance(values, Mapping | None):
+        raise ConfigError(f"{option}: it is a {type(values).__name__}. Give a dict.")
+    with within(option):
+        return dict(loads(dumps(dict(values or {}))))
