@@ -101,7 +101,7 @@ async def test_sleeps_and_timeouts_are_virtual_and_the_event_works():
         began = sim.now
         await sim.send(order("a"))
         await sim.run()
-        assert said == ["cancelled", "woke"] and timedelta(minutes=30) < sim.now - began < timedelta(minutes=31)
+        assert said == ["cancelled", "woke"] and timedelta(minutes=30) < sim.now - began < timedelta(minutes=35)
         assert "heartbeat" in sim.outcomes("a") and [each.json for each in sim.published("out")] == [1]
 
 

@@ -36,7 +36,7 @@ def test_a_model_stays_one_as_the_value_and_is_json_elsewhere():
     order = Order(1, Decimal(5))
     made = event(order, results={"earlier": order})
     assert made.value is order and made.parsed["id"] == 1 and made.results == {"earlier": made.parsed}
-    assert Expression("id", "body")(made) == 1
+    assert Expression("id", "body").evaluate(made) == 1
 
 
 async def test_what_a_step_does_can_be_read_back():
