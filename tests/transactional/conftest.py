@@ -1,7 +1,7 @@
 import psycopg
 import pytest
 
-from tests.transactional.drivers import BOOKINGS, DRIVERS, Db
+from tests.transactional.drivers import BOOKINGS, Db, drivers
 
 
 @pytest.fixture(scope="session")
@@ -10,13 +10,13 @@ def one_database(postgres):
     return postgres.create_database()
 
 
-@pytest.fixture(params=DRIVERS)
+@pytest.fixture(params=drivers())
 def database(request, tmp_path):
     """For a test that opens no step by itself."""
     return _empty(request, tmp_path)
 
 
-@pytest.fixture(params=DRIVERS)
+@pytest.fixture(params=drivers())
 async def db(request, tmp_path):
     db = _empty(request, tmp_path)
     yield db

@@ -32,15 +32,20 @@ for _name, _is_async in (("psycopg2", False), ("asyncpg", True)):
 BOOKINGS = "CREATE TABLE bookings (id text NOT NULL, n integer CHECK (n >= 0))"
 
 
+def drivers(condition=lambda name: True):
+    """Two engines take only paths that the others take between them, and are left to the long run."""
+    long = ("engine-sqlite", "engine-psycopg-async")
+    return [pytest.param(name, marks=[pytest.mark.long] * (name in long)) for name in DRIVERS if condition(name)]
+
+
 def on(condition):
     """Run a test on the drivers whose name meets the condition."""
-    return pytest.mark.parametrize("db", [name for name in DRIVERS if condition(name)], indirect=True)
+    return pytest.mark.parametrize("db", drivers(condition), indirect=True)
 
 
 on_postgres = on(lambda name: "sqlite" not in name)
 on_sqlite = on(lambda name: "sqlite" in name)
 on_engines = on(lambda name: "engine" in name)
-on_plain = on(lambda name: not DRIVERS[name][0])
 on_async = on(lambda name: DRIVERS[name][0])
 
 

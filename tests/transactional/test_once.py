@@ -1,13 +1,15 @@
 """What commits together, and what a second call finds."""
 
 import time
+from decimal import Decimal
 
+import pydantic
 import pytest
 
 from semel import ConfigError, Hold, Reject, Retry, Skip, Unavailable
 from semel.steps import Context, dumps, loads
 from semel_processors import Sql
-from tests.transactional.drivers import book, event, on_postgres, sql
+from tests.transactional.drivers import book, event, on, on_postgres, sql
 
 RELEASED = (
     "CREATE TABLE semel_owners (name text PRIMARY KEY, epoch bigint NOT NULL)",
@@ -32,6 +34,20 @@ async def test_another_worker_gets_the_stored_result_and_does_not_call(db):
         assert await step.run(event("e2", epoch)) is None
     assert calls == [("e1",), ("e2",)]
     assert db.booked() == ["e1", "e2"]
+
+
+@on(lambda name: name == "sqlite3")
+async def test_a_model_is_the_same_result_the_second_time(db):
+    class Booked(pydantic.BaseModel):
+        total: Decimal
+
+    booked = Booked(total=Decimal("12345678901234567.89"))
+
+    async def work(event, connection):
+        return booked
+
+    step = await db.open(work)
+    assert dumps(await step.run(event())) == dumps(await step.run(event())) == dumps(booked)
 
 
 async def test_whatever_is_raised_rolls_back_and_gets_through(db):

@@ -18,7 +18,7 @@ class Dialect(ABC):
     name: str
 
     def __init__(self, context: Context) -> None:
-        self._timeout = context.timeout
+        self.timeout = context.timeout
         self._owners = ""
 
     def keep_owners(self, connection: Any, prefix: str = "") -> None:

@@ -59,13 +59,16 @@ class PostgresDialect(Dialect):
     def fence(self, owners: str, owner: Owner, lane: str | None) -> list[str]:
         limits = [
             # A function may wait for other things until its timeout.
-            *self._limits(idle_ms=max(_STALLED_MS, _milliseconds(self._timeout + 1))),
+            *self._limits(idle_ms=max(_STALLED_MS, _milliseconds(self.timeout + 1))),
             # A lock that stays is an outage, and must not spend attempts as a timeout would.
-            f"SELECT set_config('lock_timeout', '{_milliseconds(self._timeout / 3)}', true) "
+            f"SELECT set_config('lock_timeout', '{_milliseconds(self.timeout / 3)}', true) "
             "WHERE current_setting('lock_timeout') = '0'",
         ]
         if lane is None:
-            return [*limits, *self._raising(owners, owner)]
+            # An owner's first calls all come here. Those that are late must not wait for the others' functions.
+            raised = f"SELECT FROM {owners} WHERE name = {literal(owner.name)} AND epoch >= {owner.epoch:d}"
+            turn = f"SELECT pg_advisory_xact_lock({_lock(f'raising {owner.name}')})"
+            return [*limits, turn, *self._raising(owners, owner, f"NOT EXISTS ({raised})")]
         return [
             *limits,
             # The lane's lock keeps a later call behind one that was cancelled while it committed.
@@ -86,16 +89,16 @@ class PostgresDialect(Dialect):
 
     def _limits(self, idle_ms: int = _STALLED_MS) -> list[str]:
         return [
-            f"SET LOCAL statement_timeout = {_milliseconds(self._timeout)}",
+            f"SET LOCAL statement_timeout = {_milliseconds(self.timeout)}",
             f"SET LOCAL idle_in_transaction_session_timeout = {idle_ms}",
             "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
         ]
 
-    def _raising(self, owners: str, owner: Owner) -> list[str]:
+    def _raising(self, owners: str, owner: Owner, when: str = "true") -> list[str]:
         return [
             # Those who share a row's lock pass one who waits for it. This lock has a fair queue.
-            f"SELECT pg_advisory_xact_lock({_lock(owner.name)})",
-            f"""INSERT INTO {owners} AS o VALUES ({literal(owner.name)}, {owner.epoch:d})
+            f"SELECT pg_advisory_xact_lock({_lock(owner.name)}) WHERE {when}",
+            f"""INSERT INTO {owners} AS o SELECT {literal(owner.name)}, {owner.epoch:d} WHERE {when}
                 ON CONFLICT (name) DO UPDATE SET epoch = greatest(o.epoch, excluded.epoch) RETURNING epoch""",
         ]
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import sqlalchemy
-from sqlalchemy.exc import DBAPIError, StatementError
+from sqlalchemy.exc import DBAPIError, PendingRollbackError, StatementError
 from sqlalchemy.util import await_only, greenlet_spawn
 
 from semel import SemelError, Unavailable
@@ -26,6 +26,7 @@ from semel_processors.sql.transactional.transactions import Transactions
 
 T = TypeVar("T")
 
+_LOST = "8s2b"  # SQLAlchemy's code for a connection that is used after it has failed
 _PLACEHOLDER = re.compile(r"[$?](\d)")
 
 
@@ -54,6 +55,11 @@ class _Driver(Driver):
     dbapi: Any
 
     def cause(self, error: Exception) -> Exception | None:
+        if isinstance(error, PendingRollbackError):  # a session's quotes the error that was caught, and its parameters
+            lost = error.code == _LOST
+            error = (
+                self.dbapi.OperationalError("the connection was lost") if lost else self.dbapi.ProgrammingError(BROKEN)
+            )
         if not isinstance(error, StatementError) or not isinstance(error.orig, Exception):
             return super().cause(error)
         # SQLAlchemy's text lists every parameter. What is not the driver's is about one that it could not bind.
@@ -99,7 +105,7 @@ class _Line(Line):
     async def take_back(self, loan: Loan) -> None:
         self._loan = None
         if self._connection.invalidated:
-            raise Unavailable(f"{self._dialect.name}: the connection was lost")
+            raise self._lost()
         if self._connection.closed:
             loan.refuse(control('close() or "with connection"'))
         if self._rolled_back or not self._in_transaction():
@@ -122,8 +128,7 @@ class _Line(Line):
         except Exception as error:  # asyncpg raises its own errors here, and the system's
             raise Unavailable(f"{self._dialect.name}: {self._dialect.reason(error) or type(error).__name__}") from None
         self._raw, self._rolled_back = pooled.driver_connection, False
-        # After a lost connection it must not take another from the engine's pool, and go on there.
-        self._connection = sqlalchemy.Connection(self._engine, pooled, _allow_revalidate=False)
+        self._connection = sqlalchemy.Connection(self._engine, pooled)
         for name, listener in (
             ("commit", lambda _: self._refuse("commit()")),
             ("set_connection_execution_options", self._on_options),
@@ -143,6 +148,8 @@ class _Line(Line):
 
     def end(self, *, commit: bool) -> None:
         self._loan = None
+        if self._connection.invalidated:  # it would go on with one from the engine's pool
+            raise self._lost()
         if commit:
             self._connection.commit()
         else:
@@ -163,6 +170,9 @@ class _Line(Line):
 
     async def _do(self, work: Callable[[], T]) -> T:
         return work() if self._given is self._engine else await greenlet_spawn(work)
+
+    def _lost(self) -> Unavailable:
+        return Unavailable(f"{self._dialect.name}: the connection was lost")
 
     def _refuse(self, what: str) -> None:
         if self._loan:
@@ -224,10 +234,13 @@ class _PostgresLine(_Line):
 
 
 class _SqliteLine(_Line):
-    _began = False
+    def __init__(self, engine: Any, dialect: Dialect) -> None:
+        super().__init__(engine, dialect)
+        self._began = False
+        self._watchdog = guards.Watchdog(dialect.timeout)
 
     def interrupt(self) -> None:
-        self._raw.interrupt()
+        self._watchdog.trip()
 
     def end(self, *, commit: bool) -> None:
         self._loan = None
@@ -249,22 +262,26 @@ class _SqliteLine(_Line):
             cursor.execute("BEGIN IMMEDIATE")
 
     def _guard(self, loan: Loan) -> None:
-        self._authorize(guards.authorizer(loan, self._in_transaction))
+        _wait(self._raw.set_authorizer(guards.authorizer(loan, self._in_transaction)))
+        _wait(self._raw.set_progress_handler(*self._watchdog.wind()))
 
     def _release(self) -> None:
-        self._authorize(None)
+        _wait(self._raw.set_authorizer(None))
+        _wait(self._raw.set_progress_handler(None, 0))
 
     def _on_rollback(self, _: Any) -> None:
         super()._on_rollback(_)
         with suppress(Exception):  # the connection has gone
             self._release()
 
-    def _authorize(self, authorizer: Callable[..., int] | None) -> None:
-        if (setting := self._raw.set_authorizer(authorizer)) is not None:
-            await_only(setting)
-
     def _in_transaction(self) -> bool:
         return bool(self._raw.in_transaction)
+
+
+def _wait(setting: Any) -> None:
+    """aiosqlite has the methods of sqlite3, as coroutines."""
+    if setting is not None:
+        await_only(setting)
 
 
 class _Setup:

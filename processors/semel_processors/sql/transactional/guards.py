@@ -1,6 +1,7 @@
-"""How each database is kept from committing while a function has the connection."""
+"""How each database is kept in check while a function has the connection."""
 
 import sqlite3
+import time
 from collections.abc import Callable
 
 from semel_processors.sql.placeholders import transaction_control
@@ -40,3 +41,19 @@ def authorizer(loan: Loan, in_transaction: Callable[[], bool]) -> Callable[..., 
         return sqlite3.SQLITE_DENY
 
     return authorize
+
+
+class Watchdog:
+    """Ends SQLite's long statements once a call is over. Unlike `interrupt()`, it also ends one that begins later."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._deadline = 0.0
+
+    def wind(self) -> tuple[Callable[[], bool], int]:
+        """Returns the arguments for `set_progress_handler`."""
+        self._deadline = time.monotonic() + self._timeout
+        return lambda: time.monotonic() > self._deadline, 100_000
+
+    def trip(self) -> None:
+        self._deadline = 0

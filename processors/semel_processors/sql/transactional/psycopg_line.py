@@ -51,12 +51,6 @@ class _Lent:
     def _set_autocommit(self, value: bool) -> NoReturn:
         self._refuse("autocommit")
 
-    def __enter__(self) -> NoReturn:
-        self._refuse('"with connection"')
-
-    def __aenter__(self) -> NoReturn:
-        self._refuse('"async with connection"')
-
     def _refuse(self, what: str) -> NoReturn:
         (_loan.get() or self.loan or Loan()).refuse(control(what))
 
@@ -84,11 +78,13 @@ class _Screened:
 
 
 class _Connection(_Lent, psycopg.Connection[Any]):
-    pass
+    def __enter__(self) -> NoReturn:
+        self._refuse('"with connection"')
 
 
 class _AsyncConnection(_Lent, psycopg.AsyncConnection[Any]):
-    pass
+    def __aenter__(self) -> NoReturn:
+        self._refuse('"async with connection"')
 
 
 class _Cursor(_Screened, psycopg.Cursor[Any]):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from semel_processors.sql.sqlite import Sqlite
-from semel_processors.sql.transactional.guards import authorizer
+from semel_processors.sql.transactional.guards import Watchdog, authorizer
 from semel_processors.sql.transactional.line import Line, Rows
 from semel_processors.sql.transactional.loan import BROKEN, Loan, control
 
@@ -14,6 +14,7 @@ class SqliteLine(Line):
     def __init__(self, database: Sqlite) -> None:
         self._database = database
         self._connection: Any = None
+        self._watchdog = Watchdog(database.timeout)
 
     async def begin(self, statements: Sequence[str]) -> Rows:
         if self._connection is None:
@@ -24,12 +25,12 @@ class SqliteLine(Line):
         return rows
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
-        # Some releases of Python take ?1 for a name, and want a dict.
-        return list(self._connection.execute(sql, {str(n): value for n, value in enumerate(parameters, 1)}))
+        return list(self._connection.execute(sql, parameters))
 
     async def lend(self, loan: Loan) -> Any:
         connection = self._connection
         connection.set_authorizer(authorizer(loan, lambda: connection.in_transaction))
+        connection.set_progress_handler(*self._watchdog.wind())
         return connection
 
     async def take_back(self, loan: Loan) -> None:
@@ -53,8 +54,9 @@ class SqliteLine(Line):
             self._connection.close()
 
     def interrupt(self) -> None:
-        self._connection.interrupt()
+        self._watchdog.trip()
 
     def _restore(self) -> None:
         self._connection.set_authorizer(None)
+        self._connection.set_progress_handler(None, 0)
         self._connection.row_factory, self._connection.text_factory = None, str
