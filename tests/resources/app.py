@@ -28,6 +28,8 @@ async def crm():
     if trouble == "open":
         raise OSError("no route to postgresql://ann:hunter22@127.0.0.1/crm")
     note("crm opens")
+    if trouble == "hang":
+        await asyncio.Future()
     yield "crm"
     note("crm closes")
     if trouble == "close":
@@ -39,6 +41,8 @@ def parse(data):
 
 
 orders = app.pipeline("orders", topic=name, key="id", format=parse, remember="1d", start="earliest")
+if trouble == "step":
+    app.pipeline("empty", topic=name, key="id", remember="1d")
 
 
 @orders.idempotent("call")

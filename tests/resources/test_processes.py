@@ -56,3 +56,13 @@ def test_one_that_fails_to_close_is_named(env, journal, tmp_path):
     done = semel("-A", APP, "run", "--until-idle", env=env | {"TROUBLE": "close"}, cwd=tmp_path)
     assert done.returncode == 2 and 'resource "crm" failed to close: it yielded twice' in done.stderr
     assert journal()[-1] == "codec closes"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("trouble", ["hang", "step"])
+def test_a_start_that_does_not_finish_closes_those_that_are_open(env, workers, journal, trouble):
+    worker = workers(APP, env=env | {"TROUBLE": trouble})
+    until(lambda: "crm opens" in journal())
+    if trouble == "hang":
+        worker.terminate()
+    assert (worker.wait(), journal()[-1]) == (0 if trouble == "hang" else 2, "codec closes")

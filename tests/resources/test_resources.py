@@ -46,7 +46,7 @@ def test_they_open_in_order_before_the_steps_and_close_in_reverse_each_where_it_
 
     @app.resource
     async def crm():
-        said.append(f"crm opens on {pool.value}")
+        said.append(f"crm opens on {await asyncio.get_running_loop().run_in_executor(None, lambda: pool.value)}")
         async with anyio.create_task_group() as group:  # which refuses to be left by another task
             group.start_soon(anyio.sleep_forever)
             yield "crm"

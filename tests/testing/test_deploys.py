@@ -115,16 +115,15 @@ def test_a_sound_deploy_passes(version, sweep, steps, options):
     assert report and len(report.crashes) > 20
 
 
-@pytest.mark.parametrize("effect", ["charge", "new charge"])
-def test_a_step_that_is_passed_off_as_new_doubles(version, sweep, effect):
-    """With its effect changed too, that looks like a step removed and one added, unless the name is kept."""
-    if effect == "charge":
-        old, new = version("charge", "mail"), version(("pay", {"effect": effect}), "mail", removed_steps=["charge"])
-    else:
-        old = version("charge", ("mail", {"effect": lambda event: None}))
-        new = version(("charge", {"effect": lambda event: None}), ("mail", {"effect": effect}))
-    report = sweep(old, new)
-    assert any("charge a" in "".join(crash.doubled) for crash in report.faults)
+def test_a_step_that_is_passed_off_as_new_doubles(version, sweep):
+    report = sweep(version("charge", "mail"), version(("pay", {"effect": "charge"}), "mail", removed_steps=["charge"]))
+    assert {each for crash in report.faults for each in crash.doubled} == {"'charge a'"}
+
+
+def test_an_effect_that_moves_to_a_later_step_doubles_though_its_form_changes(version, sweep):
+    nothing = {"effect": lambda event: None}
+    report = sweep(version("charge", ("mail", nothing)), version(("charge", nothing), ("mail", {"effect": "pay"})))
+    assert "doubled: an effect in both its old form and its new, among 'charge a', 'pay a'" in str(report)
 
 
 def test_an_effect_that_moves_to_an_earlier_step_is_lost(version, sweep):

@@ -53,7 +53,7 @@ class Resource(Generic[T]):
     def value(self) -> T:
         """What the generator yielded on this worker."""
         owner = _own.get()
-        if owner is None and len(owners := [each for each in _running if self in each.declared]) == 1:
+        if owner is None and len(owners := {each for each in _running if self in each.declared}) == 1:
             [owner] = owners
         if owner is not None and self.name in owner.overrides and self in owner.declared:
             return cast(T, owner.overrides[self.name])

@@ -61,7 +61,7 @@ class Machine:
 
         host = Host(cast(Log, self._log), store, loop.now, uuid.uuid4().hex[:12])
         make = self._calls.make
-        self.resources = resources
+        self._resources = resources
         held = _standing_for(resources, open=lambda: make(resources.open()), close=lambda: make(resources.close()))
         self._worker = Worker(host, settings, [self._watched_pipeline(each) for each in pipelines], _is_member, held)
         loop.in_real_time = self._calls.wait_for_the_world
@@ -82,14 +82,15 @@ class Machine:
         """Open the steps and take the partitions over. What is waiting may begin to run."""
 
         async def begin() -> None:
-            self.resources.mark()
+            self._resources.mark()
             worker = self._worker
             await worker.start()
             serving = [worker.serve(), *(runner.serve() for runner in worker.runners.values())]
             self._chores = [asyncio.create_task(work) for work in serving]
             await worker.assign({name: range(runner.layout.partitions) for name, runner in worker.runners.items()}, {})
 
-        await self._process.spawn(begin())
+        with self._resources.running():
+            await self._process.spawn(begin())
 
     def arm(self, point: Point | None) -> None:
         """Let it run, count points from now on, and crash at this one."""
@@ -149,7 +150,7 @@ class Machine:
 
     async def run_for(self, seconds: float) -> bool:
         """Returns whether it is still alive, and raises what would stop a real worker."""
-        with self.resources.running():  # for a step's own threads
+        with self._resources.running():  # for a step's own threads
             ended, _ = await asyncio.wait(self._chores, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if ended and not self.dead:
             ended.pop().result()
@@ -158,7 +159,8 @@ class Machine:
     async def stop(self) -> None:
         """As on SIGTERM: running calls end and are committed."""
         self.arm(None)
-        await self._process.spawn(self._worker.drain(self._grace))
+        with self._resources.running():
+            await self._process.spawn(self._worker.drain(self._grace))
         await self.kill()
 
     async def kill(self) -> None:
@@ -166,11 +168,12 @@ class Machine:
         while not self.dead or self._process.tasks:
             self._process.kill()
             await asyncio.sleep(0)
-        await self._calls.land()
-        await Process().spawn(self._close())
+        with self._resources.running():
+            await self._calls.land()
+            await Process().spawn(self._close())
 
     async def _close(self) -> None:
-        self.resources.mark()
+        self._resources.mark()
         await self._worker.stop()
 
     def _check(self) -> None:
