@@ -6,6 +6,7 @@ A release's fixtures are never written again. A new format, or a new kind of rec
 import asyncio
 import json
 import sys
+from datetime import timedelta
 
 from semel import Hold, Reject, Unavailable
 from semel.engine.decode.router import wrap
@@ -40,6 +41,8 @@ def live(shop):
     send(order("done", "Zoë", version=5, title="Harbour bridge closes after storm damages northern tower"))
     send(order("failed"), *map(order, ["held", "released", "doubted", "discarded"]))
     shop.send({"id": "aside", "lane": "a"}, {"id": "naïve ✓", "lane": "a"}, {"id": 7.5, "lane": 1}, pipeline="notes")
+    for number, minutes in enumerate([100, 50, 0]):  # the last is parked, with 20 minutes left of its burst
+        shop.send({"id": f"cart-{number}", "lane": "c"}, at=shop.now - timedelta(minutes=minutes), pipeline="carts")
     shop.run()
     shop.serve("ticks", 60)
     shop.serve("news", 1, ["urn:backlog"])

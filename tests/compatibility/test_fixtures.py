@@ -84,7 +84,7 @@ def test_a_keyed_call_that_was_cut_off_is_made_again_with_its_key_and_results(sh
 
 
 def test_stuck_events_stay_so_and_an_unsafe_call_that_was_cut_off_is_in_doubt(shop):
-    left = {event.key[-1]: (event.status, event.step) for event in shop.open_events()}
+    left = {event.key[-1]: (event.status, event.step) for event in shop.open_events() if event.pipeline != "carts"}
     assert left.pop("paused")[0] in ("received", "processing")
     assert left == {
         "failed": ("failed", "charge"),
@@ -105,7 +105,7 @@ def test_decisions_resume_each_event_at_its_step(shop, facts):
     shop.resolve("mailing", done=False, pipeline="orders")
     shop.resume(tag="fax")
     shop.run()
-    assert shop.open_events() == []
+    assert [event for event in shop.open_events() if event.pipeline != "carts"] == []
     assert {id: called(shop, id) for id in ("failed", "queued", "held", "doubted", "mailing", "paused", "aside")} == {
         "failed": ["charge", "email"],
         "queued": ["save", "charge", "email"],
@@ -129,6 +129,13 @@ def test_a_waiting_decision_and_a_waiting_lane_record_are_carried_out(shop):
 
 def test_an_event_that_waited_for_an_outage_runs(shop, facts):
     assert called(shop, "waiting") == ["file"] * ("waiting" in facts["idempotency_keys"]["file"])
+
+
+def test_a_parked_event_runs_at_the_end_of_its_burst(shop, facts):
+    shop.advance("10m")
+    assert shop.calls["nudge"] == []
+    shop.advance("10m")
+    assert [call.key for call in shop.calls["nudge"]] == [("cart-2",)] * ("nudge" in facts["idempotency_keys"])
 
 
 def test_a_schedule_goes_on_from_its_mark(shop):

@@ -11,7 +11,7 @@ from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Source
 from semel.core.json import loads
 from semel.core.manifest import Manifest
-from semel.ledger.formats import Claim, Entry, LaneMark, Progress, Record
+from semel.ledger.formats import Claim, Entry, LaneMark, Parked, Progress, Record
 from semel.ledger.history import StepHistory
 
 SOURCE = Source("t", 2, 3)
@@ -60,6 +60,10 @@ PINNED = [
         b"one\ntwo",
     ),
     (LaneMark(lane=("l",), first=1, end=2, waits="!", aside="01"), b'[["l"],1,2,"!","01"]'),
+    (
+        LaneMark(("l",), 1, 3, None, None, (Parked(2, "0a0b0c0d", 5000),)),
+        b'[["l"],1,3,null,null,[[2,"0a0b0c0d",5000]]]',
+    ),
     (
         Progress(
             group="g",

@@ -2,16 +2,13 @@
 
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from semel.testing import Simulation
 from tests.docs.pages import DOCS, README, blocks
 from tests.support.workers import ROOT
 
@@ -72,16 +69,13 @@ def test_the_readmes_pipeline_is_the_shipped_one_and_runs_as_shown(shell, tmp_pa
     follow(session, shell)
 
 
-def test_the_readmes_python_app_has_each_effect_once(tmp_path, monkeypatch, capsys):
-    [source] = [block for block in blocks(README) if block.language == "python"]
-    (tmp_path / source.file).write_text(source.text)
-    monkeypatch.chdir(tmp_path)
-    with Simulation(runpy.run_path(source.file)["app"]) as sim:
-        sim.send(*(ROOT / "config/shop.jsonl").read_bytes().splitlines(), times=3)
-        sim.run()
-        assert sim.outcomes().count("completed") == 3
-    effects = Counter(line.split()[0] for line in capsys.readouterr().out.splitlines())
-    assert effects == {"index": 3, "charge": 1, "email": 1}
+@pytest.mark.parametrize("page", [README, DOCS / "steps.md"], ids=lambda page: page.name)
+def test_what_is_quoted_from_the_bookshop_is_in_it(page):
+    source = "".join(path.read_text() for path in (ROOT / "config").glob("*bookshop.py"))
+    quoted = [block.text for block in blocks(page) if block.language == "python" and re.search("Order|sim", block.text)]
+    lines = [re.sub(r"  #.*| \.\.\.$", "", line) for text in quoted for line in text.splitlines()]
+    assert len(lines) > 8
+    assert [line for line in lines if line not in source and "model=Order" not in line] == []
 
 
 def test_the_tutorial_runs_as_shown(shell, tmp_path):

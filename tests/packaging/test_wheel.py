@@ -48,7 +48,8 @@ def test_it_has_the_command_and_every_built_in_step(package):
 
     assert package.entry_points.select(group="console_scripts")["semel"].load().name == "main"
     steps = package.entry_points.select(group="semel.steps")
-    assert sorted(step.load().__name__ for step in steps) == sorted(semel_processors.__all__)
+    for_python_alone = ["Transactional"]
+    assert sorted([*(step.load().__name__ for step in steps), *for_python_alone]) == sorted(semel_processors.__all__)
 
 
 def test_every_library_that_the_source_imports_is_declared(package):

@@ -19,6 +19,7 @@ from semel_processors.sql.url import Url
 class Sql(BatchStep):
     """Statements that need not be idempotent: an inbox row in their transaction keeps them from repeating."""
 
+    has_inbox = True
     _database: Database | None = None
     _inbox: Inbox
     _parameters: Sequence[PostgresParameters | SqliteParameters]

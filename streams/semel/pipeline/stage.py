@@ -114,8 +114,8 @@ class Stage:
 
     @property
     def repeatable(self) -> bool:
-        """Whether a second run for an event would go unnoticed."""
-        return self.kind == "idempotent" and not self.step.topics
+        """Whether a second run for an event would go unnoticed, also under another name."""
+        return self.kind == "idempotent" and not self.step.topics and not self.step.has_inbox
 
     @property
     def stateful(self) -> bool:

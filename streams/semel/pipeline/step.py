@@ -35,6 +35,8 @@ class Step(ABC):
     overwrites: Sequence[Expression] | None = None
     #: Whether it compares a lane's events, and so means nothing without `order_by`.
     needs_lane: bool = False
+    #: Whether it is idempotent only because its target keeps the idempotency keys, which hang on the step's name.
+    has_inbox: bool = False
     #: The topics that it publishes to. A worker checks at its start that they exist.
     topics: Sequence[str] = ()
 

@@ -29,6 +29,7 @@ class Transactional(Step):
     """Call `function` with the event and a connection to `url`, or one of a SQLAlchemy `engine`."""
 
     kind: Kind = "idempotent"
+    has_inbox = True
 
     @checked
     def __init__(self, function: Callable[[Any, Any], Any], *, url: str | None = None, engine: Any = None) -> None:
