@@ -1,12 +1,15 @@
 """A deploy cannot make a finished step look unfinished, whichever versions run side by side."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 import semel
 from semel.log import TopicPartition
 from semel.testing import views
+from semel_processors import Sql, Transactional
 from tests.engine.rig import app_of, order, receiver, simulate, step
 from tests.faults.rig import once
 from tests.support.workers import semel as command
@@ -21,6 +24,30 @@ def deploy(sim, *steps, **options):
 
 def failing(times=1):
     return receiver(x=[semel.Reject("no")] * times)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda url: Sql(url, statement="INSERT INTO sales VALUES (1)"),
+        lambda url: Transactional(
+            lambda _, database: database.execute("INSERT INTO sales VALUES (1)").rowcount, url=url
+        ),
+    ],
+    ids=["sql", "transactional"],
+)
+def test_a_step_with_an_inbox_is_not_renamed_without_was(make, tmp_path):
+    url, last = f"sqlite:///{tmp_path}/shop.db", step("last", failing())
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database, simulate(("sell", make(url), {}), last) as sim:
+        database.execute("CREATE TABLE sales (n)")
+        sim.send(order("x"))
+        sim.run()
+        with pytest.raises(semel.ConfigError, match='was = "sell"'):
+            sim.deploy(app_of(("book", make(url), {}), last))
+        sim.deploy(app_of(("book", make(url), {"was": "sell"}), last))
+        sim.retry("x")
+        sim.run()
+        assert (sim.status("x"), database.execute("SELECT * FROM sales").fetchall()) == ("completed", [(1,)])
 
 
 @pytest.mark.parametrize("on_failure", ["block", "continue"])
