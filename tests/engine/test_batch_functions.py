@@ -174,12 +174,12 @@ def test_an_unknown_error_puts_all_of_an_unsafe_call_in_doubt_and_verify_settles
         if len(calls) == 1:
             raise ConnectionError
 
-    app, calls = batch_app(answer, kind="unsafe", verify=lambda event: event.value["id"] < 4)
+    app, calls = batch_app(answer, kind="unsafe", verify=lambda event: event.value["id"] < 38)
     with Simulation(app) as sim:
-        sim.send(*spread(6))
+        sim.send(*spread(40))
         sim.run()
         assert not sim.open_events()
-    assert sorted(flat(calls[1:])) == [4, 5]
+    assert sorted(flat(calls[1:])) == [38, 39]
 
 
 @every_kind
@@ -252,11 +252,21 @@ def test_a_pause_holds_back_a_call_that_was_filling():
     assert calls == [[1]]
 
 
-def test_rate_counts_events():
-    app, calls = batch_app(size=50, rate="10/s")
+@pytest.mark.parametrize(("rate", "size"), [("600/m", 50), ("10/s", 10), (10, 10), ("20/2s", 20)])
+def test_rate_counts_events_and_no_call_goes_past_it(rate, size):
+    app, calls = batch_app(size=50, rate=rate)
     with Simulation(app) as sim:
         sim.send(*spread(200))
-        assert 15 <= run_until(sim, lambda: len(calls) == 4) < 16
+        assert 0 <= run_until(sim, lambda: len(flat(calls)) == 200) - (200 - size) / 10 + 0.1 < 1
+    assert set(map(len, calls)) == {size}
+
+
+def test_coroutines_that_are_returned_are_not_taken_for_results():
+    app, _ = batch_app(lambda ids: [asyncio.sleep(0) for _ in ids])
+    with Simulation(app) as sim:
+        sim.send(*spread(2))
+        sim.run()
+        assert [("Await each" in each.error, each.results) for each in sim.open_events()] == [(True, {})] * 2
 
 
 def test_when_and_once_per_apply_to_each_event():

@@ -185,6 +185,79 @@ def test_a_failure_behind_a_waiting_event_blocks_only_what_follows_it():
     assert nudge.calls == ["a", "b", "c"]
 
 
+def test_a_wait_ends_on_time_behind_an_event_that_a_later_step_holds_up():
+    nudge, last = timed(), receiver(a=[semel.Retry(after="5h")])
+    with simulate(step("nudge", nudge, delay="10m"), step("last", last)) as sim:
+        send_at(sim, sim.now, {"a": 0, "b": 1800})
+        sim.advance("1h")
+    assert nudge.calls == ["a", "b"] and max(nudge.after) < 602
+
+
+def test_discard_older_spares_an_event_that_was_meant_to_wait():
+    nudge, last = receiver(), receiver()
+    with simulate(step("nudge", nudge, delay="3d"), step("last", last)) as sim:
+        sim.send(order("overdue", "b"), at=sim.now - timedelta(days=2.5))
+        sim.send(order("waiting"))
+        sim.run()
+        sim.pause()
+        sim.advance("1d")
+        sim.resume(discard_older="1h")
+        sim.advance("3d")
+        assert sim.outcomes("overdue") == ["discard"]
+    assert nudge.calls == last.calls == ["waiting"]
+
+
+def test_a_debounced_lane_goes_on_after_a_step_before_it_is_replaced(monkeypatch):
+    monkeypatch.setattr(worker, "_MOST", 10_000)
+    nudge = receiver()
+    with simulate(step("old", receiver()), step("nudge", nudge, debounce="10m")) as sim:
+        sim.send(*map(order, range(200)))
+        sim.run()
+        sim.deploy(app_of(step("new", receiver(), when="wanted"), step("nudge", nudge, debounce="10m")))
+        sim.run()
+        sim.advance("1h")
+        assert not sim.open_events()
+    assert nudge.calls == [199]
+
+
+def test_a_retried_event_that_has_passed_the_step_does_not_call_it_off():
+    nudge, last = receiver(), receiver(a=[semel.Reject()])
+    with simulate(step("nudge", nudge, debounce="10m"), step("last", last), on_failure="continue") as sim:
+        send_at(sim, sim.now, {"a": 0, "b": 300})
+        sim.advance("11m")
+        sim.retry("a")
+        sim.advance("1h")
+        assert not sim.open_events()
+    assert nudge.calls == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("times", "called"), [({1: 0, 2: -5}, [2]), ({1: 0, 2: -86400}, [1, 2]), ({1: 0, 2: -86400, 3: 60}, [2, 3])]
+)
+def test_a_straggler_counts_only_within_the_time(times, called):
+    nudge = receiver()
+    with simulate(step("nudge", nudge, debounce="10m")) as sim:
+        send_at(sim, sim.now, times)
+        sim.advance("1h")
+    assert nudge.calls == called
+
+
+def test_a_debounce_rests_after_the_clock_is_set_back():
+    nudge = receiver()
+    with simulate(step("nudge", nudge, debounce="1m")) as sim:
+        sim.send(order(1))
+        sim.advance("3m")
+        sim._world.loop._epoch -= 3600
+        sim.advance("10s")
+        sim.send(order(2))
+        sim.advance("5s")
+        before = commits(sim)
+        sim.advance("30s")
+        assert commits(sim) - before < 3 and nudge.calls == [1]
+        sim.advance("30s")
+    assert nudge.calls == [1, 2]
+
+
 BURSTS = {1: 0, 2: 300, 3: 899, 4: 1499, 5: 1500, 6: 5000}
 
 

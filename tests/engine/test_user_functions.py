@@ -5,6 +5,7 @@ import functools
 
 import pytest
 
+import semel
 from tests.engine.rig import order, receiver, simulate, step
 
 
@@ -47,3 +48,28 @@ def test_a_lane_function_sees_the_key_wherever_it_runs(partitioned):
         sim.send({"id": "o1"}, {"id": "pay", "parent": "o1"}, {"id": "ship", "parent": "o1"}, key="one")
         sim.run()
     assert save.calls == ["o1", "pay", "ship"]
+
+
+@pytest.mark.parametrize("kind", ["idempotent", "unsafe"])
+def test_a_coroutine_that_is_returned_without_await_is_run(kind):
+    send = receiver()
+
+    async def forgetful(event):
+        return send(event)
+
+    with simulate(step("mail", forgetful, kind)) as sim:
+        sim.send(order("x"))
+        sim.run()
+        assert (send.calls, sim.status("x")) == (["x"], "completed")
+
+
+@pytest.mark.parametrize("signal", [semel.Reject("no"), semel.Reject])
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_signal_that_is_returned_counts_as_raised(signal, plain):
+    async def refuse(event):
+        return signal
+
+    with simulate(step("mail", (lambda event: signal) if plain else refuse)) as sim:
+        sim.send(order("x"))
+        sim.run()
+        assert [(each.status, each.step, each.results) for each in sim.open_events()] == [("failed", "mail", {})]

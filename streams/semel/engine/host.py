@@ -9,8 +9,8 @@ from semel.engine.commit.loop import Commits
 from semel.engine.control.lease import Lease
 from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
+from semel.engine.execute.batcher import Batcher
 from semel.engine.execute.gate import Gate
-from semel.engine.execute.rounds import Rounds
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LargeBatches
 from semel.engine.schedule.sweeper import Watermark
@@ -41,7 +41,7 @@ class Shared:
         self.control = control
         self.decoder = Decoder(pipeline, settings.max_event_size)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
-        self.rounds = {gate: Rounds(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
+        self.batchers = {gate: Batcher(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
         self.lane_producer = LaneProducer(log)
         self.large_batches = LargeBatches()
         self.commits = Commits()

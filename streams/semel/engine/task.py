@@ -8,6 +8,7 @@ from semel.engine.commit.committer import Commit, Offsets
 from semel.engine.commit.loop import CommitLoop
 from semel.engine.control.commands import Commands
 from semel.engine.execute.batch_caller import BatchCaller
+from semel.engine.execute.batch_function_caller import BatchFunctionCaller
 from semel.engine.execute.call import Services
 from semel.engine.execute.caller import Caller
 from semel.engine.execute.claim_caller import ClaimCaller
@@ -17,7 +18,6 @@ from semel.engine.execute.event_caller import EventCaller
 from semel.engine.execute.known_calls import KnownCalls, recover
 from semel.engine.execute.outcomes import Outcomes
 from semel.engine.execute.publisher import Publisher
-from semel.engine.execute.round_caller import RoundCaller
 from semel.engine.execute.thread_caller import ThreadCaller
 from semel.engine.host import Host, Shared
 from semel.engine.outages import Outages
@@ -182,8 +182,8 @@ class PartitionTask:
         if gate.stage.kind != "idempotent":
             claims = Claims(gate.stage, scheduler.lanes, *staging, clock, self._known)
             claiming = claims, Doubts(gate.stage, scheduler, outcomes, self._services, claims, self.outages)
-        if rounds := self._shared.rounds.get(gate):
-            return RoundCaller(*parts, rounds, self._read_ahead.budget, claiming)
+        if batcher := self._shared.batchers.get(gate):
+            return BatchFunctionCaller(*parts, batcher, self._read_ahead.budget, claiming)
         if claiming:
             return ClaimCaller(*parts, *claiming)
         if gate.stage.batched:

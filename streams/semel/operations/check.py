@@ -49,6 +49,8 @@ def _on_waits(stage: Stage) -> str:
 
 
 def _on_repeats(stage: Stage) -> str:
+    if stage.kind == "idempotent" and stage.step.has_inbox:
+        return "Exactly once: if a call's outcome is unknown, its inbox tells whether it took effect."
     if stage.kind == "idempotent":
         return "Safe to repeat: if a call's outcome is unknown, it runs again."
     settled = "`verify` or a person" if stage.verify else "a person"

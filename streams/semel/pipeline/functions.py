@@ -30,10 +30,18 @@ class Function(Step):
 
     async def run(self, event: Event) -> Any:
         if self._is_async:
-            return await self.function(event)
+            result = await self.function(event)
+            return None if result is None else outcome(await result if inspect.iscoroutine(result) else result)
         if event.lane in self._threads.calls:
             raise Retry(_STILL_RUNNING)
-        return await self._threads.start(self.function, [event]).last_result()
+        return outcome(await self._threads.start(self.function, [event]).last_result())
+
+
+def outcome(result: Any) -> Any:
+    """A signal that is returned means what it does in a batch. As a result it would mark the step done."""
+    if isinstance(result, Signal) or (isinstance(result, type) and issubclass(result, Signal)):
+        raise result
+    return result
 
 
 class Miscounted(Invalid):
@@ -68,15 +76,16 @@ class BatchFunction(Step):
         self._lanes: dict[Series, set[tuple[str, ...]]] = {}  # of the calls in threads
 
     async def run(self, event: Event) -> Any:
-        [outcome] = await self.run_many([event])
-        if isinstance(outcome, BaseException):
-            raise outcome
-        return outcome
+        [result] = await self.run_many([event])
+        if isinstance(result, BaseException):
+            raise result
+        return result
 
     async def run_many(self, events: Sequence[Event]) -> list[Any]:
         """For each event its result, or an exception that is about it alone."""
         if inspect.iscoroutinefunction(self.function):
-            return _outcomes(await self.function(list(events)), len(events))
+            answer = await self.function(list(events))
+            return _outcomes(await answer if inspect.isawaitable(answer) else answer, len(events))
         held = [thread_of(self, event) is not None for event in events] if self._lanes else [False] * len(events)
         free = [event for event, waits in zip(events, held, strict=True) if not waits]
         outcomes = iter(_outcomes(await self._in_thread(free), len(free)) if free else ())
@@ -101,6 +110,10 @@ def _outcomes(answer: Any, count: int) -> list[Any]:
             f"the function was given {count} events and returned {found}, so nobody knows how each fared. "
             "Return nothing, or a list with one item for each event, in their order."
         )
+    if unawaited := [each for each in answer if inspect.iscoroutine(each)]:
+        for each in unawaited:
+            each.close()
+        raise Miscounted("the function returned coroutines, which have not run. Await each, as with asyncio.gather.")
     # `raise Reject` works with no brackets, so this does too.
     return [each() if isinstance(each, type) and issubclass(each, Signal) else each for each in answer]
 

@@ -14,7 +14,7 @@ from semel.core.expressions import Expression, Spec
 from semel.core.options import checked, unknown
 from semel.core.settings import check_at_least, check_name
 from semel.core.waits import LONGEST_WAIT
-from semel.pipeline.functions import BatchFunction, Function, resolve
+from semel.pipeline.functions import LARGEST_SIZE, BatchFunction, Function, resolve
 from semel.pipeline.step import BatchStep, Kind, Step
 
 Verify = Callable[[Event], Any]
@@ -83,7 +83,8 @@ class Stage:
         self.timeout = seconds(timeout, "timeout")
         self.attempts = attempts
         self.concurrency = concurrency
-        self.rate = None if rate is None else _per_second(rate)
+        self.rate: float | None
+        self.rate, self._burst = (None, LARGEST_SIZE) if rate is None else _per_second(rate)
         self.tags = frozenset(tags or ())
         self.verify = None if verify is None else Function(resolve(verify, "verify"), "idempotent")
         self.former_names = [was] if isinstance(was, str) else was or []
@@ -125,7 +126,7 @@ class Stage:
     @property
     def batch_size(self) -> int:
         """The most events in a call, for a function of many. Otherwise 1."""
-        return self.step.size if isinstance(self.step, BatchFunction) else 1
+        return min(self.step.size, self._burst) if isinstance(self.step, BatchFunction) else 1
 
     @property
     def batched(self) -> bool:
@@ -154,10 +155,13 @@ def _check_waits(delay: float | None, debounce: float | None, most: float | None
         raise ConfigError(f'{"delay" if delay else "debounce"}: it is over ten years. Write a length, such as "30m".')
 
 
-def _per_second(rate: str | float) -> float:
+def _per_second(rate: str | float) -> tuple[float, int]:
+    """Also the number of events as it was written, which is the most that may go at once."""
+    count = rate
     if isinstance(rate, str):
         match = re.fullmatch(r"(\d+(?:\.\d+)?) ?/ ?(\d*)(ms|[smhd])", rate)
-        rate = float(match[1]) / seconds((match[2] or "1") + match[3], "rate") if match else 0
+        count = float(match[1]) if match else 0
+        rate = count / seconds((match[2] or "1") + match[3], "rate") if match else 0
     if not rate > 0:
         raise ConfigError('rate: write how many events in what time, such as "10/s", "600/m" or "100/10s".')
-    return rate
+    return rate, max(1, int(min(float(count), LARGEST_SIZE)))

@@ -74,6 +74,9 @@ class Outcomes:
         entry, command, step = job.entry, purge.command, self._stage.name
         if not purge.reaches(job.record.timestamp):
             return False
+        wait = max(stage.wait or 0 for stage in job.origin.pipeline.stages[: job.stage + 1])
+        if not purge.reaches(job.record.timestamp + int(1000 * wait)):
+            return False  # an event does not go stale while it is meant to wait
         caught_up = self._ledger.progress.purges.get(str(purge.offset))
         if caught_up is not None and (entry is None or entry.received > caught_up):
             return False  # it was not in that backlog

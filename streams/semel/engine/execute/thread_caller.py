@@ -13,7 +13,7 @@ from semel.engine.execute.event_caller import EventCaller
 from semel.engine.execute.slots import Slot
 from semel.engine.schedule.job import Job
 from semel.log import CHUNK
-from semel.pipeline.functions import Function, threads_of
+from semel.pipeline.functions import Function, outcome, threads_of
 from semel.pipeline.threads import Series
 
 #: A series is meant to take this many seconds. What has not begun after `_PATIENCE` goes back to the queue.
@@ -58,7 +58,9 @@ class ThreadCaller(EventCaller):
 
 def _frozen(function: Callable[[Event], Any], call: Any) -> Any:
     """In the thread, where the next call follows at once."""
-    result = call.result = function(call)
+    if (result := function(call)) is not None:
+        outcome(result)
+    call.result = result
     if not call.bare and not inspect.isawaitable(result):
         call.freeze()
     return result

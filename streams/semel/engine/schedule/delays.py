@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from semel.core import keys
@@ -14,12 +15,15 @@ from semel.pipeline.pipeline import Pipeline
 
 #: Beside a time, what `Delays.until` may give.
 NOW, SUPERSEDED = 0, -1
+#: A debounce looks at no more than this many events for the next that counts.
+_FURTHEST = 256
 
 
 class _Open(NamedTuple):
     id: bytes
     timestamp: int
     arrived: bool  # at the step that waits
+    passed: bool  # that step, before it was set aside
 
 
 class Delays:
@@ -39,7 +43,7 @@ class Delays:
 
     def clock(self, index: int) -> int:
         """A debounce is not over while a later event could still be in the backlog."""
-        return self.read_through if self._stages[index].debounce else self.now()
+        return min(self.read_through, self.now()) if self._stages[index].debounce else self.now()
 
     def until(self, job: Job) -> int:
         """For a job that is the next of its lane at a step that waits. `NEVER` is until a later event gets there."""
@@ -49,7 +53,7 @@ class Delays:
             return due
         if not stage.debounce:
             return NOW
-        if (later := next(self._events_from(job.behind, job.line, index), None)) is None:
+        if (later := self._heir(self._events_from(job.behind, job.line, index), index, job.record.timestamp)) is None:
             return NOW if due <= self.read_through else due
         if later.timestamp >= due:
             return NOW
@@ -62,13 +66,24 @@ class Delays:
     def still_waits(self, gap: Gap) -> bool:
         """Whether `until` would give `NEVER` again for its first event."""
         events = self._events_from(gap, gap.line, gap.stage)
-        first, later = next(events, None), next(events, None)
-        if first is None or later is None or later.arrived:
+        if (first := next(events, None)) is None:
+            return False
+        if (later := self._heir(events, gap.stage, first.timestamp)) is None or later.arrived:
             return False
         return later.timestamp < self._due(gap.stage, gap.lane, first.id, first.timestamp)[0]
 
     def may_be_due(self, index: int, job: Job) -> bool:
         return _after(job.record.timestamp, self._stages[index].wait or 0) <= self.now()
+
+    def has_reached(self, entry: Entry, index: int) -> bool:
+        """Whether an entry says that its event has come to a step."""
+        return all(stage.name in entry.done for stage in self._stages[:index])
+
+    def _heir(self, events: Iterator[_Open], index: int, timestamp: int) -> _Open | None:
+        """The next event that could run the step in an earlier one's place: not a retried one, nor a straggler."""
+        wait = self._stages[index].wait or 0
+        candidates = (each for each in islice(events, _FURTHEST) if _after(each.timestamp, wait) > timestamp)
+        return next((each for each in candidates if not each.passed), None)
 
     def _due(self, index: int, lane: Name, id: bytes, timestamp: int) -> tuple[int, int]:
         """When an event's wait ends, and the time of the first in the row of events that were skipped for it."""
@@ -87,19 +102,21 @@ class Delays:
         while job is not None:
             if isinstance(job, Gap):
                 yield from self._stored(lane, job.number, job.end, index)
+            elif job.entry is None:
+                yield _Open(job.id, job.record.timestamp, job.stage >= index, passed=False)
             else:
-                arrived = job.stage >= index or (job.entry is not None and self._has_reached(job.entry, index))
-                yield _Open(job.id, job.record.timestamp, arrived)
+                yield self._open(job.entry, index, arrived=job.stage >= index)
             job = job.behind
         yield from self._stored(lane, lane.loaded, lane.end, index)
 
     def _stored(self, lane: Lane, first: int, end: int, index: int) -> Iterator[_Open]:
         for _, entry in self._ledger.entries(lane.digest, first, end):
             if entry is not None:
-                yield _Open(entry.id, entry.record.timestamp, self._has_reached(entry, index))
+                yield self._open(entry, index)
 
-    def _has_reached(self, entry: Entry, index: int) -> bool:
-        return all(stage.name in entry.done for stage in self._stages[:index])
+    def _open(self, entry: Entry, index: int, *, arrived: bool = False) -> _Open:
+        passed = self._stages[index].name in entry.done
+        return _Open(entry.id, entry.record.timestamp, arrived or self.has_reached(entry, index), passed)
 
     def _tag(self, index: int) -> str:
         stage = self._stages[index]

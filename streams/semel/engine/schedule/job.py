@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import Any
 
 from semel.core import keys
-from semel.core.errors import Invalid
+from semel.core.errors import Invalid, within
 from semel.core.event import Source
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.event import Delivery, Name, Origin, Past
@@ -137,7 +137,8 @@ class Job:
         pipeline, data = self.origin.pipeline, self.record.value or b""
         try:
             self.parsed = pipeline.parse(data)
-            self.model = pipeline.validate(self.parsed, data)
+            with within("it was accepted when it came, but as it is read back"):
+                self.model = pipeline.validate(self.parsed, data)
         except Invalid as error:
             self.parsed = error.with_traceback(None)
             raise

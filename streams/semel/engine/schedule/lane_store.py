@@ -48,7 +48,7 @@ class LaneStore:
         self._lanes = scheduler.lanes
         self._now = transaction.now
         self._parks = bool(scheduler.delays.tags)
-        self.parking = Parking(scheduler)
+        self.parking = Parking(scheduler, ledger)
         self.timers = Timers(ledger, transaction, scheduler.delays)
         self._names: set[Name] | None = None  # unless they are too many
         #: Is told of a lane that has left memory, and when it can go on. None is at once.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from semel.engine.commit.transaction import Transaction
 from semel.engine.event import Name
-from semel.engine.schedule.job import Gap, Job, Lane
+from semel.engine.schedule.job import Job, Lane
 from semel.engine.schedule.lane_store import LONG_WAIT, LaneStore
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.schedule.scheduler import Scheduler
@@ -130,7 +130,7 @@ class Loader:
 
     def _load_some(self) -> None:
         wanted, lanes, jobs = self._wanted, self._scheduler.lanes, list[Job]()
-        behind = list[Job]()  # of gaps, which may turn out to be empty
+        parking, behind = self._store.parking, list[Job]()  # the jobs behind gaps, which may turn out to be empty
         names = [wanted.popleft() for _ in range(min(len(wanted), CHUNK))]
         self._store.recall(names)
         for index, name in enumerate(names):
@@ -139,9 +139,9 @@ class Loader:
                 break
             if (lane := lanes.by_name.get(name)) is None:
                 continue
-            for gap in self._store.parking.due_gaps(lane) if lane.parked else ():
+            for gap in parking.due_gaps(lane) if lane.parked else ():
                 behind += filter(None, [gap.behind])
-                jobs += self._unpark(gap)
+                jobs += parking.unpark(gap, self._store.job, self._read_ahead.budget // 2)
             if lane.may_grow:
                 jobs += self._load(lane)
         self._read_ahead.charge(sum(job.weight for job in jobs))
@@ -150,21 +150,6 @@ class Loader:
             if job.entry and job.entry.stuck:
                 self._scheduler.hold_up(job)
         self._scheduler.move(jobs + behind)
-
-    def _unpark(self, gap: Gap) -> list[Job]:
-        """Its events that are due, and one more: that one's step says for how long the rest wait."""
-        lanes, lane, jobs, room = self._scheduler.lanes, gap.line, list[Job](), self._read_ahead.budget // 2
-        lanes.changed_lanes[lane.name], lane.waits, gap.until = lane, None, 0
-        for number, entry in self._ledger.entries(lane.digest, gap.number, gap.end):
-            gap.number = number + 1
-            if entry is not None:
-                jobs.append(job := self._store.job(entry))
-                lanes.attach(job, lane, number, before=gap)
-                if (room := room - job.weight) <= 0 or not self._scheduler.delays.may_be_due(gap.stage, job):
-                    break
-        if gap.number == gap.end:
-            lanes.unlink(gap)
-        return jobs
 
     def _load(self, lane: Lane) -> list[Job]:
         lanes, jobs, now = self._scheduler.lanes, list[Job](), self._loop.time()

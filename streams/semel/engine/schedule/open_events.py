@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from semel.engine import state
 from semel.engine.commit.transaction import Transaction
-from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, WAITING, Gap, Job
+from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING, WAITING, Job
 from semel.engine.schedule.lane_store import LaneStore
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.state import Input
@@ -85,8 +85,6 @@ class OpenEvents:
         self._ledger.remove(stored)
         lane = self._store.lane(stored.entry.lane)
         lane.waits = None
-        for gap in lane:
-            if isinstance(gap, Gap):
-                gap.until = 0  # it may have been the first of them
+        self._store.parking.look_again(lane)
         if lane.aside == stored.entry.id.hex():
             lane.aside = None

@@ -4,18 +4,24 @@ The events behind a gap go on through the steps before the one that it waits for
 that its entries do not, so it can always be dropped: what it stood for is then loaded like any stored event.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from semel.engine.schedule.job import DELAYED, WAITING, Gap, Job, Lane
 from semel.engine.schedule.scheduler import Scheduler
-from semel.ledger.formats import NEVER, LaneMark, Parked
+from semel.ledger.formats import NEVER, Entry, LaneMark, Parked
+from semel.ledger.ledger import Ledger
 
 #: No more of a gap is loaded while this many jobs are ahead of it.
 _MOST_AHEAD = 64
+#: The `until` of a gap whose first event has to be loaded, to see for how long it waits. It needs no timer.
+_UNKNOWN = 0
 
 
 class Parking:
-    def __init__(self, scheduler: Scheduler) -> None:
+    """It alone makes and changes gaps."""
+
+    def __init__(self, scheduler: Scheduler, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._scheduler = scheduler
         self._lanes = scheduler.lanes
         self._delays = scheduler.delays
@@ -37,14 +43,14 @@ class Parking:
                 if isinstance(job, Gap):
                     stage = job.stage
                     if job.until == NEVER and not self._delays.still_waits(job):
-                        job.until = 0
+                        job.until = _UNKNOWN
                 elif job.stopped or not (job.phase == DELAYED or (job.phase == WAITING and job.stage == stage)):
                     stage = None
                 else:
                     stage = job.stage
                     chosen.append(job)
         for job in chosen:
-            if job.entry is None or job.entry.step is None or len(job.entry.done) < job.stage:
+            if job.entry is None or job.entry.step is None or not self._delays.has_reached(job.entry, job.stage):
                 entry = lanes.entry(job)
                 entry.step = entry.step or job.origin.pipeline.stages[job.stage].name
         return chosen
@@ -64,14 +70,36 @@ class Parking:
             lanes.detach(job, finished=False)
         lanes.progress.set()
 
+    def unpark(self, gap: Gap, job_of: Callable[[Entry], Job], room: int) -> list[Job]:
+        """Load its events that are due, and one more: that one's step says for how long the rest wait."""
+        lanes, lane, jobs = self._lanes, gap.line, list[Job]()
+        lanes.changed_lanes[lane.name], lane.waits, gap.until = lane, None, _UNKNOWN
+        for number, entry in self._ledger.entries(lane.digest, gap.number, gap.end):
+            gap.number = number + 1
+            if entry is not None:
+                jobs.append(job := job_of(entry))
+                lanes.attach(job, lane, number, before=gap)
+                if (room := room - job.weight) <= 0 or not self._delays.may_be_due(gap.stage, job):
+                    break
+        if gap.number == gap.end:
+            lanes.unlink(gap)
+        return jobs
+
+    def look_again(self, lane: Lane) -> None:
+        """One of a lane's stored events has left, and may have been the first of a gap."""
+        for gap in lane:
+            if isinstance(gap, Gap):
+                gap.until = _UNKNOWN
+
     def stored(self, lane: Lane) -> tuple[Parked, ...]:
-        """A lane's gaps, for its mark. The next owner takes the jobs ahead of a gap for a part of it that is due."""
-        tags = self._delays.tags
-        return tuple(
-            Parked(gap.end, tags[gap.stage], gap.until if gap.ahead is None or isinstance(gap.ahead, Gap) else 0)
-            for gap in lane
-            if isinstance(gap, Gap) and not gap.stopped
-        )
+        """A lane's gaps, for its mark. Jobs ahead of one are stored as a gap too, which the next owner loads."""
+        tags, parked = self._delays.tags, list[Parked]()
+        for gap in lane:
+            if isinstance(gap, Gap) and not gap.stopped:
+                if gap.ahead is not None and not isinstance(gap.ahead, Gap):
+                    parked.append(Parked(gap.number, tags[gap.stage], _UNKNOWN))
+                parked.append(Parked(gap.end, tags[gap.stage], gap.until))
+        return tuple(parked)
 
     def restore(self, lane: Lane, mark: LaneMark) -> None:
         for end, tag, until in mark.parked:

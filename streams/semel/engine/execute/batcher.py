@@ -1,49 +1,30 @@
 """Fill a batch function's calls from all of a worker's partitions.
 
-A round is one call. It takes a slot, fills until it is full or has lingered, has its claims committed, and is made.
+A call takes a slot, fills until it is full or has lingered, has its claims committed, and is made.
 """
 
 import asyncio
 from collections.abc import Sequence
 from itertools import chain
-from typing import Protocol, cast
+from typing import cast
 
 from semel.core.signals import Unavailable, outage_behind
 from semel.engine.execute.call import Call
 from semel.engine.execute.gate import Gate
+from semel.engine.execute.share import Share
 from semel.engine.execute.slots import Deadlines, Slot
 from semel.engine.tasks import Tasks
 from semel.pipeline.functions import BatchFunction, thread_of
 from semel.pipeline.threads import Series
 from semel.waiting import set_within
 
-#: Even a round that cannot linger gives the other partitions this many seconds to join.
+#: Even a call that cannot linger gives the other partitions this many seconds to join.
 _GATHER = 0.003
-#: Once one partition has committed its claims, a round waits this long for the others.
+#: Once one partition has committed its claims, a call waits this long for the others.
 _STRAGGLING = 2.0
 
 
-class Share(Protocol):
-    """One partition's events in a round. Once that partition is lost, these do nothing."""
-
-    def top_up(self) -> None:
-        """Add what has come up behind its events in their lanes."""
-
-    def claim(self) -> asyncio.Future[None] | None: ...
-
-    def begin(self) -> tuple[list[Call], float]:
-        """Those that may still be called, and for how many seconds."""
-
-    def settle(self, error: BaseException | None, size: int) -> asyncio.Future[None] | None:
-        """`error` is what the call of `size` events raised. The slot is held until the future is done."""
-
-    def hung(self) -> None:
-        """Every slot is held by a thread that is past its timeout."""
-
-    def end(self) -> None: ...
-
-
-class Round:
+class BatchCall:
     def __init__(self, gate: Gate, deadlines: Deadlines, wanted_at: float) -> None:
         """Its slot has been taken."""
         self._gate = gate
@@ -54,15 +35,27 @@ class Round:
         self._changed = asyncio.Event()
         self._tasks = Tasks()
         self._hung: Series | None = None
-        self.shares: list[Share] = []
+        self._shares: list[Share] = []
         self.count = 0
-        self.size = step.size
-        self.filling = True
-        self.task = asyncio.create_task(self._run())
+        self.size = gate.stage.batch_size
+        self._filling = True
+        self._task = asyncio.create_task(self._run())
 
     @property
     def room(self) -> int:
-        return self.size - self.count if self.filling else 0
+        return self.size - self.count if self._filling else 0
+
+    def join(self, share: Share) -> Share:
+        self._shares.append(share)
+        share.task.add_done_callback(lambda _: self._drop(share))
+        return share
+
+    def withdraw(self, share: Share) -> None:
+        """Unless it is too late for that."""
+        if self._filling and share in self._shares:
+            self.count -= len(share.jobs)
+            self._drop(share)
+            share.withdraw()
 
     def add(self, count: int) -> None:
         self.count += count
@@ -75,45 +68,45 @@ class Round:
         self._changed.set()
 
     def close(self) -> None:
-        self.filling = False
+        self._filling = False
         self._changed.set()
 
-    def drop(self, share: Share) -> None:
+    def _drop(self, share: Share) -> None:
         """With the last share goes the call, if it has begun."""
-        if share not in self.shares:
+        if share not in self._shares:
             return
-        self.shares.remove(share)
-        if not self.shares:
-            self.filling, self._tasks.ended = False, True
-            asyncio.get_running_loop().call_soon(self.task.cancel)  # not before it has started
+        self._shares.remove(share)
+        if not self._shares:
+            self._filling, self._tasks.ended = False, True
+            asyncio.get_running_loop().call_soon(self._task.cancel)  # not before it has started
 
     async def _run(self) -> None:
         try:
             await self._fill()
-            if claims := list(filter(None, [share.claim() for share in self.shares])):
+            if claims := list(filter(None, [share.claim() for share in self._shares])):
                 await asyncio.wait(claims, return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.wait(claims, timeout=_STRAGGLING)
-            begun = [share.begin() for share in self.shares]
+            begun = [share.begin() for share in self._shares]
             if calls := list(chain.from_iterable(calls for calls, _ in begun)):
                 error = await self._call(calls, min(timeout for _, timeout in begun))
-                if commits := list(filter(None, [share.settle(error, len(calls)) for share in self.shares])):
+                if commits := list(filter(None, [share.settle(error, len(calls)) for share in self._shares])):
                     await asyncio.wait(commits)
         finally:
-            self.filling, shares, self.shares = False, self.shares, []
+            self._filling, shares, self._shares = False, self._shares, []
             if self._hung is None:
                 self._gate.leave()
             elif self._gate.leave_after(self._hung) and shares:
-                shares[0].hung()
+                shares[0].threads_hang()
             for share in shares:
                 share.end()
 
     async def _fill(self) -> None:
-        while self.filling:
+        while self._filling:
             self._changed.clear()
             await set_within(self._changed, min(self._ends - self._time(), max(self._step.linger / 4, _GATHER)))
-            for share in self.shares:
+            for share in self._shares:
                 share.top_up()
-            self.filling &= self._time() < self._ends
+            self._filling &= self._time() < self._ends
 
     async def _call(self, calls: Sequence[Call], timeout: float) -> BaseException | None:
         slot, started = Slot(self._deadlines, self._tasks), self._time()
@@ -130,20 +123,20 @@ class Round:
         return error
 
 
-class Rounds:
+class Batcher:
     """One for each batch function, shared by the worker's partitions."""
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._deadlines = Deadlines()
         self._opening = asyncio.Lock()
-        self._latest: Round | None = None
+        self._latest: BatchCall | None = None
 
-    async def with_room(self) -> Round:
+    async def with_room(self) -> BatchCall:
         """Follow at once with its `add`. Time spent waiting for a slot counts as lingering."""
         wanted_at = asyncio.get_running_loop().time()
         async with self._opening:
             if self._latest is None or not self._latest.room:
                 await self._gate.enter()
-                self._latest = Round(self._gate, self._deadlines, wanted_at)
+                self._latest = BatchCall(self._gate, self._deadlines, wanted_at)
             return self._latest
