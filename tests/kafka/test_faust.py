@@ -47,9 +47,10 @@ async def test_a_plain_agent_and_table_run_beside_a_pipeline_on_its_topic(shop, 
     assert shop.shipped() == [1, 2, 3, 4, 5]
 
 
-def test_a_plain_agent_goes_on_as_workers_join_and_leave(shop):
+@pytest.mark.parametrize("slow_polls", [False, True], ids=["quick polls", "slow polls"])
+def test_a_plain_agent_goes_on_as_workers_join_and_leave(shop, slow_polls):
     shop.create(2)
-    shop.options = {"plain": True, "partitions": 2, "session_timeout": LONG_SESSION}
+    shop.options = {"plain": True, "partitions": 2, "session_timeout": LONG_SESSION, "slow_polls": slow_polls}
 
     def is_counted_on_both_partitions(ids, members):
         until(lambda: len(owners := shop.owners()) == members and all(owners))

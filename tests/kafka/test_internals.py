@@ -37,7 +37,7 @@ OVERRIDES = {
     transport.Transport: "_create_topic",
     transport.Consumer: "on_start _new_consumer_thread _wait_next_records",
     transport._Thread: "_create_worker_consumer on_start on_thread_stop on_partitions_assigned seek_to_committed "
-    "verify_event_path close _stopped_set",
+    "verify_event_path close _stopped_set _fetch_records",
 }
 
 #: Each private name that semel reads, sets or replaces, with a place where the library has to use it.
@@ -56,6 +56,7 @@ USES = [
     (faust.Table.data.fget, "_new_store"),
     (Recovery.on_rebalance, "add_active"),
     (Recovery.on_rebalance, "add_standby"),
+    (driver.AIOKafkaConsumerThread.getmany, "_fetch_records"),
     (Consumer.getmany, "_wait_next_records"),
     (ThreadDelegateConsumer.__init__, "_new_consumer_thread"),
     (driver.AIOKafkaConsumerThread._create_consumer, "_create_worker_consumer"),

@@ -142,6 +142,15 @@ class _Thread(driver.AIOKafkaConsumerThread):
         consumer.pause(*self._sources(assigned))
         await super().on_partitions_assigned(assigned, generation_id)
 
+    async def _fetch_records(
+        self, consumer: Any, active_partitions: set[TP], timeout: float | None = None, max_records: int | None = None
+    ) -> Any:
+        """A rebalance empties the set under a poll. aiokafka takes that for all partitions, and Faust drops them."""
+        records = dict(await super()._fetch_records(consumer, active_partitions, timeout, max_records))
+        for tp in records.keys() - active_partitions if active_partitions is not None else ():
+            consumer.seek(tp, records.pop(tp)[0].offset)
+        return records
+
     def resume_sources(self) -> None:
         consumer = self._ensure_consumer()
         consumer.resume(*self._sources(self.assignment()))
