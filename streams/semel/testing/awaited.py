@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from semel.testing.home import Home
+from semel.testing.bridge import LoopBridge
 from semel.testing.simulation import Simulation
 
 P = ParamSpec("P")
@@ -16,7 +16,7 @@ def _awaited(
     method: Callable[Concatenate[Simulation, P], T],
 ) -> Callable[Concatenate["AsyncSimulation", P], Coroutine[Any, Any, T]]:
     async def awaited(self: "AsyncSimulation", /, *args: P.args, **options: P.kwargs) -> T:
-        return await self._home.aside(lambda: method(self._simulation, *args, **options))
+        return await self._bridge.in_thread(lambda: method(self._simulation, *args, **options))
 
     functools.update_wrapper(awaited, method)
     return awaited
@@ -36,9 +36,9 @@ class AsyncSimulation:
     The test's loop goes on meanwhile, and the app's steps and resources run on it.
     """
 
-    def __init__(self, simulation: Simulation, home: Home) -> None:
+    def __init__(self, simulation: Simulation, bridge: LoopBridge) -> None:
         self._simulation = simulation
-        self._home = home
+        self._bridge = bridge
 
     replace = _awaited(Simulation.replace)
     override = _awaited(Simulation.override)

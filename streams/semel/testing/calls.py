@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from semel.core.event import Event
 from semel.engine import Call
-from semel.testing.home import Home, Visit, Visitor
+from semel.testing.bridge import BridgedCall, BridgedEvent, LoopBridge
 from semel.testing.loop import Process
 
 # These wait for the loop's own clock, and for nothing else.
@@ -14,10 +14,10 @@ _TIMELESS = {asyncio.sleep.__code__, Call.heartbeat.__code__}
 
 
 class Calls:
-    """With a `home`, they are made on that loop."""
+    """With a `bridge`, they are made on the test's loop."""
 
-    def __init__(self, home: Home | None) -> None:
-        self._home = home
+    def __init__(self, bridge: LoopBridge | None) -> None:
+        self._bridge = bridge
         #: For each, whether it waits for the virtual clock alone, and its deadline.
         self._running: dict[asyncio.Task[Any], tuple[Callable[[], object], float]] = {}
 
@@ -27,16 +27,16 @@ class Calls:
     def wait_for_the_world(self) -> bool:
         return not all(sleeps() for sleeps, _ in self._running.values())
 
-    def lend(self, event: Event) -> Event:
+    def event_for_call(self, event: Event) -> Event:
         """The event as a call is to get it."""
-        return event if self._home is None else cast(Event, Visitor(event))
+        return event if self._bridge is None else cast(Event, BridgedEvent(event))
 
     async def make(self, work: Awaitable[Any], timeout: float = 30) -> Any:
         """Await `work`. It is cancelled with its caller, but outlives a crash, as a request on its way does."""
-        visit = None if self._home is None else Visit(self._home)
-        caller, task = Process.current(), Process().spawn(visit.pay(_ending(work)) if visit else _ending(work))
+        bridged = None if self._bridge is None else BridgedCall(self._bridge)
+        caller, task = Process.current(), Process().spawn(bridged.run(_ending(work)) if bridged else _ending(work))
         deadline = asyncio.get_running_loop().time() + timeout
-        self._running[task] = lambda: visit.errands if visit else _sleeps(work), deadline
+        self._running[task] = lambda: bridged.virtual_waits if bridged else _sleeps(work), deadline
         task.add_done_callback(self._running.pop)
         try:
             result, error = await asyncio.shield(task)

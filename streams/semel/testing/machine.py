@@ -20,8 +20,8 @@ from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.resources import Resources
 from semel.pipeline.stage import Stage
 from semel.pipeline.step import BatchStep, BulkStep, Step
+from semel.testing.bridge import LoopBridge
 from semel.testing.calls import Calls
-from semel.testing.home import Home
 from semel.testing.loop import Process, VirtualLoop
 from semel.testing.points import Name, Point, StepName, WatchedLog, WatchedStore
 from semel.testing.witness import Witness
@@ -42,11 +42,11 @@ class Machine:
         pipelines: Collection[Pipeline],
         resources: Resources,
         witness: Witness,
-        home: Home | None,
+        bridge: LoopBridge | None,
     ) -> None:
         self._loop = loop
         self._process = Process()
-        self._calls = Calls(home)
+        self._calls = Calls(bridge)
         self._witness = witness
         self._grace = default_grace(pipelines)
         self._log = WatchedLog(log, settings, pipelines, self._reach, self._check)
@@ -99,7 +99,7 @@ class Machine:
         self._process.thaw()
 
     def freeze(self) -> None:
-        """Nothing happens until `arm`, even while the loop runs for a test's own errands."""
+        """Nothing happens until `arm`, even while the loop runs for a test's own calls."""
         self._process.frozen = True
 
     async def heed(self) -> None:
@@ -196,7 +196,7 @@ class Machine:
 
     def _watched_stage(self, pipeline: str, stage: Stage) -> Stage:
         step, name, witness = stage.step, (stage.name, pipeline), self._witness
-        make, lend = self._calls.make, self._calls.lend
+        make, event_for_call = self._calls.make, self._calls.event_for_call
 
         async def noting(call: Callable[[], Awaitable[Any]], events: Sequence[Event]) -> Any:
             try:
@@ -228,7 +228,7 @@ class Machine:
 
         # These note a result within the call, which outlives a crash.
         async def run(event: Event) -> Any:
-            witness.note_result(name, [event], result := await step.run(lend(event)))
+            witness.note_result(name, [event], result := await step.run(event_for_call(event)))
             return result
 
         async def run_batch(events: Sequence[Event]) -> Any:
@@ -236,7 +236,7 @@ class Machine:
             return result
 
         async def run_many(events: Sequence[Event]) -> _Outcomes:
-            outcomes = _Outcomes(await cast(BatchFunction, step).run_many([lend(event) for event in events]))
+            outcomes = _Outcomes(await cast(BatchFunction, step).run_many([event_for_call(event) for event in events]))
             for event, outcome in zip(events, outcomes, strict=True):
                 if isinstance(outcome, BaseException):
                     witness.note_error(name, [event], outcome)
@@ -264,7 +264,8 @@ class Machine:
             )
         if (verify := stage.verify) is not None:
             watched.verify = _standing_for(
-                verify, run=lambda event: make(noting(lambda: verify.run(lend(event)), [event]), stage.timeout)
+                verify,
+                run=lambda event: make(noting(lambda: verify.run(event_for_call(event)), [event]), stage.timeout),
             )
         return watched
 

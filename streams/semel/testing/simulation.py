@@ -22,8 +22,8 @@ from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
 from semel.testing import views
+from semel.testing.bridge import LoopBridge
 from semel.testing.decisions import decide
-from semel.testing.home import Home
 from semel.testing.points import STEPLESS, Name, Point
 from semel.testing.report import CrashReport, Observed
 from semel.testing.sweep import Sweep
@@ -51,7 +51,7 @@ class Simulation:
         self._topics = [topics] if isinstance(topics, str) else list(topics)
         self._epoch = time.time()
         self._shown: set[object] = set()
-        self._home: Home | None = None
+        self._bridge: LoopBridge | None = None
         self._world = self._new_world(self._version)
 
     def __enter__(self) -> Self:
@@ -64,12 +64,12 @@ class Simulation:
         from semel.testing.awaited import AsyncSimulation
 
         self.stop()  # its steps are open on another loop
-        self._home = self._world.home = Home()
-        return AsyncSimulation(self, self._home)
+        self._bridge = self._world.bridge = LoopBridge()
+        return AsyncSimulation(self, self._bridge)
 
     async def __aexit__(self, *_: object) -> None:
-        assert self._home is not None
-        await self._home.aside(self.close)
+        assert self._bridge is not None
+        await self._bridge.in_thread(self.close)
 
     def close(self) -> None:
         """Close the steps and the resources. What was committed can still be read."""
@@ -286,12 +286,12 @@ class Simulation:
 
     def _new_world(self, version: Version) -> World:
         world = World(version, self._topics, self._epoch, self._overrides, self._shown)
-        world.home = self._home
+        world.bridge = self._bridge
         return world
 
     def _call(self, function: Callable[[], Any], option: str) -> Any:
-        if self._home is not None:
-            return self._home.call(function)
+        if self._bridge is not None:
+            return self._bridge.call(function)
         if inspect.iscoroutine(result := function()):
             result.close()
             raise ConfigError(f"{option}: it is async. Use `async with Simulation(app) as sim`, and await this call.")

@@ -15,7 +15,7 @@ from semel.log import LATEST, Outgoing, TopicPartition, partition_for
 from semel.operations.check import topics_to_make
 from semel.pipeline.resources import Resources
 from semel.testing import views
-from semel.testing.home import Home
+from semel.testing.bridge import LoopBridge
 from semel.testing.log import MemoryLog
 from semel.testing.loop import VirtualLoop
 from semel.testing.machine import Machine
@@ -38,8 +38,8 @@ class World:
         self.log = MemoryLog(self.loop.now)
         self.machine: Machine | None = None
         self.witness = Witness(shown)
-        #: The loop of the async test that it belongs to.
-        self.home: Home | None = None
+        #: To the loop of the async test that it belongs to.
+        self.bridge: LoopBridge | None = None
         #: The topics that steps may publish to.
         self.outlets = {*topics}
         self.settings, self.pipelines, self._resources, _ = version
@@ -54,8 +54,8 @@ class World:
             work.close()
             raise SemelError("the simulation is closed. Move this into its `with` block.")
         if not _in_a_loop():
-            return self.home.run(self.loop, work) if self.home else self.loop.run_until_complete(work)
-        if self.home is not None:
+            return self.bridge.run(self.loop, work) if self.bridge else self.loop.run_until_complete(work)
+        if self.bridge is not None:
             work.close()
             raise SemelError("this call would block the test's loop. Write `async with ... as sim`, and await it.")
         with ThreadPoolExecutor(1) as thread:  # a thread runs one loop at a time, and the test's has this one
@@ -159,7 +159,7 @@ class World:
 
     def _new_machine(self) -> Machine:
         resources, pipelines = Resources(self._resources, self._overrides), self.pipelines.values()
-        return Machine(self.loop, self.log, self._store, self.settings, pipelines, resources, self.witness, self.home)
+        return Machine(self.loop, self.log, self._store, self.settings, pipelines, resources, self.witness, self.bridge)
 
     def _store(self, pipeline: str, number: int) -> MemoryStore:
         return self._disk[pipeline, number]

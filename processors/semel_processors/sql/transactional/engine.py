@@ -46,7 +46,7 @@ class Engine:
     async def open(self, context: Context) -> Transactions:
         from sqlalchemy.util import greenlet_spawn
 
-        from semel_processors.sql.transactional.engine_line import prepare
+        from semel_processors.sql.transactional.sqlalchemy_adapter import prepare
 
         run: Any = greenlet_spawn if self._is_async else asyncio.to_thread
         transactions: Transactions = await run(prepare, self._engine, context)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from semel_processors.sql.placeholders import transaction_control
-from semel_processors.sql.transactional.loan import BROKEN, Loan, control
+from semel_processors.sql.transactional.invocation import BROKEN, Invocation, control
 
 _SIGN = "semel commits this transaction"
 #: PostgreSQL runs a held cursor's query at the commit, and this one fails. That takes no privilege and no table.
@@ -21,21 +21,21 @@ def refusal_in(code: str | None, reason: str) -> str | None:
     return BROKEN if code == "25P02" or (code == "34000" and "semel_guard" in reason) else None
 
 
-def screen(loan: Loan, sql: str) -> None:
+def screen(invocation: Invocation, sql: str) -> None:
     """The cursor stops a commit, but not a ROLLBACK, after which the rest of the text would commit by itself."""
     if command := transaction_control(sql):
-        loan.refuse(control(command))
+        invocation.refuse(control(command))
 
 
-def authorizer(loan: Loan, in_transaction: Callable[[], bool]) -> Callable[..., int]:
+def authorizer(invocation: Invocation, in_transaction: Callable[[], bool]) -> Callable[..., int]:
     """SQLite asks this as it compiles a statement, also for those that Python's own methods run."""
 
     def authorize(action: int, command: str | None, *_: object) -> int:
         if not in_transaction():  # as after ON CONFLICT ROLLBACK. Each statement would commit by itself
-            loan.note(BROKEN)
+            invocation.note(BROKEN)
         elif action == sqlite3.SQLITE_TRANSACTION:
             ways = {"COMMIT": 'COMMIT, commit(), executescript(), isolation_level or "with connection"'}
-            loan.note(control(ways.get(command or "", command or "")))
+            invocation.note(control(ways.get(command or "", command or "")))
         else:
             return sqlite3.SQLITE_OK
         return sqlite3.SQLITE_DENY

@@ -11,7 +11,7 @@ from semel.steps import dumps, loads
 from semel_processors.sql.database import Connection
 from semel_processors.sql.dialect import Dialect
 from semel_processors.sql.inbox import Inbox
-from semel_processors.sql.transactional.line import Line
+from semel_processors.sql.transactional.adapter import Adapter
 
 _LARGEST = 64 * 1024  # as in the ledger
 _PRUNE_EVERY = 100
@@ -46,19 +46,21 @@ class Results:
         self._inbox = inbox
         self._admitted = 0
 
-    async def find(self, line: Line, key: str) -> Any:
-        rows = await line.execute(self._find, (key,))
+    async def find(self, adapter: Adapter, key: str) -> Any:
+        rows = await adapter.execute(self._find, (key,))
         return loads(rows[0][0].encode()) if rows else None
 
-    async def keep(self, line: Line, key: str, data: bytes) -> Any:
+    async def keep(self, adapter: Adapter, key: str, data: bytes) -> Any:
         """Returns the result as `find` would."""
         if data != b"null":
-            await line.execute(self._keep, (data.decode(), key))
+            await adapter.execute(self._keep, (data.decode(), key))
         return loads(data)
 
-    async def prune(self, line: Line) -> None:
+    async def prune(self, adapter: Adapter) -> None:
         """Call it for each admission. It prunes for many at once, as a batch of the `sql` step does."""
         if pruning := self._inbox.pruning(_PRUNE_EVERY):
             earlier, self._admitted = self._admitted, self._admitted + 1
-            if earlier % _PRUNE_EVERY == 0 and (gone := await line.execute(f"{pruning[0]} RETURNING key", pruning[1])):
-                await line.execute(self._drop, (dumps([key for (key,) in gone]).decode(),))
+            if earlier % _PRUNE_EVERY == 0 and (
+                gone := await adapter.execute(f"{pruning[0]} RETURNING key", pruning[1])
+            ):
+                await adapter.execute(self._drop, (dumps([key for (key,) in gone]).decode(),))

@@ -11,14 +11,14 @@ from semel import ConfigError, Event, Reject, Unavailable
 from semel.steps import Context, Function, Kind, Step, checked
 from semel_processors.sql.call import Call
 from semel_processors.sql.sqlite import Sqlite
+from semel_processors.sql.transactional.adapter import Driver
 from semel_processors.sql.transactional.engine import Engine
-from semel_processors.sql.transactional.line import Driver
-from semel_processors.sql.transactional.sqlite_line import SqliteLine
+from semel_processors.sql.transactional.sqlite_adapter import SqliteAdapter
 from semel_processors.sql.transactional.transactions import Transactions
 from semel_processors.sql.url import Url
 
 
-class _Errand(NamedTuple):
+class _WorkItem(NamedTuple):
     """What a thread is given in an event's place."""
 
     lane: tuple[str, ...]
@@ -45,7 +45,7 @@ class Transactional(Step):
                 f'"{self._name}" is async, and sqlite3 would block the worker. Write it with a plain def, or '
                 'give engine=create_async_engine("sqlite+aiosqlite:///shop.db").'
             )
-        self._threads = Function(lambda errand: errand.run(), "idempotent")  # type: ignore[attr-defined]
+        self._threads = Function(lambda item: item.run(), "idempotent")  # type: ignore[attr-defined]
         self._transactions: Transactions | None = None
 
     async def open(self, context: Context) -> None:
@@ -53,7 +53,7 @@ class Transactional(Step):
             transactions = await self._open_url(self._target, context)
         else:
             transactions = await self._target.open(context)
-        self._slots = asyncio.Semaphore(min(context.concurrency, transactions.driver.most_lines))
+        self._slots = asyncio.Semaphore(min(context.concurrency, transactions.driver.most_connections))
         self._patience = context.timeout / 2
         self._transactions = transactions
 
@@ -76,7 +76,7 @@ class Transactional(Step):
                 f"no connection to {transactions.driver.dialect.name} came free in {self._patience:.3g}s. If calls "
                 "are that slow, lower the step's concurrency or raise its timeout."
             ) from None
-        call = Call(lambda line: line.interrupt())
+        call = Call(lambda adapter: adapter.interrupt())
         try:
             if not self._is_async:
                 return await self._in_thread(transactions, event, call, slots)
@@ -94,9 +94,9 @@ class Transactional(Step):
     async def _open_url(self, url: Url, context: Context) -> Transactions:
         database = url.database(context)
         if isinstance(database, Sqlite):
-            driver = Driver(database, partial(SqliteLine, database), 1)
+            driver = Driver(database, partial(SqliteAdapter, database), 1)
         else:
-            from semel_processors.sql.transactional.psycopg_line import psycopg_driver  # which needs the extra
+            from semel_processors.sql.transactional.psycopg_adapter import psycopg_driver  # which needs the extra
 
             driver = psycopg_driver(database, is_async=self._is_async)
         transactions = await database.open(lambda connection: Transactions(driver, connection, context))
@@ -117,9 +117,9 @@ class Transactional(Step):
                 with suppress(RuntimeError):  # the loop is closed
                     loop.call_soon_threadsafe(slots.release)
 
-        errand: Any = _Errand(event.lane, run)
+        item: Any = _WorkItem(event.lane, run)
         try:
-            return await self._threads.run(errand)
+            return await self._threads.run(item)
         except asyncio.CancelledError:
             call.cancel()
             raise

@@ -15,9 +15,9 @@ from semel_processors.sql.database import Connection, patience
 from semel_processors.sql.inbox import Inbox
 from semel_processors.sql.postgres_dialect import sqlstate
 from semel_processors.sql.sqlite import SqliteDialect
+from semel_processors.sql.transactional.adapter import Adapter, Driver
 from semel_processors.sql.transactional.guards import refusal_in
-from semel_processors.sql.transactional.line import Driver, Line
-from semel_processors.sql.transactional.loan import LentEvent, Loan
+from semel_processors.sql.transactional.invocation import Invocation, RestrictedEvent
 from semel_processors.sql.transactional.results import Results, storable
 
 Work = Callable[[Any, Any], Awaitable[Any]]
@@ -40,7 +40,7 @@ class Transactions:
         self._owners = dialect.pin(connection, "semel_owners")
         self._inbox = Inbox(dialect, connection, context, sqlite=sqlite)
         self._results = Results(dialect, connection, self._inbox, sqlite=sqlite)
-        self._idle: list[Line] = []
+        self._idle: list[Adapter] = []
         self._closed = False
 
     async def run(self, work: Work, event: Event, call: Call) -> Any:
@@ -62,76 +62,76 @@ class Transactions:
         self._inbox.interrupted()
 
     async def close(self) -> None:
-        """A call that is still running closes its own line."""
+        """A call that is still running closes its own connection."""
         self._closed = True
-        while line := self._idle_line():
-            await _close(line)
+        while adapter := self._idle_adapter():
+            await _close(adapter)
 
-    def _idle_line(self) -> Line | None:
+    def _idle_adapter(self) -> Adapter | None:
         with suppress(IndexError):
             return self._idle.pop()
         return None
 
     async def _attempt(self, work: Work, event: Event, call: Call) -> Any:
-        line, fit = (idle := self._idle_line()) or self.driver.new_line(), False
+        adapter, fit = (idle := self._idle_adapter()) or self.driver.new_adapter(), False
         try:
-            with call.using(line):
+            with call.using(adapter):
                 try:
-                    await self._begin(line, event)
+                    await self._begin(adapter, event)
                 except Exception as error:
                     if idle and (cause := self.driver.cause(error)) and not self._is_contention(cause):
                         raise _Stale from None
                     raise
-                result = await self._apply(line, work, event)
+                result = await self._apply(adapter, work, event)
                 call.check()
-                await line.commit()
+                await adapter.commit()
             fit = True
             return result
         except Exception as error:
             # An outage may be this connection's alone: it keeps the server and the settings that it began with.
             if not isinstance(error, _Stale) and not self._is_outage(error):
                 with suppress(Exception):
-                    await line.rollback()
+                    await adapter.rollback()
                     fit = True
             raise
         finally:
             if fit:
-                self._idle.append(line)
+                self._idle.append(adapter)
             else:
-                await _close(line)
+                await _close(adapter)
             if self._closed:
                 await self.close()
 
-    async def _begin(self, line: Line, event: Event) -> None:
+    async def _begin(self, adapter: Adapter, event: Event) -> None:
         owner, lane = event.owner, dumps([self._inbox.step, *event.lane]).decode()
         while True:
-            rows = await line.begin(self._dialect.fence(self._owners, owner, lane))
+            rows = await adapter.begin(self._dialect.fence(self._owners, owner, lane))
             if rows and rows[0][0] >= owner.epoch:
                 self._dialect.check_owner(owner, rows[0][0])
                 return
-            await line.rollback()
-            await line.begin(self._dialect.fence(self._owners, owner, None))
-            await line.commit()
+            await adapter.rollback()
+            await adapter.begin(self._dialect.fence(self._owners, owner, None))
+            await adapter.commit()
 
-    async def _apply(self, line: Line, work: Work, event: Event) -> Any:
+    async def _apply(self, adapter: Adapter, work: Work, event: Event) -> Any:
         key = event.idempotency_key
-        if not await line.execute(*self._inbox.admission([key])):
-            return await self._results.find(line, key)
-        loan = Loan()
-        connection = await line.lend(loan)
+        if not await adapter.execute(*self._inbox.admission([key])):
+            return await self._results.find(adapter, key)
+        invocation = Invocation()
+        connection = await adapter.lend(invocation)
         try:
-            result = await work(LentEvent(event, loan), connection)
+            result = await work(RestrictedEvent(event, invocation), connection)
         except Exception as error:
-            if loan.refusal:
-                raise Reject(loan.refusal) from error
+            if invocation.refusal:
+                raise Reject(invocation.refusal) from error
             raise
         finally:
-            loan.over = True
-        if loan.refusal:
-            raise Reject(loan.refusal)
-        await line.take_back(loan)
-        result = await self._results.keep(line, key, storable(result))
-        await self._results.prune(line)
+            invocation.over = True
+        if invocation.refusal:
+            raise Reject(invocation.refusal)
+        await adapter.take_back(invocation)
+        result = await self._results.keep(adapter, key, storable(result))
+        await self._results.prune(adapter)
         return result
 
     def _is_contention(self, cause: Exception) -> bool:
@@ -149,6 +149,6 @@ class Transactions:
         return Reject(reason) if self._dialect.is_mistake(cause) else self._dialect.signal(cause)
 
 
-async def _close(line: Line) -> None:
+async def _close(adapter: Adapter) -> None:
     with suppress(Exception):
-        await line.close()
+        await adapter.close()

@@ -22,7 +22,7 @@ def control(what: str) -> str:
     return _CONTROL.format(what)
 
 
-class Loan:
+class Invocation:
     """One call of the function. A refusal fails the event even if the function catches it."""
 
     def __init__(self) -> None:
@@ -42,12 +42,12 @@ class Loan:
             raise SemelError("the connection was used after its function had ended. Await all tasks that use it.")
 
 
-class LentEvent:
+class RestrictedEvent:
     """The event, without what only Kafka would keep: the function is not called again once the database commits."""
 
-    def __init__(self, event: Event, loan: Loan) -> None:
+    def __init__(self, event: Event, invocation: Invocation) -> None:
         self._event = event
-        self._loan = loan
+        self._invocation = invocation
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._event, name)
@@ -57,7 +57,9 @@ class LentEvent:
 
     @property
     def state(self) -> NoReturn:
-        self._loan.refuse(_NOT_KEPT.format("state", "the change", "Keep it in a table"))
+        self._invocation.refuse(_NOT_KEPT.format("state", "the change", "Keep it in a table"))
 
     def publish(self, *_: Any, **__: Any) -> NoReturn:
-        self._loan.refuse(_NOT_KEPT.format("publish", "the record", "Return its data, and publish in the next step"))
+        self._invocation.refuse(
+            _NOT_KEPT.format("publish", "the record", "Return its data, and publish in the next step")
+        )

@@ -18,17 +18,17 @@ from semel.core.event import Event, Headers
 
 T = TypeVar("T")
 
-_visit: contextvars.ContextVar["Visit"] = contextvars.ContextVar("visit")
+_current_call: contextvars.ContextVar["BridgedCall"] = contextvars.ContextVar("bridged call")
 
 
-class Home:
+class LoopBridge:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self._turn = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
         self._interrupted = False
 
-    async def aside(self, method: Callable[[], T]) -> T:
+    async def in_thread(self, method: Callable[[], T]) -> T:
         """Call one of a simulation's methods in a thread."""
         if asyncio.get_running_loop() is not self.loop:
             raise SemelError(
@@ -69,47 +69,47 @@ class Home:
         return asyncio.run_coroutine_threadsafe(call(), self.loop).result()
 
 
-class Visit:
+class BridgedCall:
     """One call that is made on the test's loop. Make it on the virtual one."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home.loop
+    def __init__(self, bridge: LoopBridge) -> None:
+        self._test_loop = bridge.loop
         self._virtual = asyncio.get_running_loop()
-        #: How many of its errands the virtual loop is running. Only that loop changes it, so its clock cannot leap
+        #: How many things it awaits on the virtual loop. Only that loop changes it, so its clock cannot leap
         #: ahead of a call that is about to go on.
-        self.errands = 0
+        self.virtual_waits = 0
 
-    async def pay(self, work: Coroutine[Any, Any, T]) -> T:
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
         ended: concurrent.futures.Future[asyncio.Task[T]] = concurrent.futures.Future()
         ended.set_running_or_notify_cancel()
         tasks: list[asyncio.Task[T]] = []
 
         async def there() -> T:
-            _visit.set(self)
+            _current_call.set(self)
             return await self._in_virtual_time(work)
 
         def begin() -> None:
             tasks.append(asyncio.create_task(there()))
             tasks[0].add_done_callback(ended.set_result)
 
-        self._home.call_soon_threadsafe(begin)
+        self._test_loop.call_soon_threadsafe(begin)
         while True:
             try:
                 task = await asyncio.wrap_future(ended)
             except asyncio.CancelledError:  # pass it on, though not before the task has started
-                self._home.call_soon_threadsafe(self._home.call_soon, lambda: tasks[0].cancel())
+                self._test_loop.call_soon_threadsafe(self._test_loop.call_soon, lambda: tasks[0].cancel())
             else:
                 return task.result()
 
-    async def errand(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def on_virtual_loop(self, work: Callable[[], Awaitable[T]]) -> T:
         """From the test's loop, await something on the virtual one."""
 
         async def counted() -> T:
-            self.errands += 1
+            self.virtual_waits += 1
             try:
                 return await work()
             finally:
-                self.errands -= 1
+                self.virtual_waits -= 1
 
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(counted(), self._virtual))
 
@@ -132,12 +132,12 @@ class Visit:
                 interruption = error
 
     async def _sleep(self, alarm: "asyncio.Future[Any]", delay: float, result: Any) -> None:
-        await self.errand(lambda: asyncio.sleep(delay))
+        await self.on_virtual_loop(lambda: asyncio.sleep(delay))
         if not alarm.done():
             alarm.set_result(result)
 
 
-class Visitor:
+class BridgedEvent:
     """An event on the test's loop. What it asks of the engine is done on the engine's."""
 
     def __init__(self, event: Event) -> None:
@@ -150,10 +150,10 @@ class Visitor:
         return repr(self._event)
 
     async def heartbeat(self, detail: str = "") -> None:
-        await _visit.get().errand(lambda: self._event.heartbeat(detail))
+        await _current_call.get().on_virtual_loop(lambda: self._event.heartbeat(detail))
 
     async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
-        await _visit.get().errand(lambda: self._event.publish(topic, value, key=key, headers=headers))
+        await _current_call.get().on_virtual_loop(lambda: self._event.publish(topic, value, key=key, headers=headers))
 
 
 def _sleep_of(work: Any) -> dict[str, Any] | None:

@@ -20,8 +20,8 @@ from semel_processors.sql.dialect import Dialect
 from semel_processors.sql.postgres_dialect import MOST_CONNECTIONS, PostgresDialect, hang_up
 from semel_processors.sql.sqlite import SqliteDialect
 from semel_processors.sql.transactional import guards
-from semel_processors.sql.transactional.line import Driver, Line, Rows
-from semel_processors.sql.transactional.loan import BROKEN, Loan, control
+from semel_processors.sql.transactional.adapter import Adapter, Driver, Rows
+from semel_processors.sql.transactional.invocation import BROKEN, Invocation, control
 from semel_processors.sql.transactional.transactions import Transactions
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ def prepare(engine: Any, context: Context) -> Transactions:
     dialect.error = dbapi.Error
     place = ":".join(str(part) for part in (url.host, url.port) if part)
     dialect.name = url.database if sqlite else f"postgresql://{place}/{url.database or ''}"
-    kind = _SqliteLine if sqlite else _PostgresLine
+    kind = _SqliteAdapter if sqlite else _PostgresAdapter
     driver = _Driver(dialect, lambda: kind(engine, dialect), 1 if sqlite else MOST_CONNECTIONS, dbapi)
     try:
         with closing(_Setup(kind(engine, dialect))) as setup:
@@ -67,7 +67,7 @@ class _Driver(Driver):
         return super().cause(error.orig) or unbound
 
 
-class _Line(Line):
+class _Adapter(Adapter):
     """It has a pool of its own, so what a function leaves on a connection never reaches the engine's other users.
 
     Each transaction has a new `Connection`, which is of no use once it has ended.
@@ -80,7 +80,7 @@ class _Line(Line):
         self._pool = self._engine.pool.recreate()
         self._connection: Any = None
         self._raw: Any = None  # the driver's own connection
-        self._loan: Loan | None = None
+        self._invocation: Invocation | None = None
         self._rolled_back = False
 
     async def begin(self, statements: Sequence[str]) -> Rows:
@@ -93,23 +93,23 @@ class _Line(Line):
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
         return await self._do(lambda: self.run(sql, parameters))
 
-    async def lend(self, loan: Loan) -> Any:
-        await self._do(lambda: self._guard(loan))
-        self._loan = loan
+    async def lend(self, invocation: Invocation) -> Any:
+        await self._do(lambda: self._guard(invocation))
+        self._invocation = invocation
         if self._given is self._engine:
             return self._connection
         from sqlalchemy.ext.asyncio import AsyncConnection
 
         return AsyncConnection(self._given, self._connection)
 
-    async def take_back(self, loan: Loan) -> None:
-        self._loan = None
+    async def take_back(self, invocation: Invocation) -> None:
+        self._invocation = None
         if self._connection.invalidated:
             raise self._lost()
         if self._connection.closed:
-            loan.refuse(control('close() or "with connection"'))
+            invocation.refuse(control('close() or "with connection"'))
         if self._rolled_back or not self._in_transaction():
-            loan.refuse(BROKEN)
+            invocation.refuse(BROKEN)
         await self._do(self._release)
 
     async def commit(self) -> None:
@@ -147,7 +147,7 @@ class _Line(Line):
         return list(result) if result.returns_rows else []
 
     def end(self, *, commit: bool) -> None:
-        self._loan = None
+        self._invocation = None
         if self._connection.invalidated:  # it would go on with one from the engine's pool
             raise self._lost()
         if commit:
@@ -160,7 +160,7 @@ class _Line(Line):
         self._connection = None
 
     def discard(self) -> None:
-        self._loan = None
+        self._invocation = None
         try:
             if self._connection is not None and not self._connection.closed:
                 self._connection.invalidate()
@@ -175,8 +175,8 @@ class _Line(Line):
         return Unavailable(f"{self._dialect.name}: the connection was lost")
 
     def _refuse(self, what: str) -> None:
-        if self._loan:
-            self._loan.refuse(control(what))
+        if self._invocation:
+            self._invocation.refuse(control(what))
 
     def _on_options(self, _: Any, options: dict[str, Any]) -> None:
         if "isolation_level" in options:
@@ -187,20 +187,20 @@ class _Line(Line):
         self._rolled_back = True
 
     def _on_statement(self, _: Any, __: Any, sql: str, *___: Any) -> None:
-        if loan := self._loan:
-            loan.check()
+        if invocation := self._invocation:
+            invocation.check()
             if self._rolled_back or not self._in_transaction():
-                loan.refuse(BROKEN)
-            self._screen(loan, sql)
+                invocation.refuse(BROKEN)
+            self._screen(invocation, sql)
 
-    def _screen(self, loan: Loan, sql: str) -> None:
+    def _screen(self, invocation: Invocation, sql: str) -> None:
         pass
 
     @abstractmethod
     def _start(self, setup: bool) -> None: ...
 
     @abstractmethod
-    def _guard(self, loan: Loan) -> None: ...
+    def _guard(self, invocation: Invocation) -> None: ...
 
     @abstractmethod
     def _release(self) -> None: ...
@@ -209,7 +209,7 @@ class _Line(Line):
     def _in_transaction(self) -> bool: ...
 
 
-class _PostgresLine(_Line):
+class _PostgresAdapter(_Adapter):
     def interrupt(self) -> None:
         hang_up(self._raw.fileno())
 
@@ -219,21 +219,21 @@ class _PostgresLine(_Line):
             self._connection.execution_options(isolation_level="READ COMMITTED")
         self._connection.begin()
 
-    def _guard(self, loan: Loan) -> None:
+    def _guard(self, invocation: Invocation) -> None:
         self.run(guards.HOLD)
 
     def _release(self) -> None:
         self.run(guards.RELEASE)
 
-    def _screen(self, loan: Loan, sql: str) -> None:
-        guards.screen(loan, sql)
+    def _screen(self, invocation: Invocation, sql: str) -> None:
+        guards.screen(invocation, sql)
 
     def _in_transaction(self) -> bool:
         raw = self._raw
         return bool(raw.is_in_transaction() if hasattr(raw, "is_in_transaction") else raw.info.transaction_status)
 
 
-class _SqliteLine(_Line):
+class _SqliteAdapter(_Adapter):
     def __init__(self, engine: Any, dialect: Dialect) -> None:
         super().__init__(engine, dialect)
         self._began = False
@@ -243,7 +243,7 @@ class _SqliteLine(_Line):
         self._watchdog.trip()
 
     def end(self, *, commit: bool) -> None:
-        self._loan = None
+        self._invocation = None
         self._release()
         if self._began and self._in_transaction():  # in its autocommit mode, the driver would not end it
             self._connection.connection.cursor().execute("COMMIT" if commit else "ROLLBACK")
@@ -261,8 +261,8 @@ class _SqliteLine(_Line):
         if self._began:
             cursor.execute("BEGIN IMMEDIATE")
 
-    def _guard(self, loan: Loan) -> None:
-        _wait(self._raw.set_authorizer(guards.authorizer(loan, self._in_transaction)))
+    def _guard(self, invocation: Invocation) -> None:
+        _wait(self._raw.set_authorizer(guards.authorizer(invocation, self._in_transaction)))
         _wait(self._raw.set_progress_handler(*self._watchdog.wind()))
 
     def _release(self) -> None:
@@ -285,10 +285,10 @@ def _wait(setting: Any) -> None:
 
 
 class _Setup:
-    """A line, as `Dialect` uses a connection to create tables. The line begins transactions in its own way."""
+    """An adapter, as `Dialect` uses a connection to create tables. The adapter begins transactions in its own way."""
 
-    def __init__(self, line: _Line) -> None:
-        self._line = line
+    def __init__(self, adapter: _Adapter) -> None:
+        self._adapter = adapter
         self._rows: Rows = []
         self._open = False
 
@@ -298,9 +298,9 @@ class _Setup:
             if begins and self._open:
                 self.commit()
             if not self._open:
-                self._line.connect(setup=True)
+                self._adapter.connect(setup=True)
                 self._open = True
-            self._rows = [] if begins else self._line.run(sql, parameters)
+            self._rows = [] if begins else self._adapter.run(sql, parameters)
         except DBAPIError as error:
             raise error.orig or error from None
         return self
@@ -313,7 +313,7 @@ class _Setup:
 
     def commit(self) -> None:
         self._open = False
-        self._line.end(commit=True)
+        self._adapter.end(commit=True)
 
     def close(self) -> None:
-        self._line.discard()
+        self._adapter.discard()

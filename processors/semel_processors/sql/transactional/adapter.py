@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from semel_processors.sql.dialect import Dialect
-from semel_processors.sql.transactional.loan import Loan
+from semel_processors.sql.transactional.invocation import Invocation
 
 Rows = Sequence[Sequence[Any]]
 
 
-class Line(ABC):
-    """One connection. It connects at its first `begin`."""
+class Adapter(ABC):
+    """One connection, behind the same methods for every driver. It connects at its first `begin`."""
 
     @abstractmethod
     async def begin(self, statements: Sequence[str]) -> Rows:
@@ -26,11 +26,11 @@ class Line(ABC):
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows: ...
 
     @abstractmethod
-    async def lend(self, loan: Loan) -> Any:
+    async def lend(self, invocation: Invocation) -> Any:
         """The connection for the function, on which it cannot commit."""
 
     @abstractmethod
-    async def take_back(self, loan: Loan) -> None:
+    async def take_back(self, invocation: Invocation) -> None:
         """After the function has returned. Raises unless the transaction is the one that was lent, and is whole."""
 
     @abstractmethod
@@ -51,8 +51,8 @@ class Line(ABC):
 @dataclass
 class Driver:
     dialect: Dialect
-    new_line: Callable[[], Line]
-    most_lines: int
+    new_adapter: Callable[[], Adapter]
+    most_connections: int
 
     def cause(self, error: Exception) -> Exception | None:
         """The driver's own error in what was raised, if there is one."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from semel_processors.sql.sqlite import Sqlite
+from semel_processors.sql.transactional.adapter import Adapter, Rows
 from semel_processors.sql.transactional.guards import Watchdog, authorizer
-from semel_processors.sql.transactional.line import Line, Rows
-from semel_processors.sql.transactional.loan import BROKEN, Loan, control
+from semel_processors.sql.transactional.invocation import BROKEN, Invocation, control
 
 
-class SqliteLine(Line):
+class SqliteAdapter(Adapter):
     def __init__(self, database: Sqlite) -> None:
         self._database = database
         self._connection: Any = None
@@ -27,19 +27,19 @@ class SqliteLine(Line):
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
         return list(self._connection.execute(sql, parameters))
 
-    async def lend(self, loan: Loan) -> Any:
+    async def lend(self, invocation: Invocation) -> Any:
         connection = self._connection
-        connection.set_authorizer(authorizer(loan, lambda: connection.in_transaction))
+        connection.set_authorizer(authorizer(invocation, lambda: connection.in_transaction))
         connection.set_progress_handler(*self._watchdog.wind())
         return connection
 
-    async def take_back(self, loan: Loan) -> None:
+    async def take_back(self, invocation: Invocation) -> None:
         try:
             self._restore()
         except sqlite3.ProgrammingError:
-            loan.refuse(control("close()"))
+            invocation.refuse(control("close()"))
         if not self._connection.in_transaction:
-            loan.refuse(BROKEN)
+            invocation.refuse(BROKEN)
 
     async def commit(self) -> None:
         self._connection.execute("COMMIT")

@@ -12,25 +12,25 @@ from psycopg.sql import Composable
 
 from semel_processors.sql.postgres_dialect import MOST_CONNECTIONS, hang_up
 from semel_processors.sql.transactional import guards
-from semel_processors.sql.transactional.line import Driver, Line, Rows
-from semel_processors.sql.transactional.loan import BROKEN, Loan, control
+from semel_processors.sql.transactional.adapter import Adapter, Driver, Rows
+from semel_processors.sql.transactional.invocation import BROKEN, Invocation, control
 
-#: The tasks that a function starts inherit its loan.
-_loan: ContextVar[Loan | None] = ContextVar("loan", default=None)
+#: The tasks that a function starts inherit its invocation.
+_invocation: ContextVar[Invocation | None] = ContextVar("invocation", default=None)
 
 
 class _Lent:
     """What both kinds of connection refuse. semel itself ends a transaction with a statement."""
 
-    loan: Loan | None = None
+    invocation: Invocation | None = None
     pgconn: Any
 
     def wait(self, *args: Any, **options: Any) -> Any:
         """Whatever talks to the server comes through here."""
-        if loan := _loan.get():
-            loan.check()
-        if self.loan and self.pgconn.transaction_status == TransactionStatus.IDLE:
-            self.loan.refuse(BROKEN)
+        if invocation := _invocation.get():
+            invocation.check()
+        if self.invocation and self.pgconn.transaction_status == TransactionStatus.IDLE:
+            self.invocation.refuse(BROKEN)
         return super().wait(*args, **options)  # type: ignore[misc]
 
     def commit(self) -> NoReturn:
@@ -52,7 +52,7 @@ class _Lent:
         self._refuse("autocommit")
 
     def _refuse(self, what: str) -> NoReturn:
-        (_loan.get() or self.loan or Loan()).refuse(control(what))
+        (_invocation.get() or self.invocation or Invocation()).refuse(control(what))
 
 
 class _Screened:
@@ -73,8 +73,8 @@ class _Screened:
             query = query.decode(errors="replace")
         elif not isinstance(query, str):
             query = "x".join(getattr(query, "strings", ()))  # a template string
-        if loan := self.connection.loan:
-            guards.screen(loan, query)
+        if invocation := self.connection.invocation:
+            guards.screen(invocation, query)
 
 
 class _Connection(_Lent, psycopg.Connection[Any]):
@@ -100,10 +100,10 @@ _ASYNC = _AsyncConnection, _AsyncCursor, psycopg.AsyncRawCursor
 
 
 def psycopg_driver(database: Any, *, is_async: bool) -> Driver:
-    return Driver(database, lambda: _Line(database.settings, is_async=is_async), MOST_CONNECTIONS)
+    return Driver(database, lambda: _Adapter(database.settings, is_async=is_async), MOST_CONNECTIONS)
 
 
-class _Line(Line):
+class _Adapter(Adapter):
     def __init__(self, settings: dict[str, Any], *, is_async: bool) -> None:
         self._settings = {"target_session_attrs": "read-write", **settings}
         self._classes: Any = _ASYNC if is_async else _BLOCKING
@@ -123,14 +123,18 @@ class _Line(Line):
             pass
         return list(await _done(cursor.fetchall())) if cursor.description else []
 
-    async def lend(self, loan: Loan) -> Any:
+    async def lend(self, invocation: Invocation) -> Any:
         await self.execute(guards.HOLD)
         connection = self._connection
-        connection.loan, connection.cursor_factory, connection.row_factory = loan, self._classes[1], tuple_row
-        _loan.set(loan)
+        connection.invocation, connection.cursor_factory, connection.row_factory = (
+            invocation,
+            self._classes[1],
+            tuple_row,
+        )
+        _invocation.set(invocation)
         return connection
 
-    async def take_back(self, loan: Loan) -> None:
+    async def take_back(self, invocation: Invocation) -> None:
         self._restore()
         await self.execute(guards.RELEASE)
 
@@ -150,8 +154,8 @@ class _Line(Line):
         hang_up(self._connection.fileno())
 
     def _restore(self) -> None:
-        self._connection.loan = None
-        _loan.set(None)
+        self._connection.invocation = None
+        _invocation.set(None)
 
 
 async def _done(value: Any) -> Any:
