@@ -22,6 +22,7 @@ from semel_processors.sql.sqlite import SqliteDialect
 from semel_processors.sql.transactional import guards
 from semel_processors.sql.transactional.adapter import Adapter, Driver, Rows
 from semel_processors.sql.transactional.invocation import BROKEN, Invocation, control
+from semel_processors.sql.transactional.sessions import SessionWatch
 from semel_processors.sql.transactional.transactions import Transactions
 
 T = TypeVar("T")
@@ -81,6 +82,7 @@ class _Adapter(Adapter):
         self._connection: Any = None
         self._raw: Any = None  # the driver's own connection
         self._invocation: Invocation | None = None
+        self._sessions: SessionWatch | None = None
         self._rolled_back = False
 
     async def begin(self, statements: Sequence[str]) -> Rows:
@@ -95,7 +97,7 @@ class _Adapter(Adapter):
 
     async def lend(self, invocation: Invocation) -> Any:
         await self._do(lambda: self._guard(invocation))
-        self._invocation = invocation
+        self._invocation, self._sessions = invocation, SessionWatch(self._connection)
         if self._given is self._engine:
             return self._connection
         from sqlalchemy.ext.asyncio import AsyncConnection
@@ -110,6 +112,8 @@ class _Adapter(Adapter):
             invocation.refuse(control('close() or "with connection"'))
         if self._rolled_back or not self._in_transaction():
             invocation.refuse(BROKEN)
+        if self._sessions and (refusal := self._sessions.refusal()):
+            invocation.refuse(refusal)
         await self._do(self._release)
 
     async def commit(self) -> None:
@@ -147,7 +151,7 @@ class _Adapter(Adapter):
         return list(result) if result.returns_rows else []
 
     def end(self, *, commit: bool) -> None:
-        self._invocation = None
+        self._end_invocation()
         if self._connection.invalidated:  # it would go on with one from the engine's pool
             raise self._lost()
         if commit:
@@ -160,7 +164,7 @@ class _Adapter(Adapter):
         self._connection = None
 
     def discard(self) -> None:
-        self._invocation = None
+        self._end_invocation()
         try:
             if self._connection is not None and not self._connection.closed:
                 self._connection.invalidate()
@@ -170,6 +174,11 @@ class _Adapter(Adapter):
 
     async def _do(self, work: Callable[[], T]) -> T:
         return work() if self._given is self._engine else await greenlet_spawn(work)
+
+    def _end_invocation(self) -> None:
+        if self._sessions:
+            self._sessions.end()
+        self._invocation = self._sessions = None
 
     def _lost(self) -> Unavailable:
         return Unavailable(f"{self._dialect.name}: the connection was lost")
@@ -243,7 +252,7 @@ class _SqliteAdapter(_Adapter):
         self._watchdog.trip()
 
     def end(self, *, commit: bool) -> None:
-        self._invocation = None
+        self._end_invocation()
         self._release()
         if self._began and self._in_transaction():  # in its autocommit mode, the driver would not end it
             self._connection.connection.cursor().execute("COMMIT" if commit else "ROLLBACK")
