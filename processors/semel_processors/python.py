@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from semel import ConfigError, Event
-from semel.steps import Duration, Function, Kind, checked, seconds
+from semel.steps import Duration, Function, Kind, check_function, checked, seconds
 
 
 class Python(Function):
@@ -21,7 +21,10 @@ class Python(Function):
             raise ConfigError('window is for keyed steps alone. Remove it, or set kind = "keyed".')
         self._name = function if isinstance(function, str) else getattr(function, "__name__", "a function")
         found = _load(function) if isinstance(function, str) else function
-        _check_call(found, self._name)
+        try:
+            check_function(found, ("the event",), self._name)
+        except ConfigError as error:
+            raise ConfigError(f"function: {error}") from None
         super().__init__(found, kind, None if window is None else seconds(window, "window"))
 
     def preview(self, event: Event) -> str:
@@ -47,15 +50,3 @@ def _load(reference: str) -> Any:
             raise ConfigError(f'function: "{module}" has no "{path}". {fix}')
         found = getattr(found, name)
     return found
-
-
-def _check_call(function: Any, name: str) -> None:
-    """Found at run time, these mistakes would put every event in doubt, or complete it with no effect."""
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise ConfigError(f'function: "{name}" yields, so calling it would run nothing. Return instead.')
-    try:
-        inspect.signature(function).bind("the event")
-    except TypeError:
-        raise ConfigError(f'function: "{name}" should be a function of one argument, the event.') from None
-    except ValueError:
-        pass  # some built-in functions have no signature

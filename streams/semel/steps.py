@@ -12,6 +12,7 @@ from semel.core.objects import as_json
 from semel.core.options import checked
 from semel.core.secrets import secret
 from semel.core.signals import preparing
+from semel.pipeline.decorators import check_function
 from semel.pipeline.functions import Function
 from semel.pipeline.step import BatchStep, BulkStep, Context, Kind, Publish, Step
 
@@ -30,6 +31,7 @@ __all__ = [
     "Step",
     "TokenRequest",
     "as_json",
+    "check_function",
     "checked",
     "columns",
     "dumps",

@@ -41,9 +41,9 @@ class TransactionalDecorator(Protocol[A_co]):
     def __call__(self, function: TakesConnection[A_co, P, R], /) -> Callable[P, R]: ...
 
 
-def check_function(function: Any, arguments: tuple[str, ...]) -> None:
+def check_function(function: Any, arguments: tuple[str, ...], name: str | None = None) -> None:
     """Found at run time, these mistakes would put every event in doubt, or complete it with no effect."""
-    name = getattr(function, "__name__", type(function).__name__)
+    name = name or getattr(function, "__name__", type(function).__name__)
     bodies = [function, type(function).__call__] if callable(function) else []
     if any(inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each) for each in bodies):
         raise ConfigError(f'"{name}" yields, so calling it would run nothing. Return instead.')

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from semel import ConfigError, Event, Reject, Unavailable
-from semel.steps import Context, Function, Kind, Step, checked
+from semel.steps import Context, Function, Kind, Step, check_function, checked
 from semel_processors.sql.call import Call
 from semel_processors.sql.sqlite import Sqlite
 from semel_processors.sql.transactional.adapter import Driver
@@ -37,7 +37,7 @@ class Transactional(Step):
             raise ConfigError("give either url, or a SQLAlchemy engine as engine.")
         self._function = function
         self._name = getattr(function, "__name__", "the function")
-        _check_call(function, self._name)
+        check_function(function, ("the event", "a database connection"))
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self._target = Engine(engine, is_async=self._is_async) if url is None else Url(url)
         if self._is_async and isinstance(self._target, Url) and self._target.is_sqlite:
@@ -148,14 +148,3 @@ def _finish(work: Coroutine[Any, Any, Any]) -> Any:
     except StopIteration as end:
         return end.value
     raise AssertionError("a blocking driver does not suspend")
-
-
-def _check_call(function: Any, name: str) -> None:
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise ConfigError(f'"{name}" yields, so calling it would run nothing. Return instead.')
-    try:
-        inspect.signature(function).bind("the event", "the connection")
-    except TypeError:
-        raise ConfigError(f'"{name}" should be a function of two arguments, the event and the connection.') from None
-    except ValueError:
-        pass  # some built-in functions have no signature
