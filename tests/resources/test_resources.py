@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import os
 import threading
 
 import anyio
@@ -277,3 +278,22 @@ def test_a_wrong_declaration_is_refused():
     ):
         with pytest.raises(semel.ConfigError, match=message):
             app.resource(function)
+
+
+def unset():
+    yield os.environ["SEMEL_TEST_UNSET"]
+
+
+async def unset_async():
+    yield os.environ["SEMEL_TEST_UNSET"]
+
+
+@pytest.mark.parametrize("function", [unset, unset_async])
+def test_an_error_gives_the_line_of_the_users_and_not_of_a_library(function):
+    app, orders = shop()
+    app.resource(function)
+    orders.idempotent("use")(print)
+    with pytest.raises(semel.SemelError) as raised, Simulation(app) as sim:
+        sim.run()
+    line = function.__code__.co_firstlineno + 1
+    assert str(raised.value).endswith(f"KeyError: 'SEMEL_TEST_UNSET' ({__file__}, line {line})")

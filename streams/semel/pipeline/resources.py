@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import logging
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -154,9 +155,11 @@ class _Holder:
         self._lost = lost
         self._opened, self._closing, self._closed = _outcome(), _outcome(), _outcome()
         self._task: asyncio.Task[None] | None = None
+        self._file = ""
 
     async def open(self) -> Any:
         generator = self.resource._function()
+        self._file = (generator.ag_code if inspect.isasyncgen(generator) else generator.gi_code).co_filename
         if inspect.isasyncgen(generator):
             self._task = asyncio.create_task(self._hold_async(generator))
             self._task.add_done_callback(self._ended)
@@ -224,9 +227,17 @@ class _Holder:
         if isinstance(cause, asyncio.CancelledError | StopAsyncIteration):
             why = "its task was cancelled."
         kind = ConfigError if isinstance(cause, ConfigError) else SemelError
-        named = kind(scrub(f'resource "{self.resource.name}" {what}: {why}'))
+        named = kind(scrub(f'resource "{self.resource.name}" {what}: {why}{self._where(cause, error)}'))
         named.__cause__ = error
         return named
+
+    def _where(self, *errors: BaseException) -> str:
+        """The innermost line in the generator's own file, since a line of a library's would not help."""
+        for error in errors:
+            frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+            if own := [line for file, line in frames if file == self._file]:
+                return f" ({self._file}, line {own[-1]})"
+        return ""
 
 
 def _outcome() -> "Future[Any]":
