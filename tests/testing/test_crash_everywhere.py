@@ -120,3 +120,19 @@ def test_a_check_that_could_not_fail_or_could_not_pass_is_refused(bank):
         sweep(add_steps, lambda: bank.charges, lambda: None)
     with pytest.raises(semel.SemelError, match="random values"):
         sweep(add_steps, lambda: [random.random()], bank.reset)
+
+
+def test_a_step_that_is_unavailable_is_named_with_the_cause(tmp_path):
+    app = semel.App("shop", broker="localhost:9092")
+    orders = app.pipeline("orders", topic="orders", key="id", remember="30d", start="earliest")
+    (tmp_path / "shop.db").touch()
+
+    @orders.transactional("book", url=f"sqlite:///{tmp_path}/shop.db")
+    def book(event, connection):
+        connection.execute("INSERT INTO bookings VALUES (1)")
+
+    with (
+        Simulation(app) as sim,
+        pytest.raises(semel.SemelError, match=r'"book" is unavailable.*no such table: bookings'),
+    ):
+        sim.crash_everywhere({"id": "o1"}, observe=list, reset=list)

@@ -142,3 +142,20 @@ def test_an_added_step_that_passes_over_an_old_result_loses_its_effect(version, 
 def test_a_deploy_that_is_refused_after_some_crash_says_which(version, sweep):
     with pytest.raises(semel.ConfigError, match=r'then, after a crash at .*was = "charge"'):
         sweep(version("charge", "mail"), version("pay", "mail"))
+
+
+@pytest.mark.parametrize(
+    ("before", "runs"),
+    [("deploy", True), ("crash deploy", True), ("stop", False), ("crash", False), ("deploy stop", False)],
+)
+def test_advance_runs_a_deployed_version_but_no_worker_that_was_ended(version, effects, before, runs):
+    new = version(("nudge", {"delay": "10m", "effect": "new"}))
+    with Simulation(version(("nudge", {"delay": "10m"}))) as sim:
+        sim.send(order("o1"))
+        sim.run()
+        for action in before.split():
+            sim.deploy(new) if action == "deploy" else getattr(sim, action)()
+        sim.advance("11m")
+        assert effects == ["new o1"] * runs
+        sim.run()
+        assert len(effects) == 1

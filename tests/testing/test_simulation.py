@@ -9,6 +9,7 @@ import pytest
 import semel
 from semel.steps import Step
 from semel.testing import Simulation
+from semel.testing.loop import VirtualLoop
 from semel_processors import Emit, HttpPut, SqlUpsert
 
 ORDER = {"id": "o1"}
@@ -297,3 +298,23 @@ def test_a_mistake_is_named(mistake, message):
         sim.replace("act")
         with pytest.raises(semel.SemelError, match=message):
             mistake(sim)
+
+
+def test_a_long_back_off_is_leapt_over_and_the_delays_beside_it_end_on_time(monkeypatch):
+    app = semel.App("shop", broker="localhost:9092")
+    orders = app.pipeline("orders", topic="orders", key="id", remember="60d", start="earliest")
+    late, leaps, skip = {}, [], VirtualLoop.skip
+
+    @orders.idempotent("nudge", delay="1d")
+    async def nudge(event):
+        if event.key == ("o0",) and event.attempt == 1:
+            raise semel.Retry(after="5d")
+        late[event.key[0]] = sim.now.timestamp() - event.time - 86400
+
+    monkeypatch.setattr(VirtualLoop, "skip", lambda loop, seconds: (leaps.append(seconds), skip(loop, seconds)))
+    with Simulation(app) as sim:
+        for day in range(3):
+            sim.send({"id": f"o{day}"}, at=sim.now + timedelta(days=day))
+        sim.advance("7d")
+    assert late == pytest.approx({"o0": 5 * 86400, "o1": 0, "o2": 0}, abs=2)
+    assert len(leaps) < 25_000

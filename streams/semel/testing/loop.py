@@ -2,12 +2,17 @@
 
 import asyncio
 import contextvars
+import heapq
+import math
 import selectors
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+#: In this many seconds, a worker's frequent chores all come round.
+CHORE_CYCLE = 61.0
 
 _current: contextvars.ContextVar["Process | None"] = contextvars.ContextVar("process", default=None)
 
@@ -16,6 +21,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self, epoch: float) -> None:
         self._time = 0.0
         self._epoch = epoch
+        self._long_timers: list[asyncio.TimerHandle] = []  # a heap
         #: While this is true, the loop really waits, because threads or sockets may be about to answer.
         self.in_real_time: Callable[[], bool] = lambda: False
         super().__init__(_Selector(self))
@@ -35,7 +41,18 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return super().call_soon(_unless_frozen, callback, args, context=context)
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> asyncio.TimerHandle:  # type: ignore[override]
-        return super().call_at(when, _unless_frozen, callback, args, context=context)
+        timer = super().call_at(when, _unless_frozen, callback, args, context=context)
+        if when > self._time + CHORE_CYCLE:
+            self.next_long_timer()  # drops those that are over
+            heapq.heappush(self._long_timers, timer)
+        return timer
+
+    def next_long_timer(self) -> float:
+        """When the first timer fires that was set more than a cycle of chores ahead."""
+        timers = self._long_timers
+        while timers and (timers[0].cancelled() or timers[0].when() <= self._time):
+            heapq.heappop(timers)
+        return timers[0].when() if timers else math.inf
 
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
         task = super().create_task(coro, **options)

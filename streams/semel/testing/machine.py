@@ -22,7 +22,7 @@ from semel.pipeline.stage import Stage
 from semel.pipeline.step import BatchStep, BulkStep, Step
 from semel.testing.bridge import LoopBridge
 from semel.testing.calls import Calls
-from semel.testing.loop import Process, VirtualLoop
+from semel.testing.loop import CHORE_CYCLE, Process, VirtualLoop
 from semel.testing.points import Name, Point, StepName, WatchedLog, WatchedStore
 from semel.testing.witness import Witness
 
@@ -71,12 +71,16 @@ class Machine:
         return self._process.dead
 
     @property
-    def unavailable(self) -> list[str]:
-        """What waits for an outage to end."""
-        runners = self._worker.runners.values()
-        steps = [f'step "{gate.stage.name}"' for runner in runners for gate in runner.gates if not gate.available]
-        outages = [outage for runner in runners for task in runner.tasks for outage in task.outages.current.values()]
-        return steps + [outage.subject for outage in outages if outage.waiter != "call"]
+    def unavailable(self) -> dict[str, str]:
+        """What waits for an outage to end, and the cause."""
+        found: dict[str, str] = {}
+        for runner in self._worker.runners.values():
+            outages = [outage for task in runner.tasks for outage in task.outages.current.values()]
+            causes = {outage.name: outage.error for outage in outages if outage.waiter == "call"}
+            down = [gate.stage.name for gate in runner.gates if not gate.available]
+            found |= {f'step "{name}"': causes.get(name, "") for name in down}
+            found |= {outage.subject: outage.error for outage in outages if outage.waiter != "call"}
+        return found
 
     async def start(self) -> None:
         """Open the steps and take the partitions over. What is waiting may begin to run."""
@@ -128,7 +132,12 @@ class Machine:
                 break
             if (lull := loop.time() - self._active_at) > _HOPELESS:
                 raise SemelError("the app is not idle, yet nothing has happened for over a year of its time.")
-            if lull > _LULL:
+            timer = loop.next_long_timer()
+            if lull > CHORE_CYCLE and timer < math.inf and due > loop.time() and not self.unavailable:
+                # Strides would begin anew at each commit of a chore, and take seconds to cross a long back-off.
+                loop.skip(min(timer, due) - loop.time())
+                self._active_at = loop.time()
+            elif lull > _LULL:
                 loop.skip(min(lull / 20, abs(due - loop.time())))
         return False
 

@@ -24,6 +24,7 @@ from semel.pipeline.stage import Stage
 from semel.testing import views
 from semel.testing.bridge import LoopBridge
 from semel.testing.decisions import decide
+from semel.testing.loop import CHORE_CYCLE
 from semel.testing.points import STEPLESS, Name, Point
 from semel.testing.report import CrashReport, Observed
 from semel.testing.sweep import Sweep
@@ -34,9 +35,6 @@ from semel.testing.world import PATIENCE, World
 
 if TYPE_CHECKING:
     from semel.testing.awaited import AsyncSimulation
-
-#: `advance` lives through this many seconds, in which every chore comes round, and leaps over the rest.
-_LIVED = 61.0
 
 
 class Simulation:
@@ -63,7 +61,7 @@ class Simulation:
     async def __aenter__(self) -> "AsyncSimulation":
         from semel.testing.awaited import AsyncSimulation
 
-        self.stop()  # its steps are open on another loop
+        self._stop_worker()  # its steps are open on another loop
         self._bridge = self._world.bridge = LoopBridge()
         return AsyncSimulation(self, self._bridge)
 
@@ -94,7 +92,7 @@ class Simulation:
         pipeline, stage = self._stage(step, pipeline)
         if verify is not None and stage.step.kind == "idempotent":
             raise ConfigError("verify: an idempotent step is never in doubt, so it would not be asked. Remove it.")
-        self.stop()
+        self._stop_worker()
         replacement = Replacement(function, returns, verify, isinstance(stage.step, BatchFunction))
         replacement.put_in(stage)
         self._replacements[step, pipeline] = replacement
@@ -106,7 +104,7 @@ class Simulation:
         if (name := resource if isinstance(resource, str) else getattr(resource, "name", None)) not in names:
             choice = f"Choose from: {_listed(names)}." if names else "Declare it with @app.resource."
             raise ConfigError(f'resource: the app has no "{name or resource}". {choice}')
-        self.stop()
+        self._stop_worker()
         self._overrides[name] = value
 
     def send(
@@ -135,14 +133,17 @@ class Simulation:
         self._world.wait(self._world.run(seconds(patience, "patience")))
 
     def advance(self, duration: Duration) -> None:
-        """Move the clock on. A running worker finishes its work, ends each wait on time, and does its chores."""
+        """Move the clock on. A running worker finishes its work, ends each wait on time, and does its chores.
+
+        After `deploy`, it starts the new version. After `stop` or `crash`, the time passes with no worker.
+        """
         world, length = self._world, seconds(duration, "duration")
-        if world.machine is None:
+        if world.machine is None and not world.deploying:
             world.loop.skip(length)
             return
-        target = world.loop.time() + length
-        world.wait(world.run(patience=min(length, PATIENCE), waits=target - _LIVED))
-        world.loop.skip(max(0, target - world.loop.time() - _LIVED))
+        target = world.loop.time() + length  # it lives through the last cycle of chores, and leaps over the rest
+        world.wait(world.run(patience=min(length, PATIENCE), waits=target - CHORE_CYCLE))
+        world.loop.skip(max(0, target - world.loop.time() - CHORE_CYCLE))
         world.wait(world.run(patience=0, first=max(0, target - world.loop.time())))
 
     def crash(
@@ -162,13 +163,15 @@ class Simulation:
             if not world.wait(world.run(trap=point, waits=math.inf)).dead:
                 raise SemelError(f"the worker never came to {point}. Send an event that gets there, and do not run it.")
         world.wait(world.kill(keep_disk=keep_disk))
+        world.deploying = False
 
     def stop(self) -> None:
         """Stop the worker, as a deploy does. The next `run` starts another."""
-        self._world.wait(self._world.stop())
+        self._stop_worker()
+        self._world.deploying = False
 
     def deploy(self, app: AnyApp) -> None:
-        """Stop the worker. The next `run` starts this version of the app, on the same Kafka and disk.
+        """Stop the worker. The next `run` or `advance` starts this version of the app, on the same Kafka and disk.
 
         Replaced steps and overridden resources stay so, by name. A version that a worker would refuse raises here,
         and the present one stays.
@@ -181,7 +184,7 @@ class Simulation:
         """Reset the consumer group, so that the next `run` reads the topic again."""
         world, chosen, at = self._world, self._pipeline(pipeline), moment(to, "to")
         world.wait(world.prepare())
-        self.stop()
+        self._stop_worker()
         places = [place for topic in chosen.topics for place in world.log.records(topic)]
         group = group_of(self._settings, chosen, list(self._pipelines.values()), ())
         world.log.set_offsets(group, world.wait(world.log.offsets(places, at)))
@@ -205,7 +208,7 @@ class Simulation:
             raise ConfigError(
                 f'then: it has no pipeline "{name}", so nothing would finish these events. Keep the name.'
             )
-        self.stop()
+        self._stop_worker()
         observing, resetting = partial(self._call, observe, "observe"), partial(self._call, reset, "reset")
         return Sweep(self._new_world, version, following, name, events, observing, resetting).run()
 
@@ -283,6 +286,9 @@ class Simulation:
     @property
     def _version(self) -> Version:
         return Version(self._settings, self._pipelines, self._resources, self._replacements)
+
+    def _stop_worker(self) -> None:
+        self._world.wait(self._world.stop())
 
     def _new_world(self, version: Version) -> World:
         world = World(version, self._topics, self._epoch, self._overrides, self._shown)

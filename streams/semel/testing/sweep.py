@@ -70,8 +70,12 @@ class Sweep:
     def _without_crash(self, version: Version) -> tuple[Counter[str], World, list[Point]]:
         with self._world(version) as world:
             machine = world.wait(world.run(waits=math.inf))
-            if machine.unavailable:
-                raise SemelError(f"{machine.unavailable[0]} is unavailable. Start its receiver first.")
+            for subject, cause in machine.unavailable.items():
+                why = f": {cause.rstrip('.')}" if cause else ""
+                raise SemelError(
+                    f"{subject} is unavailable even without a crash{why}. Have its receiver running and set up, "
+                    "also after `reset`."
+                )
             # A commit is counted for each step in it and once for the worker. The latter covers them all.
             points = [
                 point._replace(nth=nth)

@@ -37,6 +37,8 @@ class World:
         self.loop = VirtualLoop(epoch)
         self.log = MemoryLog(self.loop.now)
         self.machine: Machine | None = None
+        #: Whether a version was deployed and its worker has yet to start.
+        self.deploying = False
         self.witness = Witness(shown)
         #: To the loop of the async test that it belongs to.
         self.bridge: LoopBridge | None = None
@@ -86,7 +88,7 @@ class World:
         try:
             running = self.machine
             machine = running or self._new_machine()
-            self.machine = machine
+            self.machine, self.deploying = machine, False
             machine.arm(trap)
             if running is None:
                 await machine.start()
@@ -119,6 +121,7 @@ class World:
     async def deploy(self, version: Version) -> None:
         """Have the next worker run this version, or raise why it would refuse to."""
         await self.stop()
+        self.deploying = True  # after a refusal, the present version starts again
         settings, pipelines = version.settings, list(version.pipelines.values())
         await self._make_topics(version)
         await prepare(self.log, settings, pipelines)
