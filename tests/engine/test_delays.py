@@ -8,7 +8,7 @@ import pytest
 import semel
 from semel.engine import worker
 from semel.testing import Simulation, views
-from tests.engine.rig import app_of, commits, order, receiver, said, simulate, step
+from tests.engine.rig import app_of, commits, order, receiver, run_until, said, simulate, step
 
 
 def timed():
@@ -256,6 +256,21 @@ def test_a_debounce_rests_after_the_clock_is_set_back():
         assert commits(sim) - before < 3 and nudge.calls == [1]
         sim.advance("30s")
     assert nudge.calls == [1, 2]
+
+
+def test_a_debounce_goes_on_when_the_later_event_gets_there_during_a_stop():
+    async def slow(event):
+        slow.began = event.value["id"]
+        await asyncio.sleep(0.1 if slow.began == "b" else 0)
+
+    nudge, slow.began = receiver(), None
+    with simulate(step("slow", slow), step("nudge", nudge, debounce="10m")) as sim:
+        send_at(sim, sim.now - timedelta(hours=1), {"a": 0, "b": 1})
+        run_until(sim, lambda: slow.began == "b")
+        sim.stop()
+        sim.run()
+        assert not sim.open_events()
+    assert nudge.calls == ["b"]
 
 
 BURSTS = {1: 0, 2: 300, 3: 899, 4: 1499, 5: 1500, 6: 5000}

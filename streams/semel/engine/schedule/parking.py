@@ -5,6 +5,7 @@ that its entries do not, so it can always be dropped: what it stood for is then 
 """
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from semel.engine.schedule.job import DELAYED, WAITING, Gap, Job, Lane
 from semel.engine.schedule.scheduler import Scheduler
@@ -42,8 +43,6 @@ class Parking:
             for job in lane:
                 if isinstance(job, Gap):
                     stage = job.stage
-                    if job.until == NEVER and not self._delays.still_waits(job):
-                        job.until = _UNKNOWN
                 elif job.stopped or not (job.phase == DELAYED or (job.phase == WAITING and job.stage == stage)):
                     stage = None
                 else:
@@ -68,6 +67,9 @@ class Parking:
             if job.phase == DELAYED and job.alarm is not None:
                 job.alarm.cancel()
             lanes.detach(job, finished=False)
+        for gap in chain.from_iterable(lanes.changed_lanes.values()):
+            if isinstance(gap, Gap) and gap.until == NEVER and not self._delays.still_waits(gap):
+                gap.until = _UNKNOWN
         lanes.progress.set()
 
     def unpark(self, gap: Gap, job_of: Callable[[Entry], Job], room: int) -> list[Job]:
