@@ -1,5 +1,6 @@
 """Fixtures for every test. Under xdist each test process has its own servers."""
 
+import logging
 import secrets
 import shutil
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
 from semel.broker import Broker
+from semel.cli.logs import _LIBRARIES
 from tests.support.kafka import BROKER_SETTINGS, Kafka
 from tests.support.postgres import Postgres
 from tests.support.receiver import Receiver
@@ -100,3 +102,17 @@ def pytest_runtest_makereport(item):
             title = f"{worker.output.name} (exit code: {worker.process.poll()})"
             report.sections.append((title, worker.log[-10_000:]))
     return report
+
+
+@pytest.fixture(autouse=True)
+def log_levels():
+    """A command that runs in this process sets loggers' levels, which would hide records from a later test."""
+
+    def levels():
+        return {each: each.level for each in logging.root.manager.loggerDict.copy().values() if hasattr(each, "level")}
+
+    before = levels()
+    yield
+    for logger, level in levels().items():
+        if level != before.get(logger, logging.NOTSET) and logger.name.partition(".")[0] in ("semel", *_LIBRARIES):
+            logger.setLevel(before.get(logger, logging.NOTSET))
