@@ -3,16 +3,13 @@
 import asyncio
 import json
 import random
-import sqlite3
 import sys
 import time
 import uuid
 from collections import Counter
-from contextlib import closing
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-import psycopg
 import pytest
 
 from semel import ConfigError, Reject, SemelError, Unavailable
@@ -21,6 +18,7 @@ from semel.core.secrets import scrub
 from semel.steps import Context
 from semel_processors import Sql, SqlUpsert
 from semel_processors.sql.placeholders import parse
+from tests.support.database import Database
 
 UNCHANGED = "__debezium_unavailable_value"
 ITEMS = "CREATE TABLE items (id bigint PRIMARY KEY, name text, qty integer, v bigint)"
@@ -38,24 +36,12 @@ def events(*values, owner="p0", epoch=1):
     ]
 
 
-class Db:
+class Db(Database):
     """A database as its user sees it, and the steps opened on it."""
 
     def __init__(self, url):
-        self.url = url
-        self.path = url.removeprefix("sqlite:///") if url.startswith("sqlite") else None
+        super().__init__(url)
         self.steps = []
-
-    def connect(self):
-        if self.path:
-            return closing(sqlite3.connect(self.path, isolation_level=None))
-        return closing(psycopg.connect(self.url, autocommit=True))
-
-    def __call__(self, *statements):
-        with self.connect() as connection:
-            for statement in statements:
-                cursor = connection.execute(statement)
-            return cursor.fetchall() if cursor.description else None
 
     async def open(self, step, remember=None, timeout=20):
         await step.open(Context("shop", "orders", "save", concurrency=4, timeout=timeout, remember=remember))

@@ -3,10 +3,7 @@
 import asyncio
 import importlib.util
 import inspect
-import sqlite3
-from contextlib import closing
 
-import psycopg
 import pytest
 import sqlalchemy
 from sqlalchemy.ext.asyncio import create_async_engine
@@ -14,6 +11,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from semel.steps import Context, Owner
 from semel_processors import Transactional
 from tests.steps import calling
+from tests.support.database import Database
 
 #: By name: whether the function is async, and the engine's scheme if there is an engine.
 DRIVERS = {
@@ -65,23 +63,12 @@ def event(key="e1", epoch=1, **more):
     return calling.event(key=key, **{"owner": Owner("shop/orders/0", epoch), "attempt": 1, **more})
 
 
-class Db:
+class Db(Database):
     def __init__(self, driver, url):
-        self.driver, self.url = driver, url
+        super().__init__(url)
+        self.driver = driver
         self.is_async, self.scheme = DRIVERS[driver]
-        self.path = url.removeprefix("sqlite:///") if "sqlite" in driver else None
         self.steps = []
-
-    def connect(self):
-        if self.path:
-            return closing(sqlite3.connect(self.path, isolation_level=None))
-        return closing(psycopg.connect(self.url, autocommit=True))
-
-    def __call__(self, *statements):
-        with self.connect() as connection:
-            for statement in statements:
-                cursor = connection.execute(statement)
-            return cursor.fetchall() if cursor.description else None
 
     def booked(self):
         return sorted(id for (id,) in self("SELECT id FROM bookings"))

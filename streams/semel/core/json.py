@@ -71,25 +71,25 @@ def may_be_deep(documents: Sequence[bytes]) -> bool:
 
 def dumps(value: Any) -> bytes:
     """Compact JSON. A model or a dataclass is written as an object, and a `Decimal`, a time or a UUID as text."""
-    try:
-        data = orjson.dumps(value, option=_NO_OBJECTS)
-    except TypeError:
-        return _dump_exactly(value, objects=True)
-    if _has_many_brackets(data):
-        _check_depth(data)
-    # orjson writes NaN and infinity as null. Reading its output back is the quickest way to rule that out.
-    if data.find(b"null") >= 0 and orjson.loads(data) != value:
-        return _dump_exactly(value, objects=True)
-    return data
+    return _dump(value, objects=True)
 
 
 def dumps_plain(value: Any) -> bytes:
     """As `dumps`, but of other objects it takes only tuples, UUIDs and enums. Ledgers remember what comes of this."""
+    return _dump(value, objects=False)
+
+
+def _dump(value: Any, *, objects: bool) -> bytes:
     try:
-        orjson.dumps(value, option=_NO_OBJECTS)
+        data = orjson.dumps(value, option=_NO_OBJECTS)
     except TypeError:
-        return _dump_exactly(value, objects=False)
-    return dumps(value)
+        return _dump_exactly(value, objects=objects)
+    if _has_many_brackets(data):
+        _check_depth(data)
+    # orjson writes NaN and infinity as null. Reading its output back is the quickest way to rule that out.
+    if data.find(b"null") >= 0 and orjson.loads(data) != value:
+        return _dump_exactly(value, objects=objects)
+    return data
 
 
 def _has_few_floats(data: bytes) -> bool:

@@ -4,17 +4,16 @@ Unlike expiry's watermark it takes uncommitted positions where this worker has t
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
+from semel.engine.commit.committer import Offsets
 from semel.engine.task import PartitionTask
 from semel.layout import Layout
-from semel.log import LATEST, Log, LogError, TopicPartition
+from semel.log import LATEST, Log, LogError
 from semel.log.trouble import Trouble
 
 _INTERVAL = 0.2
 _MOST_MARKS = 64
-
-Offsets = Mapping[TopicPartition, int]
 
 
 class _Marks:

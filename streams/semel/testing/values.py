@@ -18,10 +18,7 @@ Key = _Part | tuple[_Part, ...] | list[_Part]
 def parts_of(key: Key, option: str = "key") -> tuple[str, ...]:
     """As the engine reads an event's key, so that `1` and `"1"` are one."""
     no_event: Any = None
-    given = [
-        str(part) if isinstance(part, UUID) else part for part in (key if isinstance(key, tuple | list) else [key])
-    ]
-    return keys.Key([Expression(lambda _: given, option)], option)(no_event)
+    return keys.Key([Expression(lambda _: key, option)], option)(no_event)
 
 
 def seconds_of(time: datetime | str | float, option: str) -> float:

@@ -98,7 +98,10 @@ class BatchFunctionCaller(Caller):
             # Lingering would hold up the reader, or a busy lane, at every call.
             if share.weight >= self._budget or not self._kept_waiting.isdisjoint(jobs):
                 call.hurry()
-        self._kept_waiting.difference_update(jobs if self._scheduler.has_work(self._index) else {*self._kept_waiting})
+        if self._scheduler.has_work(self._index):
+            self._kept_waiting.difference_update(jobs)
+        else:
+            self._kept_waiting.clear()
         call.add(len(jobs))
 
     def _may_repeat(self, job: Job, doubts: Doubts) -> bool:

@@ -1,7 +1,5 @@
 """Call a keyed or unsafe step, each time under a claim that Kafka has committed."""
 
-from semel.core.signals import Reject
-from semel.engine import state
 from semel.engine.execute.call import Call, Services
 from semel.engine.execute.claims import Claims
 from semel.engine.execute.doubts import Doubts
@@ -69,10 +67,7 @@ class ClaimCaller(EventCaller):
         stage, claims, call, started = self._stage, self._claims, Call(job, self._services), self._loop.time()
         claims.use(job, claim)
         call.result, call.error = await slot.attempt(stage.step.run, call, started, min(stage.timeout, left))
-        if call.error is None:
-            claims.succeeded(call, claim)
-        elif state.nothing_happened(call.error) and not unsure:
-            claims.nothing_happened(job, claim, refused=isinstance(call.error, Reject))
+        claims.ended(call, claim, unsure=unsure)
         now = self._ended(slot, call, started, unsure=unsure)
         if not claims.in_bulk:
             self._settle()  # so that the slot's next claim cannot be committed before this outcome

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
+from semel.core.signals import Reject
 from semel.engine import renewal, state
 from semel.engine.clock import Clock
 from semel.engine.commit.transaction import Transaction
@@ -95,12 +96,19 @@ class Claims:
         if stale:
             self._ahead = max(self._ahead // 2, 1)
 
-    def succeeded(self, call: Call, claim: Claim) -> None:
+    def ended(self, call: Call, claim: Claim, *, unsure: bool) -> None:
+        """It stays while its call, or with `unsure` an earlier one, may have had an effect that is not recorded."""
+        if call.error is None:
+            self._succeeded(call, claim)
+        elif state.nothing_happened(call.error) and not unsure:
+            self._nothing_happened(call.job, claim, refused=isinstance(call.error, Reject))
+
+    def _succeeded(self, call: Call, claim: Claim) -> None:
         """It leaves the entry when the step is marked done."""
         self._known[claim.token] = Known(call.job.id, self._stage.name, _BARE if call.bare else call)
         self._settled.append(claim.token)
 
-    def nothing_happened(self, job: Job, claim: Claim, *, refused: bool) -> None:
+    def _nothing_happened(self, job: Job, claim: Claim, *, refused: bool) -> None:
         entry, stage = self._lanes.entry(job), self._stage
         self._known[claim.token] = Known(job.id, stage.name, None)
         self._settled.append(claim.token)

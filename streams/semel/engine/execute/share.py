@@ -141,10 +141,8 @@ class Share:
         for call in self._calls:
             if call.took:
                 outcomes.give_back(call.took, call.error)
-            if claims and call.claim and call.error is None:
-                claims.succeeded(call, call.claim)
-            elif claims and call.claim and call.error and state.nothing_happened(call.error) and not call.unsure:
-                claims.nothing_happened(call.job, call.claim, refused=isinstance(call.error, Reject))
+            if claims and call.claim:
+                claims.ended(call, call.claim, unsure=call.unsure)
         jobs = [call.job for call in self._calls]
         if isinstance(error, Unavailable):
             outcomes.unavailable(jobs, error)

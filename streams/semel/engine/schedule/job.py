@@ -137,8 +137,9 @@ class Job:
         pipeline, data = self.origin.pipeline, self.record.value or b""
         try:
             self.parsed = pipeline.parse(data)
-            with within("it was accepted when it came, but as it is read back"):
-                self.model = pipeline.validate(self.parsed, data)
+            if pipeline.model:
+                with within("it was accepted when it came, but as it is read back"):
+                    self.model = pipeline.validate(self.parsed, data)
         except Invalid as error:
             self.parsed = error.with_traceback(None)
             raise

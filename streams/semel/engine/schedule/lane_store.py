@@ -137,7 +137,8 @@ class LaneStore:
             if not job.stored or lane.stop is not None:
                 job.stored, lanes.changed_lanes[job.lane] = True, lane
         lanes.changed_jobs = {}
-        self.parking.park(delayed)
+        if self._parks:
+            self.parking.park(delayed)
         if lanes.weight >= budget:
             self._relieve(budget, paused)
         for lane in list(lanes.changed_lanes.values()):
