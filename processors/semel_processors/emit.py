@@ -3,19 +3,39 @@
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import Any, NamedTuple
 
-from semel import ConfigError, Event
-from semel.steps import BulkStep, Expression, Owner, Publish, Spec, checked, dumps
+from semel import ConfigError, Event, Reject
+from semel.steps import (
+    BulkStep,
+    Context,
+    Encoding,
+    Expression,
+    Owner,
+    Publish,
+    Spec,
+    checked,
+    dumps,
+    is_tombstone,
+    preparing,
+)
 from semel_processors.bodies import Body, body_reader
 from semel_processors.templates import Template, as_text
 
-_Record = tuple[bytes, bytes, list[tuple[str, bytes]]]
+_Headers = list[tuple[str, bytes | None]]
+_Record = tuple[bytes, bytes | None, _Headers]
 
 _TOPIC = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
+class _Unwritten(NamedTuple):
+    """Events that came before the schema did."""
+
+    events: Sequence[Event]
+
+
 class Emit(BulkStep):
-    """Write one JSON record. Its key is the lane by default, so that a lane's records stay in order."""
+    """Write one record. Its key is the lane by default, so that a lane's records stay in order."""
 
     @checked
     def __init__(
@@ -25,6 +45,8 @@ class Emit(BulkStep):
         body: Body | None = None,
         key: Spec | None = None,
         headers: Mapping[str, str] | None = None,
+        format: str | Mapping[str, Any] = "json",
+        key_format: str | Mapping[str, Any] | None = None,
     ) -> None:
         if not _TOPIC.fullmatch(topic):
             raise ConfigError(
@@ -37,33 +59,72 @@ class Emit(BulkStep):
         self._content = body_reader(body, "body")
         self._key = None if key is None else Expression(key, "key")
         self._headers = {name: Template(text, f"headers.{name}") for name, text in (headers or {}).items()}
+        self._encodings = [Encoding(format, topic)]
+        if key_format is not None:
+            self._encodings.append(Encoding(key_format, topic, "key"))
+
+    async def open(self, context: Context) -> None:
+        for encoding in self._encodings:
+            await encoding.open(context)
 
     async def run(self, event: Event) -> None:
-        key, value, headers = self._record(event)
+        await self._ready()
+        with preparing():
+            key, value, headers = self._record(event)
         await event.publish(self.topics[0], value, key=key, headers=headers)
 
-    def prepare(self, events: Sequence[Event]) -> list[_Record]:
-        return list(map(self._record, events))
+    def prepare(self, events: Sequence[Event]) -> list[_Record] | _Unwritten:
+        return list(map(self._record, events)) if self._is_ready else _Unwritten(events)
 
-    async def write(self, owner: Owner, prepared: Sequence[list[_Record]]) -> Publish:
-        return Publish(self.topics[0], list(chain.from_iterable(prepared)))
+    async def write(self, owner: Owner, prepared: Sequence[list[_Record] | _Unwritten]) -> Publish:
+        await self._ready()
+        parts = (map(self._record, part.events) if isinstance(part, _Unwritten) else part for part in prepared)
+        return Publish(self.topics[0], list(chain.from_iterable(parts)))
 
     def preview(self, event: Event) -> str:
+        if not self._is_ready:
+            return f"would publish to {self.topics[0]}, by a schema in the registry"
         key, value, _ = self._record(event)
-        return f"would publish {len(value)} bytes to {self.topics[0]} with the key {key.decode()!r}"
+        what = "a tombstone" if value is None else f"{len(value)} bytes"
+        shown = key.decode() if len(self._encodings) == 1 else dumps(self._key_of(event)).decode()
+        return f"would publish {what} to {self.topics[0]} with the key {shown!r}"
+
+    async def rehearse(self, event: Event) -> None:
+        await self._ready()
+        with preparing():
+            self._record(event)
+
+    @property
+    def _is_ready(self) -> bool:
+        return all(encoding.is_ready for encoding in self._encodings)
+
+    async def _ready(self) -> None:
+        for encoding in self._encodings:
+            await encoding.ready()
 
     def _record(self, event: Event) -> _Record:
-        if self._key is not None:
-            key = as_text(self._key.evaluate(event), f"key: {self._key.text}").encode()
-        else:
-            key = event.lane[0].encode() if len(event.lane) == 1 else dumps(list(event.lane))
-        headers = (
+        headers: _Headers = (
             [(name, template.render(event).encode()) for name, template in self._headers.items()]
             if self._headers
             else []
         )
+        if len(self._encodings) > 1:
+            key = self._encodings[1].write(self._key_of(event), headers)
+        elif self._key is not None:
+            key = as_text(self._key.evaluate(event), f"key: {self._key.text}").encode()
+        else:
+            key = event.lane[0].encode() if len(event.lane) == 1 else dumps(list(event.lane))
+        if (content := self._content(event)) is None and is_tombstone(event):
+            return key, None, headers
         # A copy, since the encoder's own buffer is many times larger, and this is kept until the commit.
-        return key, memoryview(dumps(self._content(event))).tobytes(), headers
+        return key, memoryview(self._encodings[0].write(content, headers)).tobytes(), headers
+
+    def _key_of(self, event: Event) -> Any:
+        if self._key is None:
+            return event.lane[0] if len(event.lane) == 1 else list(event.lane)
+        if (key := self._key.evaluate(event)) is None:
+            raise Reject(f"key: {self._key.text} is missing or null in this event.")
+        return key
 
 
 def _has_function(body: Body | None) -> bool:

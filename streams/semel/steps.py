@@ -5,13 +5,15 @@ from semel.clients.oauth import TokenRequest
 from semel.clients.waits import retry_after
 from semel.core.columns import columns
 from semel.core.durations import Duration, seconds
-from semel.core.event import Owner, parsed
+from semel.core.event import Owner, is_tombstone, parsed
 from semel.core.expressions import Expression, Spec, row
 from semel.core.json import dumps, loads
 from semel.core.objects import as_json
 from semel.core.options import checked
 from semel.core.secrets import secret
 from semel.core.signals import preparing
+from semel.formats.debezium.change import Change, Column
+from semel.formats.encoding import Encoding
 from semel.pipeline.decorators import check_function
 from semel.pipeline.functions import Function
 from semel.pipeline.step import BatchStep, BulkStep, Context, Kind, Publish, Step
@@ -19,9 +21,12 @@ from semel.pipeline.step import BatchStep, BulkStep, Context, Kind, Publish, Ste
 __all__ = [
     "BatchStep",
     "BulkStep",
+    "Change",
+    "Column",
     "Context",
     "DatabaseUrl",
     "Duration",
+    "Encoding",
     "Expression",
     "Function",
     "Kind",
@@ -35,6 +40,7 @@ __all__ = [
     "checked",
     "columns",
     "dumps",
+    "is_tombstone",
     "loads",
     "parsed",
     "preparing",

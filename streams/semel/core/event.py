@@ -30,7 +30,10 @@ class Event(Protocol[T_co]):
 
     @property
     def value(self) -> T_co:
-        """The parsed content, which in a step is the pipeline's `model` if it has one. Treat it as read-only."""
+        """The parsed content, which in a step is the pipeline's `model` if it has one. Treat it as read-only.
+
+        A tombstone's is None.
+        """
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -48,8 +51,8 @@ class Event(Protocol[T_co]):
         """
 
     @property
-    def kafka_key(self) -> str | None:
-        """The record's Kafka key as text."""
+    def kafka_key(self) -> Any:
+        """The record's Kafka key: as text, or as the pipeline's `key_format` reads it. None if it has none."""
 
     @property
     def source(self) -> Source: ...
@@ -83,8 +86,16 @@ class Event(Protocol[T_co]):
     async def heartbeat(self, detail: str = "") -> None:
         """Commit a `heartbeat` audit record, which shows how far a long call came."""
 
-    async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
+    async def publish(
+        self, topic: str, value: bytes | None, *, key: bytes | None = None, headers: Headers = ()
+    ) -> None:
         """Write a record in the Kafka transaction that marks this step done, if the step returns."""
+
+
+def is_tombstone(event: Event) -> bool:
+    """Whether its record has no value, as against a value that is null."""
+    record = getattr(event, "record", None)
+    return record is not None and record.value is None
 
 
 def parsed(event: Event) -> Any:

@@ -109,7 +109,7 @@ def header(event: Event, name: str) -> str | None:
     return found
 
 
-def kafka_key(event: Event) -> str | None:
+def kafka_key(event: Event) -> Any:
     return event.kafka_key
 
 

@@ -67,9 +67,9 @@ class Delivery:
         return {name: header_text(value or b"") for name, value in self.record.headers}
 
     @property
-    def kafka_key(self) -> str | None:
-        key = self.record.key
-        return None if key is None else key_text(key)
+    def kafka_key(self) -> Any:
+        key, format = self.record.key, self.origin.pipeline.format
+        return format.read_key(self.record) if format.key or key is None else key_text(key)
 
     @property
     def source(self) -> Source:
@@ -105,7 +105,9 @@ class Delivery:
     async def heartbeat(self, detail: str = "") -> None:
         raise outside_a_call("heartbeat")
 
-    async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
+    async def publish(
+        self, topic: str, value: bytes | None, *, key: bytes | None = None, headers: Headers = ()
+    ) -> None:
         raise outside_a_call("publish")
 
     def __repr__(self) -> str:

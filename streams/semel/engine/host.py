@@ -39,7 +39,7 @@ class Shared:
         self.clock = clock
         self.lease = lease
         self.control = control
-        self.decoder = Decoder(pipeline, settings.max_event_size)
+        self.decoder = Decoder(pipeline, settings.max_event_size, blocks=False)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
         self.batchers = {gate: Batcher(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
         self.lane_producer = LaneProducer(log)

@@ -9,6 +9,7 @@ from semel.core.audit import printable
 from semel.core.errors import Invalid
 from semel.core.signals import outage_behind
 from semel.core.waits import probe_wait
+from semel.formats.registry.waiting import pending_behind
 from semel.ledger.formats import OUTAGES
 from semel.ledger.ledger import Ledger
 from semel.ledger.outages import Outage, Waiter, encode_outages, read_outages
@@ -21,14 +22,20 @@ FIRST_PROBE, SLOWEST_PROBE = 0.25, 5.0
 
 
 class CannotRead(LogError):
-    """One of a pipeline's functions cannot answer for now, so nothing can be said of its records yet."""
+    """The registry or one of a pipeline's functions cannot answer for now, so its records cannot be judged yet."""
 
     def __init__(self, cause: str, wait: float) -> None:
         super().__init__(cause)
         self.wait = wait
 
 
+class NotYet(CannotRead):
+    """A schema is on its way, which is no outage so far."""
+
+
 def raise_if_outage(error: Invalid) -> None:
+    if pending := pending_behind(error):
+        raise NotYet(str(pending), pending.pause) from None
     if signal := outage_behind(error):
         raise CannotRead(printable(str(signal)), probe_wait(signal)) from None
 

@@ -121,7 +121,7 @@ def default_grace(pipelines: Iterable[Pipeline]) -> float:
     return max([_LEAST_GRACE, *(pipeline.longest_call + _LAST_COMMIT for pipeline in pipelines)])
 
 
-async def open_steps(settings: Settings, pipeline: Pipeline) -> AsyncExitStack:
+async def open_steps(settings: Settings, pipeline: Pipeline, *, dry_run: bool = False) -> AsyncExitStack:
     """Open a pipeline's steps, which check their targets. The stack closes them."""
     if not pipeline.stages:
         raise ConfigError(
@@ -129,9 +129,8 @@ async def open_steps(settings: Settings, pipeline: Pipeline) -> AsyncExitStack:
         )
     async with AsyncExitStack() as stack:
         for stage in pipeline.stages:
-            context = Context(
-                settings.name, pipeline.name, stage.name, stage.concurrency, stage.timeout, pipeline.remember
-            )
+            names, limits = (settings.name, pipeline.name, stage.name), (stage.concurrency, stage.timeout)
+            context = Context(*names, *limits, pipeline.remember, dry_run, pipeline.registry)
             stack.push_async_callback(stage.step.close)
             with within(f'pipeline "{pipeline.name}", step "{stage.name}"'):
                 await stage.step.open(context)

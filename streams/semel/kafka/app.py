@@ -22,6 +22,8 @@ from semel.core.secrets import secret
 from semel.core.security import Security
 from semel.core.settings import MIB, Settings
 from semel.engine import default_grace
+from semel.formats.registry.client import Client
+from semel.formats.registry.registry import Registry
 from semel.kafka.connection import servers
 from semel.kafka.security import credentials
 from semel.kafka.service import Engine
@@ -30,6 +32,7 @@ from semel.kafka.transport import Consumer, Transport
 from semel.layout import REPLICAS
 from semel.ledger import formats
 from semel.pipeline.pipeline import Pipeline, Specs, T
+from semel.pipeline.reading import EnvelopeOption, FormatOption
 from semel.pipeline.resources import Resource
 from semel.pipeline.source import Source
 from semel.pipeline.stage import DRAIN_MARGIN
@@ -59,10 +62,11 @@ class App(faust.App):
         notify: str | dict[str, Any] | None = None,
         hash_keys: str | None = None,
         kafka: dict[str, Any] | None = None,
+        registry: dict[str, Any] | None = None,
         **faust_options: Any,
     ) -> None:
         for option in faust_options.keys() - _FAUST_OPTIONS:
-            raise unknown("option", option, {*Settings.__annotations__})
+            raise unknown("option", option, {*Settings.__annotations__, "registry"})
         if faust_options.get("processing_guarantee", "at_least_once") != "at_least_once":
             raise ConfigError("processing_guarantee: pipelines run their own transactions. Remove it.")
         for option in faust_options.keys() & {"broker_credentials", "ssl_context"}:
@@ -84,6 +88,8 @@ class App(faust.App):
             None if hash_keys is None else secret(hash_keys),
             None if kafka is None else Security.of(kafka),
         )
+        with within("registry"):
+            self._registry = None if registry is None else Registry(Client(**registry))
         self.pipelines: dict[str, Pipeline] = {}
         self.resources: dict[str, Resource[Any]] = {}
         defaults: dict[str, Any] = {
@@ -110,12 +116,12 @@ class App(faust.App):
         *,
         topic: str | list[str] | None = None,
         source: Source | None = None,
-        key: Specs,
+        key: Specs | None = None,
         remember: Duration,
         order_by: Specs | None = None,
         start: str | datetime | date | None = None,
         when: Spec | None = None,
-        format: str | Callable[[bytes], Any] = "json",
+        format: FormatOption = "json",
         split: Spec | None = None,
         compare: Specs | None = None,
         partitioned: bool = False,
@@ -124,6 +130,9 @@ class App(faust.App):
         key_version: int = 1,
         removed_steps: list[str] | None = None,
         model: type[T] | str | None = None,
+        key_format: FormatOption | None = None,
+        envelope: EnvelopeOption | None = None,
+        tombstones: Literal["skip", "deliver"] = "skip",
     ) -> Pipeline[T]:
         """Add a pipeline, which runs its steps once for each key in `topic`."""
         options = {option: value for option, value in locals().items() if option != "self"}
@@ -134,7 +143,7 @@ class App(faust.App):
                 raise ConfigError("topic is missing. Name the topic to read, or give the pipeline a source.")
             if topic is None:
                 options["topic"] = f"{self.settings.name}-{name}"
-            pipeline = self.pipelines[name] = Pipeline[Any](**options)
+            pipeline = self.pipelines[name] = Pipeline[Any](**options, registry=self._registry)
 
         for table, prefixes in (
             ("seen", formats.SEEN + formats.STATE),

@@ -150,7 +150,7 @@ class Entry:
         return self
 
     def encode(self, stored_names: Mapping[str, str] | None = None) -> bytes:
-        """One line of JSON, then the event's own bytes."""
+        """One line of JSON, then the event's own bytes. A tombstone has the line alone, with no end."""
         if stored_names:
             return copy(self).rename(stored_names).encode()
         record = self.record
@@ -175,11 +175,11 @@ class Entry:
             msgspec.Raw(_json(self.done)) if self.done else _EMPTY,
             self.claims,
         )
-        return b"\n".join((_write(line), record.value or b""))
+        return _write(line) if record.value is None else b"\n".join((_write(line), record.value))
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        line, _, value = data.partition(b"\n")
+        line, end, value = data.partition(b"\n")
         stored = _typed(_read_line, line, "an entry of the ledger")
         source, done = stored.source, bytes(stored.done)
         timestamp, key, headers = stored.record
@@ -188,7 +188,7 @@ class Entry:
             stored.key,
             stored.lane,
             source,
-            Record(source.offset, timestamp, key, value, headers),
+            Record(source.offset, timestamp, key, value if end else None, headers),
             bytes.fromhex(stored.fingerprint),
             stored.sighted,
             stored.received,

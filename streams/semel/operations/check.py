@@ -101,7 +101,7 @@ def forecast(settings: Settings, pipeline: Pipeline, events: Iterable[bytes]) ->
         [event], [id], [fingerprint] = batch, batch.ids, batch.fingerprints or [b""]
         if id not in seen:
             try:
-                event.value = pipeline.validate(event.parsed, record.value or b"") if pipeline.model else event.value
+                event.value = pipeline.validate(event.parsed, record.value) if pipeline.model else event.value
             except Invalid as error:
                 return Forecast(number, "invalid", event.key, reason=printable(str(error)))
             seen[id] = number, fingerprint

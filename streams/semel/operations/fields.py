@@ -36,7 +36,7 @@ class FieldCheck:
         self._file = file
         self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
         # What a `format` function makes of an event need not have the names that are in the file.
-        self._read = fields_of(expressions_of(pipeline)) if pipeline.parse is loads else []
+        self._read = fields_of(expressions_of(pipeline)) if pipeline.format.is_json else []
         #: The fields that no event has had so far, and the names that were there instead.
         self._missing: dict[Field, set[str]] = {field: set() for field in self._read}
 

@@ -14,12 +14,14 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import ConfigError, within
 from semel.core.event import Event
 from semel.core.expressions import BeforeModel, Expression, Spec
-from semel.core.json import loads
 from semel.core.manifest import Manifest
 from semel.core.models import Model
 from semel.core.options import checked
 from semel.core.settings import check_at_least, check_name
 from semel.core.signals import describe
+from semel.formats.format import JSON
+from semel.formats.records import RecordFormat
+from semel.formats.registry.registry import Registry
 from semel.log import EARLIEST, LATEST
 from semel.pipeline.decorators import (
     MANY_EVENTS,
@@ -30,7 +32,7 @@ from semel.pipeline.decorators import (
     check_function,
 )
 from semel.pipeline.functions import BatchFunction, Function
-from semel.pipeline.parsers import parser
+from semel.pipeline.reading import EnvelopeOption, FormatOption, record_format
 from semel.pipeline.source import Source
 from semel.pipeline.stage import Stage, StepOptions
 from semel.pipeline.step import Kind, Step
@@ -48,12 +50,12 @@ class Pipeline(Generic[T]):
         name: str,
         *,
         topic: str | list[str],
-        key: Specs,
+        key: Specs | None = None,
         remember: Duration,
         order_by: Specs | None = None,
         start: str | datetime | date | None = None,
         when: Spec | None = None,
-        format: str | Callable[[bytes], Any] = "json",
+        format: FormatOption = "json",
         split: Spec | None = None,
         compare: Specs | None = None,
         partitioned: bool = False,
@@ -63,21 +65,28 @@ class Pipeline(Generic[T]):
         source: Source | None = None,
         removed_steps: list[str] | None = None,
         model: SkipValidation[type[T] | str | None] = None,  # a union of classes will do too
+        key_format: FormatOption | None = None,
+        envelope: EnvelopeOption | None = None,
+        tombstones: Literal["skip", "deliver"] = "skip",
+        registry: Registry | None = None,
     ) -> None:
         check_name(name, "name")
         check_at_least(1, key_version=key_version)
         expressions = partial(_expressions, Expression if model is None else BeforeModel)
         self.name = name
         self.topics = list(dict.fromkeys([topic] if isinstance(topic, str) else topic))
-        self.key = expressions(key, "key")
+        self.registry = registry
+        self.source_format = record_format(format, key_format, envelope, registry)
+        #: For an event's own record. An item from `split` is JSON, whatever its record was.
+        self.format = self.source_format if split is None else RecordFormat(JSON, self.source_format.key)
+        self.delivers_tombstones = tombstones == "deliver"
+        supplied = self.source_format.envelope
+        self.key = expressions(key, "key") or (supplied.key if supplied else ())
         self.remember = None if remember == "forever" else seconds(remember, "remember")
-        self.order_by = expressions(order_by, "order_by")
+        self.order_by = expressions(order_by, "order_by") or (supplied.order_by if supplied else ())
         self.start = None if start is None else moment(start, "start")
         self.when = expressions(when, "when")[0] if when is not None else None
         self.split = expressions(split, "split")[0] if split is not None else None
-        self.parse_source = parser(format)
-        #: For an event's own bytes. An item from `split` is JSON, whatever its record was.
-        self.parse = parser("json") if self.split else self.parse_source
         self.model = None if model is None else Model(_load(model) if isinstance(model, str) else model)
         self.compare = expressions(compare, "compare")
         self.partitioned = partitioned
@@ -87,6 +96,12 @@ class Pipeline(Generic[T]):
         self.source = source
         self.removed_steps = removed_steps or []
         self.stages: list[Stage] = []
+        if not self.key:
+            raise ConfigError("key is missing. It has no default, so set it.")
+        if supplied and split is not None:
+            raise ConfigError("split: with an envelope, each record is one change. Remove one of the two.")
+        if supplied and self.delivers_tombstones:
+            raise ConfigError("tombstones: Debezium sends each delete as a change before its tombstone. Remove it.")
         if not self.topics:
             raise ConfigError("topic: the list is empty. Name at least one.")
         for each in self.topics:
@@ -146,9 +161,11 @@ class Pipeline(Generic[T]):
         make = partial(BatchFunction, kind=kind, size=size, linger=linger, window=window)
         return self._adding(name, make, options, MANY_EVENTS)
 
-    def validate(self, parsed: Any, data: bytes) -> Any:
-        """An event as the pipeline's `model`, or None if there is none. Raises `Invalid`."""
-        return self.model and self.model.validate(parsed, data if self.parse is loads else None)
+    def validate(self, parsed: Any, data: bytes | None) -> Any:
+        """An event as the pipeline's `model`. None if there is none, and for a tombstone. Raises `Invalid`."""
+        if self.model is None or data is None:
+            return None
+        return self.model.validate(parsed, data if self.format.value is JSON and not self.format.envelope else None)
 
     @property
     def present_names(self) -> dict[str, str]:

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from semel.core.event import Event, Owner
 from semel.core.expressions import Expression
+from semel.formats.registry.registry import Registry
 from semel.log import Outgoing
 
 Kind = Literal["idempotent", "keyed", "unsafe"]
@@ -22,6 +23,10 @@ class Context:
     concurrency: int
     timeout: float
     remember: float | None  # None is forever
+    #: Whether it is opened by `semel check`, and so should leave its target as it is.
+    dry_run: bool = False
+    #: The app's schema registry, for an `Encoding`.
+    registry: Registry | None = field(default=None, repr=False)
 
 
 class Step(ABC):
@@ -53,6 +58,9 @@ class Step(ABC):
     def preview(self, event: Event) -> str:
         """Say in one line, with no I/O and no secrets, what `run` would do."""
         return "would be called"
+
+    async def rehearse(self, event: Event) -> None:  # noqa: B027
+        """Try the event against the open target and leave nothing behind. Raise `Reject` if `run` would."""
 
 
 class Publish(NamedTuple):
@@ -89,7 +97,7 @@ class BatchStep(Step):
     async def run(self, event: Event) -> None:
         for published in publications(await self.run_batch([event])):
             for key, value, headers in published.records:
-                await event.publish(published.topic, value or b"", key=key, headers=headers)
+                await event.publish(published.topic, value, key=key, headers=headers)
 
 
 class BulkStep(BatchStep):

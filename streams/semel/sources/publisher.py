@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Headers
 from semel.core.http import TooLarge
-from semel.core.json import dumps, loads
+from semel.core.json import dumps
 from semel.core.settings import Settings
 from semel.engine import Decoder
+from semel.formats.format import JSON
 from semel.layout import DEFAULT_PARTITIONS
 from semel.log import LATEST, Log, LogError, Outgoing, Record, TopicPartition, partition_for
 from semel.pipeline.pipeline import Pipeline
@@ -91,8 +92,10 @@ async def ensure(log: Log, settings: Settings, topic: str, partitions: int, conf
 
 def check_reads(pipeline: Pipeline, *, json: bool = True) -> None:
     """Refuse a pipeline that could not read what a `Publisher` sends."""
-    if json and pipeline.parse_source is not loads:
+    if json and pipeline.source_format.value is not JSON:
         raise ConfigError("it publishes JSON. Remove the pipeline's format.")
+    if pipeline.source_format.key is not None:
+        raise ConfigError("it makes each record's Kafka key itself. Remove the pipeline's key_format or envelope.")
     read = [*pipeline.key, *pipeline.order_by, *filter(None, [pipeline.when])]
     if any("kafka_key(" in expression.definition for expression in read):
         raise ConfigError("its events have no Kafka key of their own. Use their fields in place of kafka_key().")

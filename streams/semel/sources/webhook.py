@@ -15,8 +15,8 @@ from semel.core.durations import Duration, seconds
 from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.event import Headers
 from semel.core.http import Garbled, TooLarge, unpacked
-from semel.core.json import loads
 from semel.core.options import checked
+from semel.formats.format import JSON
 from semel.log import LogError
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.source import Feed, Source
@@ -147,7 +147,7 @@ class Webhook(Source):
         self, feed: Feed, publisher: Publisher, request: web.Request, body: bytes, *, strict: bool
     ) -> None:
         try:
-            value = self._as_json(request, body) if feed.pipeline.parse_source is loads else body
+            value = self._as_json(request, body) if feed.pipeline.source_format.value is JSON else body
         except Invalid:
             if strict:
                 raise

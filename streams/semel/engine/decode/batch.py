@@ -20,13 +20,13 @@ _columns = attrgetter("origins", "records", "values", "sizes", "keys", "lanes", 
 @dataclass(frozen=True)
 class _Unparsed(Sequence[Any]):
     records: Sequence[Record]
-    parse: Callable[[bytes], Any]
+    read: Callable[[Record], Any]
 
     def __len__(self) -> int:
         return len(self.records)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.parse(self.records[index].value or b"")
+        return self.read(self.records[index])
 
 
 @dataclass(eq=False)
@@ -66,7 +66,7 @@ class Batch(Events[Delivery]):
     def without_values(self) -> "Batch":
         """Parsed values take several times their bytes. In this batch each is parsed again if it is asked for."""
         batch = self.at(self.stage)
-        batch.values = _Unparsed(self.records, self.origins[0].pipeline.parse)
+        batch.values = _Unparsed(self.records, self.origins[0].pipeline.format.read)
         return batch
 
     def __len__(self) -> int:

@@ -1,10 +1,11 @@
 """Read records as events: parse them, apply the pipeline's `when`, and find their keys and lanes.
 
-Where one of the pipeline's functions meets an outage, no record is refused: `CannotRead` is raised.
+Where the registry or one of the pipeline's functions meets an outage, no record is refused: `CannotRead` is raised.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import compress, repeat
 from operator import not_
@@ -15,16 +16,17 @@ from semel.core.canonical import canonical, canonical_rows
 from semel.core.columns import Columns, look_up
 from semel.core.errors import Invalid
 from semel.core.expressions import dialect_row
-from semel.core.json import loads, loads_ahead
+from semel.core.json import loads_ahead
 from semel.core.peek import peeker
 from semel.core.standard import Stored
 from semel.engine.decode import splitting
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.event import Delivery, Name, Origin
-from semel.engine.outages import raise_if_outage
+from semel.engine.outages import NotYet, raise_if_outage
+from semel.formats.records import RecordFormat
+from semel.formats.registry.waiting import waited
 from semel.ledger.ledger import key_ids
 from semel.log import CHUNK, Record, metadata_size
-from semel.pipeline.parsers import is_built_in
 from semel.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
@@ -43,16 +45,18 @@ class Refusal(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, pipeline: Pipeline, max_event_size: int, app: str = "") -> None:
+    def __init__(self, pipeline: Pipeline, max_event_size: int, app: str = "", *, blocks: bool = True) -> None:
+        """One that `blocks` waits for a schema that is on its way. Any other raises `NotYet`."""
         self._pipeline = pipeline
+        self._blocks = blocks
         self._limit = max_event_size
         self._key = keys.Key(pipeline.key, "key")
         self._lane = keys.Key(pipeline.order_by, "order_by") if pipeline.order_by else None
-        plain = pipeline.parse is loads and pipeline.when is None
+        plain = pipeline.format.is_json and pipeline.when is None
         self._peek = peeker([part.path for part in pipeline.order_by or pipeline.key]) if plain else None
         expressions = [*pipeline.key, *pipeline.order_by, *pipeline.compare, pipeline.when, pipeline.split]
-        #: Whether it calls a user's function, and so may raise `CannotRead`.
-        self.may_wait = not is_built_in(pipeline.parse_source) or any(e and e.is_function for e in expressions)
+        #: Whether it calls a user's function or a registry, and so may raise `CannotRead`.
+        self.may_wait = pipeline.source_format.may_wait or any(e and e.is_function for e in expressions)
         #: For records that are not from Kafka.
         self.origin = Origin(pipeline.topics[0], 0, app, pipeline)
         self._compared = dialect_row(pipeline.compare, Stored)
@@ -72,6 +76,7 @@ class Decoder:
             return records, []
         events: list[Record] = []
         refusals = []
+        read = self._reading(pipeline.source_format)
         for record in records:
             if record.value is None:
                 events.append(record)
@@ -80,7 +85,7 @@ class Decoder:
                 size = len(record.value)
                 if size > self._limit:
                     raise _too_large(size, self._limit)
-                event = Delivery(origin, record, pipeline.parse_source(record.value))
+                event = Delivery(origin, record, read(record))
                 _checked_metadata_size(record)
                 if found := splitting.items(event, pipeline.split):
                     events += found
@@ -134,7 +139,7 @@ class Decoder:
 
     def _compared_forms(self, batch: Batch, refusals: list[Refusal]) -> tuple[Batch, list[bytes]]:
         pipeline = self._pipeline
-        if pipeline.parse is loads and not self.may_wait and (columns := look_up(pipeline.compare, batch.values)):
+        if pipeline.format.is_json and not self.may_wait and (columns := look_up(pipeline.compare, batch.values)):
             with suppress(Invalid):
                 return batch, canonical_rows(list(zip(*columns, strict=True)))
         return _sifted(batch, lambda event: canonical(list(self._compared(event))), batch, refusals)
@@ -160,17 +165,18 @@ class Decoder:
         return batch.only(list(compress(range(len(batch)), holds)))
 
     def _parsed(self, origins: Sequence[Origin], records: Sequence[Record], refusals: list[Refusal]) -> Batch:
-        parse, limit = self._pipeline.parse, self._limit
+        format, limit = self._pipeline.format, self._limit
         datas: list[Any] = [record.value for record in records]
         sizes = list(map(len, datas)) if all(datas) else [len(data or b"") for data in datas]
-        ahead = loads_ahead(datas) if parse is loads and 0 < min(sizes, default=0) <= max(sizes) <= limit else []
+        ahead = loads_ahead(datas) if format.is_json and 0 < min(sizes, default=0) <= max(sizes) <= limit else []
         heavy = _heavy(records)
         if len(ahead) == len(records) and not any(heavy):
             return Batch(origins, list(records), ahead, sizes)
         values, kept = ahead + [None] * (len(records) - len(ahead)), []
+        read, not_yet = self._reading(format), None
         for index, (record, data) in enumerate(zip(records, datas, strict=True)):
             try:
-                if data is None:
+                if data is None and not self._pipeline.delivers_tombstones:
                     refusals.append(Refusal(origins[index], record, "skipped", "a tombstone"))
                     continue
                 if sizes[index] > limit:
@@ -178,11 +184,21 @@ class Decoder:
                 if heavy[index]:
                     sizes[index] += _checked_metadata_size(record)
                 if index >= len(ahead):
-                    values[index] = parse(data)
+                    values[index] = read(record)
                 kept.append(index)
             except Invalid as error:
-                refusals.append(_invalid(origins[index], record, error))
+                try:
+                    refusals.append(_invalid(origins[index], record, error))
+                except NotYet as fetching:  # reading on asks for the other records' schemas meanwhile
+                    not_yet = fetching
+        if not_yet:
+            raise not_yet
         return Batch(origins, list(records), values, sizes).only(kept)
+
+    def _reading(self, format: RecordFormat) -> Callable[[Record], Any]:
+        return (
+            (lambda record: waited(partial(format.read, record))) if self._blocks and format.may_wait else format.read
+        )
 
 
 def _heavy(records: Sequence[Record]) -> list[object]:

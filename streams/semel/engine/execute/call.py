@@ -64,7 +64,9 @@ class Call(Delivery):
             async with asyncio.timeout(_HEARTBEAT_WAIT):
                 await transaction.committed()
 
-    async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
+    async def publish(
+        self, topic: str, value: bytes | None, *, key: bytes | None = None, headers: Headers = ()
+    ) -> None:
         try:
             placed = await self._running("publish").publisher.place(topic, [(key, value, list(headers))])
         except Signal as refusal:

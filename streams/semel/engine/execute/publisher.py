@@ -59,7 +59,7 @@ def _copied(record: Outgoing) -> Outgoing:
     """Raises `TypeError` for what is not bytes, and `UnicodeError` for a name that is not Unicode."""
     key, value, headers = record
     named = [(str(name).encode().decode(), None if data is None else _bytes(data)) for name, data in headers]
-    return None if key is None else _bytes(key), _bytes(value), named
+    return None if key is None else _bytes(key), None if value is None else _bytes(value), named
 
 
 def _bytes(data: bytes | None) -> bytes:

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from semel.engine.decode.batch import Batch
 from semel.engine.event import Name
 from semel.engine.schedule.job import RUNNING, Job, jobs_of
-from semel.pipeline.parsers import is_built_in
 from semel.pipeline.stage import Stage
 from semel.pipeline.step import BulkStep
 
@@ -65,7 +64,7 @@ class Batches:
             if prepared is UNPREPARED:
                 with suppress(Exception, SystemExit, asyncio.CancelledError):  # its call finds the event at fault
                     prepared = step.prepare(batch)
-                    spent = index == len(self._stages) - 1 and is_built_in(batch.origins[0].pipeline.parse)
+                    spent = index == len(self._stages) - 1 and batch.origins[0].pipeline.format.built_in
                     queue[position] = Queued(batch.without_values() if spent else batch, prepared)
 
     def extract(self, lanes: Set[Name] | None) -> list[Job]:

@@ -113,7 +113,7 @@ class Deduplicator:
         """Make a new event's model. Where that meets an outage, the error stands for it."""
         origin, record = batch.origins[index], batch.records[index]
         try:
-            models[index] = origin.pipeline.validate(batch.values[index], record.value or b"")
+            models[index] = origin.pipeline.validate(batch.values[index], record.value)
         except Invalid as error:
             if not outage_behind(error):
                 self.refuse([Refusal(origin, record, "invalid", str(error), batch.keys[index])])

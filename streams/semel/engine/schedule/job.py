@@ -134,12 +134,12 @@ class Job:
 
     def parse(self) -> None:
         """Read its stored record under the pipeline as it is now. Raises `Invalid`, which then stays in `parsed`."""
-        pipeline, data = self.origin.pipeline, self.record.value or b""
+        pipeline = self.origin.pipeline
         try:
-            self.parsed = pipeline.parse(data)
+            self.parsed = pipeline.format.read(self.record)
             if pipeline.model:
                 with within("it was accepted when it came, but as it is read back"):
-                    self.model = pipeline.validate(self.parsed, data)
+                    self.model = pipeline.validate(self.parsed, self.record.value)
         except Invalid as error:
             self.parsed = error.with_traceback(None)
             raise

@@ -28,6 +28,7 @@ from semel.engine.schedule.job import DELAYED, GONE, QUEUED, RUNNING, SLEEPING, 
 from semel.engine.schedule.lanes import Lanes
 from semel.engine.state import Input
 from semel.engine.tasks import Tasks
+from semel.formats.registry.waiting import pending_behind
 from semel.ledger.ledger import Ledger
 from semel.log import CHUNK
 from semel.pipeline.pipeline import Pipeline
@@ -291,8 +292,11 @@ class Scheduler:
                 self._transaction.note("step_skipped", job.key, job.source, step=stage.name, reason=_NOT_FIRST)
                 return True
         except Invalid as error:
-            if outage := outage_behind(error):
-                delay = self._outages.probed(Wait("start", stage.name), str(error), probe_wait(outage))
+            wait = Wait("start", stage.name)
+            if (pending := pending_behind(error)) and wait not in self._outages.current:
+                self._sleep(job, pending.pause, self.wake)
+            elif outage := outage_behind(error):
+                delay = self._outages.probed(wait, str(error), probe_wait(outage))
                 self._sleep(job, delay + 0.01, self._probe)  # behind the others, in case it is this one
             else:
                 self._stop(job, Input.FAIL, str(error))

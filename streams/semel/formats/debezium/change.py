@@ -1,0 +1,46 @@
+"""One change to a table, as steps see it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+#: What a column holds, whichever database and connector settings it came through.
+ColumnType = Literal[
+    "boolean", "int16", "int32", "int64", "float32", "float64", "decimal", "text", "bytes", "date", "time", "timetz",
+    "timestamp", "timestamptz", "interval", "uuid", "json", "xml", "bits", "map", "point", "struct",
+]  # fmt: skip
+
+
+class Column(NamedTuple):
+    name: str
+    type: ColumnType
+    optional: bool = True
+    #: Whether it is a list of that type.
+    array: bool = False
+    #: A decimal's digits, or a text's or bit string's length, where the schema tells.
+    precision: int | None = None
+    scale: int | None = None
+
+
+class Change(dict[str, Any]):
+    """Debezium's envelope: `op`, `before`, `after`, `source` and the rest. With a schema, rows have typed values.
+
+    A JSON column is parsed. What Python's type cannot hold, such as `infinity`, is text as PostgreSQL writes it.
+    """
+
+    __slots__ = ("columns", "json_texts", "moved_from", "moved_to", "position", "row_key", "table", "unchanged")
+
+    #: The source table, with its schema or database.
+    table: str
+    #: The row's primary key, by column. A truncate has none.
+    row_key: Mapping[str, Any] | None
+    #: ASCII whose order, byte by byte, is that of one row's changes and its table's truncates. Copies share it.
+    position: str
+    #: The row's columns, if the record has a schema.
+    columns: Sequence[Column] | None
+    #: The columns of `after` that hold a placeholder for a large value which the change left as it was.
+    unchanged: frozenset[str]
+    #: The JSON columns of `after` as the source wrote them, which tells JSON's null from SQL's.
+    json_texts: Mapping[str, str]
+    #: A changed primary key is a delete, which has the new key here, and a create, which has the old one.
+    moved_to: Mapping[str, Any] | None
+    moved_from: Mapping[str, Any] | None
