@@ -53,7 +53,8 @@ def _app() -> Schema:
 def _pipeline() -> Schema:
     steps = {"type": "array", "items": _ref("step")}
     table = _table(parameters_of(App.pipeline, "self", "name"), source=_ref("source"), steps=steps)
-    return table | {"anyOf": [{"required": ["topic"]}, {"required": ["source"]}]}
+    either = [("topic", "source"), ("key", "envelope")]
+    return table | {"allOf": [{"anyOf": [{"required": [name]} for name in pair]} for pair in either]}
 
 
 def _source() -> Schema:
