@@ -24,15 +24,28 @@ class Column(NamedTuple):
 class Change(dict[str, Any]):
     """Debezium's envelope: `op`, `before`, `after`, `source` and the rest. With a schema, rows have typed values.
 
-    A JSON column is parsed. What Python's type cannot hold, such as `infinity`, is text as PostgreSQL writes it.
+    A JSON column is parsed, an interval is ISO 8601 text, and a bit string is text of 0 and 1.
+    What Python's type cannot hold, such as `infinity`, is text as PostgreSQL writes it.
     """
 
-    __slots__ = ("columns", "json_texts", "moved_from", "moved_to", "position", "row_key", "table", "unchanged")
+    __slots__ = (
+        "columns",
+        "identity",
+        "json_texts",
+        "moved_from",
+        "moved_to",
+        "position",
+        "row_key",
+        "table",
+        "unchanged",
+    )
 
     #: The source table, with its schema or database.
     table: str
-    #: The row's primary key, by column. A truncate has none.
+    #: The row's primary key, by column. A truncate has none, nor has a row of a table with no key.
     row_key: Mapping[str, Any] | None
+    #: Its table, row, op and place in the log, which are a pipeline's key. None if its row is unknown.
+    identity: tuple[str, str, str, str] | None
     #: ASCII whose order, byte by byte, is that of one row's changes and its table's truncates. Copies share it.
     position: str
     #: The row's columns, if the record has a schema.

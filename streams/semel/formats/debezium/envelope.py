@@ -3,23 +3,134 @@
 from collections.abc import Sequence
 from typing import Any
 
+from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Headers
 from semel.core.expressions import Expression
+from semel.core.json import loads
 from semel.core.options import checked
 from semel.formats.codec import Codec
 from semel.formats.debezium.change import Change
+from semel.formats.debezium.identity import KEY, LANE, WHOLE_TABLE, row_name
+from semel.formats.debezium.placeholders import is_placeholder
+from semel.formats.debezium.positions import place_of
+from semel.formats.debezium.rows import MISSHAPEN, Plan, Row, unwrapped
+
+_OPS = ("c", "u", "d", "r", "t")
+_NONE: frozenset[str] = frozenset()
+_NEW_KEY, _OLD_KEY = "__debezium.newkey", "__debezium.oldkey"
+_ROUTED_FROM = "__dbz__physicalTableIdentifier"  # `ByLogicalTableRouter` adds it to keys, and it is no column
 
 
 class Debezium:
     """Its arguments are the options of the `envelope` table."""
 
-    key: Sequence[Expression]
-    order_by: Sequence[Expression]
+    key: Sequence[Expression] = (KEY,)
+    order_by: Sequence[Expression] = (LANE,)
 
     @checked
     def __init__(self, *, primary_key: str | list[str] | None = None) -> None:
-        raise NotImplementedError
+        if primary_key is not None and not primary_key:
+            raise ConfigError("primary_key: it is empty. Name at least one column.")
+        self._primary_key = [primary_key] if isinstance(primary_key, str) else primary_key
 
     def open(self, value: Any, codec: Codec | None, key: Any, key_codec: Codec | None, headers: Headers) -> Change:
         """From what the formats gave for a record's value and key. Raises `Invalid`."""
-        raise NotImplementedError
+        payload, plan = unwrapped(value, codec, envelope=True)
+        if not _is_change(payload):
+            raise Invalid(_what_else(payload))
+        key, key_plan = unwrapped(key, key_codec)
+        change = Change(payload)
+        try:
+            _read_rows(change, plan)
+            self._identify(change, payload, key, key_plan)
+        except MISSHAPEN:
+            raise Invalid(
+                "its source or its row is not as Debezium writes it. Check what changed the record."
+            ) from None
+        change.moved_to = change.moved_from = None
+        if headers and change["op"] in "cd":
+            named = dict(headers)
+            change.moved_to = _other_key(named.get(_NEW_KEY), key_plan or plan)
+            change.moved_from = _other_key(named.get(_OLD_KEY), key_plan or plan)
+        return change
+
+    def _identify(self, change: Change, payload: Row, key: Any, key_plan: Plan | None) -> None:
+        op, source = change["op"], change["source"]
+        change.table, place, change.position = place_of(op, source)
+        change.row_key = change.identity = None
+        if op == "t":
+            row = WHOLE_TABLE
+        elif type(key) is dict and key:
+            key = _columns(key)
+            change.row_key, row = key_plan.read(key) if key_plan else key, row_name(key.values())
+        elif self._primary_key:
+            side = "before" if op == "d" else "after"
+            for name in self._primary_key:
+                if payload[side].get(name) is None:
+                    raise Invalid(
+                        f"primary_key: {side}.{name} is missing or null. Name columns that every change has; "
+                        "for a PostgreSQL table with no primary key, set REPLICA IDENTITY FULL."
+                    )
+            change.row_key = {name: change[side][name] for name in self._primary_key}
+            row = row_name(payload[side][name] for name in self._primary_key)
+        else:
+            return
+        change.identity = (change.table, row, op, f"{source['name']}@{place}")
+
+
+def _is_change(payload: Any) -> bool:
+    if type(payload) is not dict or payload.get("op") not in _OPS or type(payload.get("source")) is not dict:
+        return False
+    return payload["op"] == "t" or type(payload.get("before" if payload["op"] == "d" else "after")) is dict
+
+
+def _read_rows(change: Change, plan: Plan | None) -> None:
+    before, after = change.get("before"), change.get("after")
+    change.columns, change.unchanged, change.json_texts = plan.columns if plan else None, _NONE, {}
+    if after and change["op"] != "r":  # a create has placeholders too, if it is half of a changed primary key
+        change.unchanged = plan.placeholders(after) if plan else _placeholders(after)
+    if plan and after:
+        change["after"] = plan.read(after, change.unchanged)
+        change.json_texts = plan.json_texts(after, change.unchanged)
+    if plan and before:
+        change["before"] = plan.read(before, plan.placeholders(before))
+
+
+def _placeholders(row: Row) -> frozenset[str]:
+    return frozenset(
+        [name for name, value in row.items() if type(value) in (str, list, dict) and is_placeholder(value)]
+    )
+
+
+def _columns(key: Row) -> Row:
+    return {name: value for name, value in key.items() if name != _ROUTED_FROM} if _ROUTED_FROM in key else key
+
+
+def _other_key(header: bytes | None, plan: Plan | None) -> Row | None:
+    """The header converter writes it, whatever the key's format is. One that does not write JSON leaves it unknown."""
+    if header is None:
+        return None
+    try:
+        key, own_plan = unwrapped(loads(header), None)
+        plan = own_plan or plan
+        return None if type(key) is not dict else plan.read(_columns(key)) if plan else _columns(key)
+    except Invalid:
+        return None
+
+
+def _what_else(payload: Any) -> str:
+    fields = payload.keys() if isinstance(payload, dict) else set()
+    if fields == {"ts_ms"}:
+        kind = "a heartbeat"
+    elif "source" in fields and ("ddl" in fields or "tableChanges" in fields):
+        kind = "a change of schema"
+    elif {"status", "id", "event_count"} <= fields:
+        kind = "a transaction's metadata"
+    elif "message" in fields and payload.get("op") == "m":
+        kind = "a logical decoding message"
+    else:
+        return (
+            "it is not Debezium's envelope, which has op, source, and before or after. If the connector flattens "
+            "records with ExtractNewRecordState, remove that transform, or remove envelope and set key."
+        )
+    return f"it is {kind}, and no change to a table. Debezium has a topic of its own for these: read only the tables'."

@@ -1,0 +1,64 @@
+"""Where a change is in its source's log: which change it is, and what it comes after."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from semel.core.errors import Invalid
+
+Source = Mapping[str, Any]
+
+# At one place in the log, a snapshot's row is what was there before the change.
+_RANKS = {"r": 0, "t": 1, "d": 2, "c": 3, "u": 3}
+_SEQUENCE = re.compile(r'\[(?:null|"(\d{1,20})"), ?(?:null|"(\d{1,20})")\]')
+
+
+class Place(NamedTuple):
+    table: str
+    #: The same each time that Debezium sends the change. Ledgers remember it.
+    name: str
+    #: As `Change.position`. Mirrors remember it.
+    position: str
+
+
+def place_of(op: str, source: Source) -> Place:
+    connector = source.get("connector")
+    if connector not in _CONNECTORS:
+        raise Invalid("it is not from Debezium's connector for PostgreSQL, MySQL or MariaDB. Remove envelope.")
+    return _CONNECTORS[connector](op, source)
+
+
+def _postgresql(op: str, source: Source) -> Place:
+    """A row's lock puts its changes in the order of their LSNs. But a snapshot lacks what was written before it and
+    committed after, so a change counts from the last commit before its own, if that is later than its LSN.
+    """
+    last_commit, reached = _sequence(source)
+    lsn = source.get("lsn") or reached  # an incremental snapshot has only how far the stream had come
+    if not lsn:
+        raise Invalid("it has no position: source.lsn and source.sequence are empty. Keep both in the record.")
+    after, table = max(last_commit, lsn), source["schema"] + "." + source["table"]
+    if op == "r":
+        return Place(table, str(after), f"{after:016x}{0:016x}{_RANKS[op]}")
+    return Place(table, str(lsn), f"{after:016x}{lsn:016x}{_RANKS[op]}")
+
+
+def _sequence(source: Source) -> tuple[int, int]:
+    match = _SEQUENCE.fullmatch(source.get("sequence") or "")
+    return (int(match[1] or 0), int(match[2] or 0)) if match else (0, 0)
+
+
+def _binlog(op: str, source: Source) -> Place:
+    number = source["file"].rpartition(".")[2]
+    if not number:
+        raise Invalid("it has no position: source.file is empty. Keep it in the record.")
+    # After 999999 the file's number gains a digit. A snapshot's `row` is left over from some other event.
+    file, offset, row = int(number), source["pos"], 0 if op in "rt" else source["row"]
+    position = f"{file:08x}{offset:016x}{row:08x}{_RANKS[op]}"
+    return Place(source["db"] + "." + source["table"], f"{file}:{offset}:{row}", position)
+
+
+_CONNECTORS: dict[Any, Callable[[str, Source], Place]] = {
+    "postgresql": _postgresql,
+    "mysql": _binlog,
+    "mariadb": _binlog,
+}
