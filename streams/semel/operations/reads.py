@@ -4,10 +4,14 @@ import gc
 from collections import deque
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
+from typing import TypeVar
 
 from semel.core.expressions import Expression
 from semel.core.syntax import Node, parse
 from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.stage import Stage
+
+T = TypeVar("T")
 
 #: The names that lead to a field, such as ("order", "id").
 Field = tuple[str, ...]
@@ -20,9 +24,14 @@ _LARGEST_CONTAINER = 10_000
 def expressions_of(pipeline: Pipeline) -> Iterator[Expression]:
     """Those that are evaluated for an event, so not `split`. A step declares none, so what it holds is searched."""
     yield from (*pipeline.key, *pipeline.order_by, *pipeline.compare, *filter(None, [pipeline.when]))
-    waiting, seen = deque[object](pipeline.stages), dict[int, object]()
+    yield from held_in(pipeline.stages, Expression)
+
+
+def held_in(stages: Iterable[Stage], kind: type[T]) -> Iterator[T]:
+    """The objects of a kind that these steps hold, however they do."""
+    waiting, seen = deque[object](stages), dict[int, object]()
     while waiting and len(seen) < _MOST_OBJECTS:
-        if isinstance(thing := waiting.popleft(), Expression):
+        if isinstance(thing := waiting.popleft(), kind):
             yield thing
         elif len(held := _held_by(thing)) <= _LARGEST_CONTAINER:
             for each in held:

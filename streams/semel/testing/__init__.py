@@ -4,6 +4,7 @@ from semel.testing.awaited import AsyncSimulation
 from semel.testing.contract import StepContract
 from semel.testing.events import SampleEvent, event
 from semel.testing.points import Point
+from semel.testing.records import Keyed
 from semel.testing.report import Crash, CrashReport
 from semel.testing.simulation import Simulation
 from semel.testing.views import Call, Message, OpenEvent
@@ -13,6 +14,7 @@ __all__ = [
     "Call",
     "Crash",
     "CrashReport",
+    "Keyed",
     "Message",
     "OpenEvent",
     "Point",

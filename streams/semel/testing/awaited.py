@@ -31,7 +31,7 @@ def _plain(method: Callable[Concatenate[Simulation, P], T]) -> Callable[Concaten
 
 
 class AsyncSimulation:
-    """What `async with Simulation(app)` gives. Await each method that acts; those that read are plain.
+    """What `async with Simulation(app)` gives. Await each method that acts on the app. The others are plain.
 
     The test's loop goes on meanwhile, and the app's steps and resources run on it.
     """
@@ -43,6 +43,8 @@ class AsyncSimulation:
     replace = _awaited(Simulation.replace)
     override = _awaited(Simulation.override)
     send = _awaited(Simulation.send)
+    register = _plain(Simulation.register)
+    registry_down = _plain(Simulation.registry_down)
 
     run = _awaited(Simulation.run)
     advance = _awaited(Simulation.advance)

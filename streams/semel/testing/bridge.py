@@ -152,7 +152,9 @@ class BridgedEvent:
     async def heartbeat(self, detail: str = "") -> None:
         await _current_call.get().on_virtual_loop(lambda: self._event.heartbeat(detail))
 
-    async def publish(self, topic: str, value: bytes, *, key: bytes | None = None, headers: Headers = ()) -> None:
+    async def publish(
+        self, topic: str, value: bytes | None, *, key: bytes | None = None, headers: Headers = ()
+    ) -> None:
         await _current_call.get().on_virtual_loop(lambda: self._event.publish(topic, value, key=key, headers=headers))
 
 

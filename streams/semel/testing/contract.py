@@ -5,14 +5,16 @@ import contextvars
 import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, get_args
+from typing import Any, cast, get_args
 from unittest import SkipTest
 
 from semel.core.event import Event
 from semel.core.signals import Retry, Signal, Unavailable
+from semel.engine import Delivery
 from semel.pipeline.step import Context, Kind, Step
+from semel.testing.schemas import Schema
 from semel.testing.simulation import Simulation
 
 _STEP, _TIMEOUT = "step", 10.0
@@ -27,6 +29,8 @@ class StepContract(ABC):
     events: Sequence[dict[str, Any]] = ({"id": 1}, {"id": 2})
     #: The passwords and tokens among the step's options.
     secrets: Sequence[str] = ()
+    #: What the schema registry has, by topic or subject, for a step that writes by it.
+    schemas: Mapping[str, Schema] = {}
 
     @abstractmethod
     def step(self) -> Step:
@@ -101,7 +105,8 @@ class StepContract(ABC):
 
         async def cancel_ever_later(step: Step, event: Event) -> None:
             nonlocal calls
-            await step.open(Context("contract", "contract", _STEP, 1, _TIMEOUT, None))
+            registry = cast(Delivery, event).origin.pipeline.registry
+            await step.open(Context("contract", "contract", _STEP, 1, _TIMEOUT, None, registry=registry))
             try:
                 for wait in (0, *(_TIMEOUT / 2**n for n in range(15, -1, -1))):
                     calls += 1
@@ -132,11 +137,11 @@ class StepContract(ABC):
         """An app with this one step, on an empty receiver, and a function that counts its effects."""
         from semel.kafka.app import App  # Faust takes a second to import
 
-        app = App("contract", broker="embedded")
+        app = App("contract", broker="embedded", registry={"url": "http://127.0.0.1"})  # which is never asked
         pipeline = app.pipeline("contract", topic="contract", key="id", order_by="id", remember="1d", start="earliest")
         pipeline.step(_STEP, step, timeout=_TIMEOUT)
         self.reset()
-        with Simulation(app) as sim:
+        with Simulation(app, schemas=self.schemas) as sim:
             yield sim, lambda: self.effects() + sum(len(sim.published(topic)) for topic in step.topics)
 
     def _with_event(self, check: Callable[[Step, Event], Awaitable[None]]) -> int:

@@ -3,30 +3,35 @@
 import inspect
 import math
 import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from semel.core.commands import Switch, Verb
 from semel.core.durations import Duration, seconds
-from semel.core.errors import ConfigError, SemelError
+from semel.core.errors import ConfigError, SemelError, within
 from semel.core.event import Event
 from semel.core.json import loads
 from semel.core.settings import check_at_least
 from semel.layout import group_of
 from semel.ledger.formats import SEEN
+from semel.log import Outgoing
 from semel.operations import replay, switches
+from semel.operations.writing import RecordWriter
 from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
-from semel.testing import views
+from semel.testing import outlets, views
 from semel.testing.bridge import LoopBridge
 from semel.testing.decisions import decide
 from semel.testing.loop import CHORE_CYCLE
 from semel.testing.points import STEPLESS, Name, Point
+from semel.testing.records import outgoing
 from semel.testing.report import CrashReport, Observed
+from semel.testing.schemas import Schema, Schemas
 from semel.testing.sweep import Sweep
 from semel.testing.values import Key, parts_of, seconds_of
 from semel.testing.version import AnyApp, Replacement, Version
@@ -41,15 +46,27 @@ class Simulation:
     """One worker that runs an app's pipelines. Use it in a `with`, or in an async test in an `async with`.
 
     `topics` are ones that the app's own functions publish to. `pipeline=` is needed only where it is unclear.
+    `schemas` are what the registry has, as `register` takes them. Only with "real" is the app's own registry asked.
     """
 
-    def __init__(self, app: AnyApp, *, topics: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        app: AnyApp,
+        *,
+        topics: Collection[str] = (),
+        schemas: Mapping[str, Schema] | Literal["real"] | None = None,
+    ) -> None:
         self._settings, self._pipelines, self._resources, self._replacements = Version.of(app)
         self._overrides: dict[str, Any] = {}
         self._topics = [topics] if isinstance(topics, str) else list(topics)
         self._epoch = time.time()
         self._shown: set[object] = set()
         self._bridge: LoopBridge | None = None
+        self._schemas = Schemas(real=schemas == "real")
+        if not isinstance(schemas, Mapping) and schemas not in (None, "real"):
+            raise ConfigError('schemas: give each under its topic or subject, as in {"orders": "order.avsc"}.')
+        for name, schema in schemas.items() if isinstance(schemas, Mapping) else ():
+            self.register(name, schema)
         self._world = self._new_world(self._version)
 
     def __enter__(self) -> Self:
@@ -107,24 +124,35 @@ class Simulation:
         self._stop_worker()
         self._overrides[name] = value
 
+    def register(self, name: str, schema: Schema) -> int:
+        """Make a schema the latest of a subject, or of a topic's values. Returns its id."""
+        pipelines = self._pipelines.values()
+        topics = [*self._topics, *(topic for each in pipelines for topic in each.topics)]
+        topics += [topic for each in pipelines for stage in each.stages for topic in stage.step.topics]
+        with within(f'the schema of "{name}"'):
+            return self._schemas.register(f"{name}-value" if name in topics else name, schema)
+
+    def registry_down(self) -> AbstractContextManager[None]:
+        """Meanwhile a worker cannot fetch a schema. It keeps those that it has, and the test can still send."""
+        return self._schemas.down()
+
     def send(
         self,
         *events: Any,
         times: int = 1,
-        key: str | None = None,
+        key: Any = None,
         headers: Mapping[str, str] | None = None,
         at: datetime | str | float | None = None,
         pipeline: str | None = None,
     ) -> None:
-        """Publish each event `times` times: as JSON, but bytes as they are. Nothing runs until `run`.
+        """Publish each event `times` times: in the pipeline's format or as JSON, but bytes as they are.
 
-        `at` is the record's time, if that is not now.
+        None is a tombstone. `at` is the record's time, if that is not now. Nothing runs until `run`.
         """
         check_at_least(1, times=times)
-        world, topic = self._world, self._pipeline(pipeline).topics[0]
+        world, chosen = self._world, self._pipeline(pipeline)
         stamp = None if at is None else seconds_of(at, "at")
-        for event in events:
-            world.wait(world.send(topic, event, key, headers or {}, times, stamp))
+        world.wait(world.send(chosen.topics[0], self._records(events, chosen, key, headers), times, stamp))
 
     # Running
 
@@ -210,7 +238,9 @@ class Simulation:
             )
         self._stop_worker()
         observing, resetting = partial(self._call, observe, "observe"), partial(self._call, reset, "reset")
-        return Sweep(self._new_world, version, following, name, events, observing, resetting).run()
+        return Sweep(
+            self._new_world, version, following, name, partial(self._records, events), observing, resetting
+        ).run()
 
     # An operator's decisions. The next `run` carries them out.
 
@@ -276,22 +306,31 @@ class Simulation:
         return [record["outcome"] for record in self.audit(key, pipeline=pipeline)]
 
     def dead_letters(self) -> list[Message]:
-        return views.messages(self._world.log, self._settings.dead_letter_topic)
+        pipelines = {name: self._schemas.for_test(each) for name, each in self._pipelines.items()}
+        format_of = partial(outlets.of_dead_letter, pipelines)
+        return views.messages(self._world.log, self._settings.dead_letter_topic, format_of)
 
     def published(self, topic: str) -> list[Message]:
         if topic not in self._world.outlets:
             raise ConfigError(f'no step publishes to "{topic}". If a function does, list it in `topics=`.')
-        return views.messages(self._world.log, topic)
+        pipelines = [self._schemas.for_test(each) for each in self._pipelines.values()]
+        return views.messages(self._world.log, topic, outlets.of_published(pipelines, topic))
 
     @property
     def _version(self) -> Version:
         return Version(self._settings, self._pipelines, self._resources, self._replacements)
 
+    def _records(
+        self, events: Sequence[Any], pipeline: Pipeline, key: Any = None, headers: Mapping[str, str] | None = None
+    ) -> list[Outgoing]:
+        writer = RecordWriter(self._schemas.for_test(pipeline))
+        return [outgoing(writer, event, key, headers or {}) for event in events]
+
     def _stop_worker(self) -> None:
         self._world.wait(self._world.stop())
 
     def _new_world(self, version: Version) -> World:
-        world = World(version, self._topics, self._epoch, self._overrides, self._shown)
+        world = World(version, self._topics, self._epoch, self._overrides, self._shown, self._schemas)
         world.bridge = self._bridge
         return world
 

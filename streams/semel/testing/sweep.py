@@ -9,6 +9,8 @@ from typing import Any
 
 from semel.core.errors import SemelError, within
 from semel.core.event import Event
+from semel.log import Outgoing
+from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import SLACK
 from semel.testing import views
 from semel.testing.decisions import decide
@@ -30,7 +32,8 @@ class Sweep:
     #: The version that starts after each crash, if it is another.
     then: Version | None
     pipeline: str
-    events: Sequence[Any]
+    #: The events, as a version of the pipeline reads them.
+    records: Callable[[Pipeline], Sequence[Outgoing]]
     observe: Callable[[], Observed]
     reset: Callable[[], object]
 
@@ -48,8 +51,8 @@ class Sweep:
     def _world(self, version: Version) -> Iterator[World]:
         self.reset()
         with closing(self.new_world(version)) as world:
-            for event in self.events:
-                world.wait(world.send(version.pipelines[self.pipeline].topics[0], event, None, {}, 1))
+            pipeline = version.pipelines[self.pipeline]
+            world.wait(world.send(pipeline.topics[0], self.records(pipeline)))
             yield world
 
     def _baseline(self, version: Version) -> tuple[Baseline, list[Point], dict[CallName, Any]]:
@@ -124,7 +127,7 @@ class Sweep:
         published = (
             f"a record in {topic} with the key {message.key!r}"
             for topic in world.outlets
-            for message in views.messages(world.log, topic)
+            for message in views.records(world.log, topic)
         )
         return tally(self.observe()) + Counter(published)
 

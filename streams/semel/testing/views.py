@@ -1,11 +1,15 @@
 """What a test reads: calls, records and ledger entries, as plain values."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from semel.core.event import Event
 from semel.core.json import loads
+from semel.formats.format import JSON
+from semel.formats.readable import readable_json
+from semel.formats.records import RecordFormat
 from semel.ledger.formats import Entry
 from semel.log import Record
 from semel.testing.log import MemoryLog
@@ -21,11 +25,13 @@ class Call:
     idempotency_key: str
     results: dict[str, Any]
     headers: dict[str, str]
+    kafka_key: Any = field(default=None, compare=False)
 
     @classmethod
     def of(cls, event: Event) -> Self:
         value, results = copy.deepcopy((event.value, dict(event.results)))
-        return cls(event.key, value, event.attempt, event.idempotency_key, results, dict(event.headers))
+        headers = dict(event.headers)
+        return cls(event.key, value, event.attempt, event.idempotency_key, results, headers, event.kafka_key)
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,36 @@ class Message:
     key: bytes | None
     value: bytes | None
     headers: dict[str, bytes | None]
+    _format: RecordFormat = field(default=RecordFormat(JSON), init=False, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, record: Record, format: RecordFormat) -> Self:
+        message = cls(record.key, record.value, dict(record.headers))
+        object.__setattr__(message, "_format", format)
+        return message
 
     @property
     def json(self) -> Any:
-        return loads(self.value or b"")
+        """The value in JSON's types, whichever format it has."""
+        if self.value is None or self._format.value.readable:
+            return loads(self.value or b"")
+        return loads(readable_json(self.parsed))
+
+    @property
+    def parsed(self) -> Any:
+        """The value as its format reads it. A tombstone's is None."""
+        return self._format.read(self._record)
+
+    @property
+    def parsed_key(self) -> Any:
+        """The key as its `key_format` reads it, or else as text."""
+        if self._format.key is None and self.key is not None:
+            return self.key.decode(errors="backslashreplace")
+        return self._format.read_key(self._record)
+
+    @property
+    def _record(self) -> Record:
+        return Record(0, 0, self.key, self.value, list(self.headers.items()))
 
 
 @dataclass(frozen=True)
@@ -64,8 +96,8 @@ def records(log: MemoryLog, topic: str) -> list[Record]:
     return sorted((record for batch in log.records(topic).values() for record in batch), key=lambda r: r.timestamp)
 
 
-def messages(log: MemoryLog, topic: str) -> list[Message]:
-    return [Message(record.key, record.value, dict(record.headers)) for record in records(log, topic)]
+def messages(log: MemoryLog, topic: str, format_of: Callable[[Record], RecordFormat]) -> list[Message]:
+    return [Message.of(record, format_of(record)) for record in records(log, topic)]
 
 
 def table(log: MemoryLog, topic: str) -> dict[bytes, bytes]:

@@ -3,12 +3,11 @@
 import asyncio
 import contextvars
 from collections import defaultdict
-from collections.abc import Collection, Coroutine, Mapping
+from collections.abc import Collection, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from semel.core.errors import SemelError
-from semel.core.json import dumps
 from semel.layout import largest_record, prepare
 from semel.ledger.formats import ASIDE, ENTRY, Entry
 from semel.log import LATEST, Outgoing, TopicPartition, partition_for
@@ -20,6 +19,7 @@ from semel.testing.log import MemoryLog
 from semel.testing.loop import VirtualLoop
 from semel.testing.machine import Machine
 from semel.testing.points import Point
+from semel.testing.schemas import Schemas
 from semel.testing.store import MemoryStore
 from semel.testing.version import Version
 from semel.testing.witness import Witness
@@ -32,7 +32,13 @@ PATIENCE = 120.0
 
 class World:
     def __init__(
-        self, version: Version, topics: Collection[str], epoch: float, overrides: Mapping[str, Any], shown: set[object]
+        self,
+        version: Version,
+        topics: Collection[str],
+        epoch: float,
+        overrides: Mapping[str, Any],
+        shown: set[object],
+        schemas: Schemas,
     ) -> None:
         self.loop = VirtualLoop(epoch)
         self.log = MemoryLog(self.loop.now)
@@ -46,6 +52,7 @@ class World:
         self.outlets = {*topics}
         self.settings, self.pipelines, self._resources, _ = version
         self._overrides = overrides
+        self._schemas = schemas
         self._disk: defaultdict[tuple[str, int], MemoryStore] = defaultdict(MemoryStore)
         self._has_run = False
         self.wait(self._make_topics(version))
@@ -68,15 +75,11 @@ class World:
         if not self._has_run:
             await self.run()
 
-    async def send(
-        self, topic: str, value: Any, key: str | None, headers: Mapping[str, str], times: int, at: float | None = None
-    ) -> None:
-        await self.prepare()
-        raw_key = None if key is None else key.encode()
-        data = value if value is None or isinstance(value, bytes) else dumps(value)
-        record: Outgoing = raw_key, data, [(name, text.encode()) for name, text in headers.items()]
-        partition = 0 if raw_key is None else partition_for(raw_key, len(self.log.records(topic)))
-        self.log.write({TopicPartition(topic, partition): [record] * times}, at=at)
+    async def send(self, topic: str, records: Sequence[Outgoing], times: int = 1, at: float | None = None) -> None:
+        for record in records:
+            await self.prepare()
+            partition = 0 if record[0] is None else partition_for(record[0], len(self.log.records(topic)))
+            self.log.write({TopicPartition(topic, partition): [record] * times}, at=at)
 
     async def run(
         self, patience: float = PATIENCE, trap: Point | None = None, first: float = 0, waits: float = 0
@@ -161,7 +164,8 @@ class World:
             await self.log.create(topic, settings.partitions or 1, None, {} if topic in self.outlets else roomy)
 
     def _new_machine(self) -> Machine:
-        resources, pipelines = Resources(self._resources, self._overrides), self.pipelines.values()
+        resources = Resources(self._resources, self._overrides)
+        pipelines = [self._schemas.for_worker(each) for each in self.pipelines.values()]
         return Machine(self.loop, self.log, self._store, self.settings, pipelines, resources, self.witness, self.bridge)
 
     def _store(self, pipeline: str, number: int) -> MemoryStore:
