@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import Counter, deque
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from confluent_kafka import Producer
@@ -56,17 +57,20 @@ def deliveries(random, count):
 
 class Feed:
     def __init__(self, kafka, planned):
-        #: How many records each partition has been sent.
-        self.ends = [0] * PARTITIONS
         #: Whoever holds a partition's lock keeps new records off it.
         self.locks = [threading.Lock() for _ in range(PARTITIONS)]
         self._planned = planned
         self._released = 0
         self._waiting = [deque() for _ in range(PARTITIONS)]
-        self._outcomes = Counter()
-        self._producer = Producer(
-            kafka.config | {"enable.idempotence": True, "message.timeout.ms": 0, "on_delivery": self._delivered}
-        )
+        self._records = [[] for _ in range(PARTITIONS)]  # The value and the time of each that was sent.
+        self._lock = threading.Lock()
+        self._kafka = kafka
+        self._connect()
+
+    @property
+    def ends(self):
+        """How many records each partition has been sent."""
+        return list(map(len, self._records))
 
     @property
     def sent(self):
@@ -84,14 +88,36 @@ class Feed:
                 # Each copy carries its record's time, so the verdict need not take the engine's word for it.
                 now = int(time.time() * 1000)
                 value = {"id": event.id, **event._asdict(), "mail": event.mailed, "ship": event.shipped, "time": now}
-                self._producer.produce(TOPIC, dumps(value), partition=partition, timestamp=now)
-                self.ends[partition] += 1
-        self._producer.poll(0)
+                with self._lock:
+                    self._records[partition].append((dumps(value), now))
+                    self._produce(partition, self._records[partition][-1:])
+
+    @contextmanager
+    def reconnecting(self):
+        """Enter it with the broker down, and leave it with the broker up. The topic says where to go on."""
+        with self._lock:
+            self._producer.purge()
+            self._producer = None
+        yield
+        self._connect()
 
     def finish(self):
         self.advance(1)
         self._producer.flush(60)
-        assert self._outcomes == {None: len(self._planned)}, f"Kafka did not take the whole load: {self._outcomes}"
+        taken = self._taken()
+        assert taken == self.ends and self.sent == len(self._planned), f"Kafka took {taken} of {self.ends}"
 
-    def _delivered(self, error, _):
-        self._outcomes[error and error.str()] += 1
+    def _connect(self):
+        taken = self._taken()
+        with self._lock:
+            self._producer = Producer(self._kafka.config | {"enable.idempotence": True, "message.timeout.ms": 0})
+            for partition, count in enumerate(taken):
+                self._produce(partition, self._records[partition][count:])
+
+    def _produce(self, partition, records):
+        for value, at in records if self._producer is not None else ():
+            self._producer.produce(TOPIC, value, partition=partition, timestamp=at)
+            self._producer.poll(0)
+
+    def _taken(self):
+        return [self._kafka.bounds(TOPIC, partition)[1] for partition in range(PARTITIONS)]

@@ -55,7 +55,7 @@ class Operator:
                     event = Event.parse(*json.loads(record.value())["key"])
                     self.unsettled.discard(event)
                     self._waiting.pop(event, None)
-        # After restarts of the broker in quick succession, a consumer can stay silent for good.
+        # A broker that is stopping can leave a consumer with none, and so silent for good.
         if time.monotonic() > min(self._heard) + _SILENCE:
             self._audit.close()
             self._connect()

@@ -79,9 +79,8 @@ class World(ExitStack):
         self.broker.start()
         self.kafka = Kafka(self.broker.address)
         self.kafka.create(TOPIC, PARTITIONS)
-        # It never joins. librdkafka's admin client would do, but can crash when it asks a broker that is starting.
-        self.outsider = Consumer(self.kafka.config | {"group.id": GROUP, "enable.auto.commit": False})
-        self.callback(self.outsider.close)
+        self.outsider = self._outsider()
+        self.callback(lambda: self.outsider.close())
         self._event_count = len({event for _, event in planned})
         self.feed = Feed(self.kafka, planned)
         self.postgres = self.enter_context(Postgres())
@@ -112,14 +111,23 @@ class World(ExitStack):
         until(lambda: self.over.is_set() or condition(), 180, what)
 
     def restart_broker(self, end):
+        """A broker that is stopping can answer that there are none, after which librdkafka never connects again."""
         with self.broker_lock:
             end()
-            self.broker.start()
+            with self.feed.reconnecting():
+                self.broker.start()
+                self.kafka.reconnect()
+            self.outsider.close()
+            self.outsider = self._outsider()
 
     def supervise(self):
         if not self.broker_lock.locked():  # Starting them in vain would only slow the broker's own start.
             for machine in self.machines:
                 machine.supervise()
+
+    def _outsider(self):
+        # It never joins. librdkafka's admin client would do, but can crash when it asks a broker that is starting.
+        return Consumer(self.kafka.config | {"group.id": GROUP, "enable.auto.commit": False})
 
     def committed(self, topic, partition):
         [at] = self.outsider.committed([TopicPartition(topic, partition)], 30)

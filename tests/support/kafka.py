@@ -82,6 +82,9 @@ class Kafka:
             "reconnect.backoff.max.ms": 200,
             "retry.backoff.ms": 20,
         }
+        self.reconnect()
+
+    def reconnect(self):
         self.admin = AdminClient(self.config)
 
     def topics(self):
