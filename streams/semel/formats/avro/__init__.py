@@ -1,0 +1,1 @@
+"""Avro's binary encoding, with every logical type exact."""

@@ -1,0 +1,275 @@
+"""Fit a value to a schema, with nothing rounded, dropped or guessed, and have fastavro encode it.
+
+fastavro gets the underlying types alone, and is told each union's branch: left to itself it rounds, takes the machine's
+time zone, and passes over fields that the schema lacks.
+"""
+
+import binascii
+import dataclasses
+from collections.abc import Callable, Mapping, Set
+from enum import Enum
+from functools import partial
+from io import BytesIO
+from typing import Any, Literal
+
+import fastavro
+import msgspec
+
+from semel.core.audit import printable
+from semel.core.errors import Invalid
+from semel.core.json import MAX_DEPTH
+from semel.core.misfits import raised
+from semel.core.objects import as_json
+from semel.formats.avro import numbers
+from semel.formats.avro.reader import MAX_EMPTY, TOO_DEEP, TOO_EMPTY, at_path
+from semel.formats.avro.schema import PRIMITIVES, Type
+
+#: What a value may be: just what reading gives; anything that stands for that; or a default, as a schema writes it.
+Mode = Literal["exact", "readable", "default"]
+
+_NUMBERS = ("int", "long", "float", "double")
+_CONTAINERS = {"record": dict, "map": dict, "array": list}
+_GIVES = {
+    **dict(zip(PRIMITIVES, (type(None), bool, int, int, float, float, bytes, str), strict=True)),
+    "enum": str,
+    "fixed": bytes,
+    **_CONTAINERS,
+}
+_PLAIN = frozenset(_GIVES.values())
+
+
+class Writer:
+    def __init__(self, root: Type) -> None:
+        self._root = root
+        #: fastavro's name for each named type. Its own might be one that fastavro refuses.
+        self._names: dict[Type, str] = {}
+        # A record of one field has that field's bytes, and fastavro parses any other type anew for each value.
+        whole = {"type": "record", "name": "whole", "fields": [{"name": "value", "type": self._underlying(root)}]}
+        self._schema = fastavro.parse_schema(whole)
+
+    def write(self, value: Any) -> bytes:
+        fitting, out = _Fitting(self._names), BytesIO()
+        try:
+            fitted = fitting.fit(self._root, value, 1, "readable")
+        except _Misfit as misfit:
+            raise at_path(misfit.path, misfit.cause) from None
+        except RecursionError:
+            raise Invalid(TOO_DEEP) from None
+        fastavro.schemaless_writer(out, self._schema, {"value": fitted})
+        if fitting.empty > MAX_EMPTY + out.tell():
+            raise Invalid(TOO_EMPTY)
+        return out.getvalue()
+
+    def _underlying(self, type: Type) -> Any:
+        if type.kind in PRIMITIVES or type in self._names:
+            return self._names.get(type, type.kind)
+        inner = [self._underlying(each) for each in type.inner]
+        if type.kind == "union":
+            return inner
+        if inner:
+            return {"type": type.kind, "items" if type.kind == "array" else "values": inner[0]}
+        name = self._names[type] = f"type{len(self._names)}"
+        if type.kind == "record":
+            fields = [{"name": field, "type": self._underlying(each)} for field, each in type.fields.items()]
+            return {"type": "record", "name": name, "fields": fields}
+        # An enum's bytes are those of its index, but a union must tell it from an int.
+        if type.kind == "enum":
+            return {"type": "record", "name": name, "fields": [{"name": "index", "type": "int"}]}
+        return {"type": "fixed", "name": name, "size": type.size}
+
+
+class _Misfit(Exception):
+    def __init__(self, cause: str, *path: str) -> None:
+        self.cause = cause
+        self.path = list(path)
+
+
+class _Fitting:
+    """One value's way into the form that fastavro takes."""
+
+    def __init__(self, names: dict[Type, str]) -> None:
+        self._names = names
+        #: Trying each branch of unions within unions would otherwise take exponential time.
+        self._tried: dict[tuple[Type, int, int, Mode], tuple[Any, Any]] = {}
+        #: How many of its values take no bytes.
+        self.empty = 0
+
+    def fit(self, avro: Type, value: Any, depth: int, mode: Mode) -> Any:
+        try:
+            if type(value) not in _PLAIN:
+                value = _opened(value)
+            if avro.kind == "union":
+                return self._union(avro, value, depth, mode)
+            if mode == "exact" and not isinstance(value, _gives(avro)):
+                raise Invalid("it is of another type.")
+            if avro.kind not in _CONTAINERS:
+                return _scalar(avro, value, mode)
+            if not isinstance(value, _CONTAINERS[avro.kind]):
+                raise Invalid(f"it should be {'a list' if avro.kind == 'array' else 'an object'}.")
+            if depth > MAX_DEPTH:
+                raise Invalid(TOO_DEEP)
+            return (self._record if avro.kind == "record" else self._items)(avro, value, depth + 1, mode)
+        except Invalid as error:
+            raise _Misfit(str(error)) from None
+
+    def _record(self, avro: Type, value: Any, depth: int, mode: Mode) -> dict[str, Any]:
+        if not value.keys() <= avro.fields.keys():
+            extra = next(name for name in value if name not in avro.fields)
+            shown = f'"{printable(extra[:64])}"' if isinstance(extra, str) else "whose name is not text"
+            raise Invalid(f"the schema has no field {shown}. Leave it out, or add it to the schema.")
+        fitted = {}
+        for name, each in avro.fields.items():
+            try:
+                if name in value:
+                    fitted[name] = self.fit(each, value[name], depth, mode)
+                elif name in avro.defaults and mode != "exact":
+                    fitted[name] = self._default(each, avro.defaults[name], depth)
+                else:
+                    raise _Misfit("it is missing, and the schema has no default for it.")
+            except _Misfit as misfit:
+                raise _Misfit(misfit.cause, f".{name}", *misfit.path) from None
+            self.empty += each.is_empty
+        return fitted
+
+    def _default(self, avro: Type, default: Any, depth: int) -> Any:
+        try:
+            return self.fit(avro, default, depth, "default")
+        except _Misfit:
+            raise _Misfit("it is missing, and the schema's default does not fit its type.") from None
+
+    def _items(self, avro: Type, value: Any, depth: int, mode: Mode) -> Any:
+        [inner], is_array = avro.inner, avro.kind == "array"
+        if not is_array and not all(isinstance(key, str) for key in value):
+            raise Invalid("a map's keys should be text.")
+        fitted = []
+        try:
+            for item in value if is_array else value.values():
+                fitted.append(self.fit(inner, item, depth, mode))
+        except _Misfit as misfit:
+            raise _Misfit(misfit.cause, f"[{len(fitted)}]" if is_array else ".*", *misfit.path) from None
+        self.empty += len(fitted) * (is_array and inner.is_empty)
+        return fitted if is_array else dict(zip(map(_string, value), fitted, strict=True))
+
+    def _union(self, avro: Type, value: Any, depth: int, mode: Mode) -> tuple[str, Any]:
+        branches = [each for each in avro.inner if (each.kind == "null") == (value is None)]
+        if len(branches) == 1:
+            return self._branch(branches[0], value, depth, mode)
+        if (key := (avro, id(value), depth, mode)) not in self._tried:
+            try:
+                self._tried[key] = value, self._chosen(branches, value, depth, mode)
+            except _Misfit as misfit:
+                self._tried[key] = value, misfit
+        if isinstance(found := self._tried[key][1], _Misfit):
+            raise _Misfit(found.cause, *found.path)
+        return found[0], found[1]
+
+    def _chosen(self, branches: list[Type], value: Any, depth: int, mode: Mode) -> tuple[str, Any]:
+        """The first branch that reads back as this very value, or else the only one that it can stand for."""
+        fits, misfits = [], []
+        for attempt in ("exact", mode) if mode == "readable" else (mode,):
+            for branch in branches:
+                try:
+                    fits.append((branch, self._branch(branch, value, depth, attempt)))
+                except _Misfit as misfit:
+                    if attempt == mode and isinstance(value, _gives(branch)):
+                        misfits.append(misfit)
+                if fits and attempt != "readable":
+                    return fits[0][1]
+        if len(fits) == 1 or (fits and all(each.kind in _NUMBERS and not each.logical for each, _ in fits)):
+            return fits[0][1]
+        if fits:
+            raise _Misfit(f"it could be any of {_listed([each for each, _ in fits])}. Give it as one of them exactly.")
+        if len(misfits) == 1:
+            raise misfits[0]
+        raise _Misfit("it should not be null." if value is None else f"it fits none of {_listed(branches)}.")
+
+    def _branch(self, branch: Type, value: Any, depth: int, mode: Mode) -> tuple[str, Any]:
+        return self._names.get(branch, branch.kind), self.fit(branch, value, depth, mode)
+
+
+def _gives(avro: Type) -> type:
+    return avro.logical.gives if avro.logical else _GIVES[avro.kind]
+
+
+def _listed(types: list[Type]) -> str:
+    return printable(", ".join(each.name for each in types[:10])) or "an empty union's types"
+
+
+def _scalar(avro: Type, value: Any, mode: Mode) -> Any:
+    if value is None and avro.kind != "null":
+        raise Invalid("it should not be null.")
+    if mode == "default":
+        if avro.kind in ("bytes", "fixed") and isinstance(value, str) and max(value, default="") <= "\xff":
+            value = value.encode("latin-1")
+    elif avro.logical:
+        value = avro.logical.write(value)
+    if avro.kind == "enum":
+        if not isinstance(value, str) or value not in avro.symbols:
+            raise Invalid(f"it is none of the symbols of {printable(avro.name)}.")
+        return {"index": avro.symbols.index(value)}
+    value = _SCALARS[avro.kind](value)
+    if avro.kind == "fixed" and len(value) != avro.size:
+        raise Invalid(f"it should be {avro.size} bytes.")
+    return value
+
+
+def _null(value: Any) -> None:
+    if value is not None:
+        raise Invalid("it should be null.")
+
+
+def _boolean(value: Any) -> bool:
+    if not isinstance(value, bool | str) or value not in (True, False, "true", "false"):
+        raise Invalid("it should be true or false.")
+    return value in (True, "true")
+
+
+def _string(value: Any) -> str:
+    if isinstance(value, bytes) or not isinstance(text := value if type(value) is str else as_json(value), str):
+        raise Invalid("it should be text. Convert it with to_string().")
+    try:
+        return text if type(text) is str and text.isascii() else text.encode().decode()
+    except UnicodeEncodeError:
+        raise Invalid("it holds half of a surrogate pair, so it is not Unicode.") from None
+
+
+def _bytes(value: Any) -> bytes:
+    try:
+        return value if isinstance(value, bytes) else binascii.a2b_base64(str.encode(value), strict_mode=True)
+    except (TypeError, ValueError):
+        raise Invalid("it should be bytes, or those as base64 text.") from None
+
+
+_SCALARS: dict[str, Callable[[Any], Any]] = {
+    "null": _null,
+    "boolean": _boolean,
+    "int": partial(numbers.whole, bits=32),
+    "long": partial(numbers.whole, bits=64),
+    "float": numbers.single,
+    "double": numbers.double,
+    "string": _string,
+    "bytes": _bytes,
+    "fixed": _bytes,
+}
+
+
+def _opened(value: Any) -> Any:
+    """A model as a dict of Python's values. In its JSON, bytes could not be told from text."""
+    kind: Any = type(value)
+    try:
+        if isinstance(value, Enum):
+            return _opened(value.value)
+        if hasattr(kind, "__pydantic_serializer__"):
+            return _opened(kind.__pydantic_serializer__.to_python(value, by_alias=True, warnings=False))
+        if isinstance(value, msgspec.Struct):
+            members = zip(kind.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+            return {name: member for name, member in members if member is not msgspec.UNSET}
+        if dataclasses.is_dataclass(kind):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+        if isinstance(value, Set):  # its order differs between workers
+            return sorted(value, key=None if {*map(type, value)} in ({int}, {str}) else repr)
+        if isinstance(value, Mapping | tuple):
+            return dict(value) if isinstance(value, Mapping) else list(value)
+    except Exception as error:  # a serializer or a property is the user's code
+        raise Invalid(f"a {kind.__name__} cannot be written: {raised(error.__cause__ or error, 'it')}") from None
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
