@@ -5,7 +5,7 @@ Where that is not the same as applying them in order, or would take many rounds,
 them one by one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
@@ -14,41 +14,15 @@ import orjson
 from semel import ConfigError
 from semel.steps import dumps
 from semel_processors.sql import values, versions
-from semel_processors.sql.database import Connection, Database, Watch, Work, quote
-from semel_processors.sql.postgres_types import Types
-from semel_processors.sql.table import DELETE, NO_ROW, UPSERT, Column, Table, Target
+from semel_processors.sql.database import Connection, Database, Work, quote
+from semel_processors.sql.postgres_relation import PostgresRelation, string
+from semel_processors.sql.table import DELETE, NO_ROW, UPSERT, Table, Target
 
 _MOST_ROUNDS = 8
 _SAME_ROW_TWICE = "21000"
 _TABLE_LOCKS = int.from_bytes(b"seml")
 
-# A domain is read as its base type, or a NOT NULL domain would refuse the columns that a delete leaves out.
-_COLUMNS = """
-    WITH RECURSIVE typed(position, name, type, modifier) AS (
-        SELECT attnum, attname, atttypid, atttypmod FROM pg_attribute
-        WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-        UNION ALL
-        SELECT position, name, typbasetype, typtypmod
-        FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd'
-    )
-    SELECT name, type, modifier, typcategory = 'S', format_type(type, modifier), (
-        SELECT ' COLLATE ' || attcollation::regcollation FROM pg_attribute
-        WHERE attrelid = $1::regclass AND attnum = position AND attcollation <> typcollation
-    ) FROM typed JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY position"""
 _GENERATED = "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attidentity = 'a'"
-# A catalog row's xmin changes whenever the row does.
-_DEFINITION = """
-    SELECT concat(
-        ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid IN ({relations}) ORDER BY attrelid, attnum),
-        ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = {oid} ORDER BY 1),
-        ARRAY(SELECT oid FROM pg_trigger WHERE tgrelid = {oid} ORDER BY 1)
-    )"""
-_UNIQUE = """
-    SELECT ARRAY(
-        SELECT attname::text FROM pg_attribute
-        WHERE attrelid = indrelid AND attnum = ANY(indkey[:indnkeyatts - 1])
-    ) FROM pg_index WHERE indrelid = $1::regclass
-        AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL"""
 # Whether a change to one row can bear on another: by a second unique index, a trigger or a key into itself.
 _ENTANGLED = """
     SELECT count(*) > 1 OR EXISTS (
@@ -56,12 +30,10 @@ _ENTANGLED = """
     ) FROM pg_index WHERE indrelid = $1::regclass AND (indisunique OR indisexclusion)"""
 
 
-class PostgresTable(Table):
-    _overriding = "OVERRIDING SYSTEM VALUE"
+class PostgresTable(Table, PostgresRelation):
     _compare_text = staticmethod(versions.postgres)
 
     def __init__(self, database: Database, connection: Connection, target: Target) -> None:
-        self._types = Types()
         super().__init__(database, connection, target)
         for (name,) in connection.execute(_GENERATED, (self._table,)):
             if name in target.columns[len(target.key) :]:
@@ -85,7 +57,7 @@ class PostgresTable(Table):
                 ELSE {self._update("semel_change")};
                 END IF;
             END LOOP; END"""
-        self._one_by_one = f"DO {_string(loop)}"
+        self._one_by_one = f"DO {string(loop)}"
         self._check_rights(connection)
 
     def _check_rights(self, connection: Connection) -> None:
@@ -155,52 +127,6 @@ class PostgresTable(Table):
             connection.execute("ROLLBACK TO rounds")
             return False
         return True
-
-    def _find(self, connection: Connection) -> tuple[str, str]:
-        table = self.target.table
-        found = connection.execute(
-            """SELECT nspname, relname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-            WHERE relkind IN ('r', 'p') AND c.oid IN (to_regclass($1), to_regclass($2))""",
-            (quote(table), ".".join(map(quote, table.split(".", 1)))),
-        ).fetchone()
-        if not found:
-            raise self._missing()
-        schema, name, self._oid = found
-        return f"{quote(schema)}.", name
-
-    def _watch(self, connection: Connection) -> Watch:
-        self._read(connection, self._table)  # to learn of its composite types
-        self._types, composites = Types(), self._types.composites
-        oid = f"{_string(self._table)}::regclass"  # by name, in case another table takes this one's place
-        query = _DEFINITION.format(oid=oid, relations=", ".join([oid, *map(str, composites)]))
-        [(seen,)] = connection.execute(query)
-        # The first statement takes a lock, so ALTER TABLE comes before the look or after the commit.
-        return Watch(f"SELECT FROM ONLY {self._table} WHERE false; {query}", seen)
-
-    def _columns(self, connection: Connection, name: str) -> dict[str, Column]:
-        return self._read(connection, self._prefix + quote(name))
-
-    def _read(self, connection: Connection, table: str) -> dict[str, Column]:
-        columns = {}
-        for name, oid, modifier, is_text, kind, collation in connection.execute(_COLUMNS, (table,)).fetchall():
-            # A collation that was chosen for the column is its user's own order.
-            fit = self._types.fit(connection, oid, modifier)
-            columns[name] = Column(kind + (collation or ""), fit, may_hold_text=is_text and not collation)
-        return columns
-
-    def _retype_deleted(self, types: Mapping[str, str], create: str) -> list[str]:
-        changes = (
-            f"ALTER {quote(name)} TYPE {kind} USING {quote(name)}::{kind.partition(' COLLATE ')[0]}"
-            for name, kind in types.items()
-        )
-        return ["SET LOCAL TimeZone = 'UTC'", f"ALTER TABLE {self._deleted} {', '.join(changes)}"]
-
-    def _unique(self, connection: Connection) -> list[set[str]]:
-        return [set(names) for (names,) in connection.execute(_UNIQUE, (self._table,))]
-
-
-def _string(text: str) -> str:
-    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def _json(changes: list[Any]) -> str:

@@ -1,22 +1,19 @@
 """The table that an upsert writes to, as far as both databases agree."""
 
-import hashlib
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from semel import ConfigError
 from semel_processors.sql import versions
-from semel_processors.sql.database import Connection, Database, Watch, Work, listed, quote
-from semel_processors.sql.values import Fit
+from semel_processors.sql.database import Connection, Database, Work, listed, quote
+from semel_processors.sql.relation import Relation, shortened
 
 # What an event does to its row. Any other action is an update that keeps some columns: it has a character
 # for each column, which is KEEP for those.
 UPSERT, DELETE, KEEP = "upsert", "delete", "k"
 NO_ROW = "the event leaves a column unchanged (Debezium placeholder), but its row does not exist"
-
-_LONGEST_NAME = 63  # in bytes; PostgreSQL cuts longer ones short
 
 
 @dataclass(frozen=True)
@@ -30,37 +27,23 @@ class Target:
     deletes: bool
 
 
-class Column(NamedTuple):
-    type: str  # as it would be declared
-    fit: Fit
-    may_hold_text: bool = False  # so that its own order is not that of numbers or times
-    keeps_numbers: bool = False  # beside that text
-
-
-class Table(ABC):
+class Table(Relation):
     """Checks the table as it is at one moment, and writes the SQL that applies a change to it.
 
     A change has the fields `action`, `c0`, `c1` and so on. The table that is written has no alias, because
     SQLite allows none in a trigger.
     """
 
-    #: What comes between an INSERT's columns and its values.
-    _overriding = ""
-
     def __init__(self, database: Database, connection: Connection, target: Target) -> None:
+        super().__init__(database, connection, target.table)
         self.target = target
-        self._database = database
-        self._prefix, name = self._find(connection)
-        self._table = self._prefix + quote(name)
-        self._deleted_name = _shortened(f"semel_deleted_{name}")
+        self._deleted_name = shortened(f"semel_deleted_{self._name}")
         self._deleted = self._prefix + quote(self._deleted_name)
         self._version = quote(target.version or "")
         self._identity = target.columns[: len(target.key) + bool(target.version)]
         self._fields = [f"c{index}" for index in range(len(target.columns))]
 
-        # First, so that a change while the rest is read shows at the next write.
-        self.watch = self._watch(connection)
-        found = self._columns(connection, name)
+        found = self._columns(connection, self._name)
         for column in target.columns:
             if column not in found:
                 raise ConfigError(
@@ -73,12 +56,7 @@ class Table(ABC):
         if self._text_version:
             version = self.columns[len(target.key)]
             self.fits[len(target.key)] = versions.checked(version.fit, keeps_numbers=version.keeps_numbers)
-        if set(target.key) not in self._unique(connection):
-            raise ConfigError(
-                f"primary_key: {self._table} has no unique index on exactly these columns. Name its primary "
-                f"key, or run: CREATE UNIQUE INDEX {quote(f'{name}_key')} "
-                f"ON {self._table} ({listed(target.key)});"
-            )
+        self._check_unique(connection, target.key)
         database.keep_owners(connection, self._prefix)
         if target.version:
             self._keep_deleted(connection)
@@ -98,38 +76,14 @@ class Table(ABC):
         types = {name: column.type for name, column in zip(self._identity, self.columns, strict=False)}
         if stale := {name: kind for name, kind in types.items() if kind != kept[name].type}:
             # The table was altered. With the old types, deleted rows' versions would be rounded or compared otherwise.
-            self._database.alter(connection, self._deleted, *self._retype_deleted(stale, create))
+            self._database.alter(connection, self._deleted, *self._retype(self._deleted, self._identity, stale, create))
 
     @abstractmethod
     def write(self, columns: Sequence[Sequence[Any]], actions: Sequence[str] | None) -> Work:
         """The work that applies a batch, given by column, as if in order. No `actions` means all upserts."""
 
     @abstractmethod
-    def _find(self, connection: Connection) -> tuple[str, str]:
-        """The quoted schema with its dot, if there is one, and the table's own name."""
-
-    @abstractmethod
-    def _watch(self, connection: Connection) -> Watch: ...
-
-    @abstractmethod
-    def _columns(self, connection: Connection, name: str) -> Mapping[str, Column]:
-        """Those that can be written, of a table in this one's schema."""
-
-    @abstractmethod
-    def _retype_deleted(self, types: Mapping[str, str], create: str) -> Sequence[str]:
-        """The statements that give columns of the table of deleted rows these types."""
-
-    @abstractmethod
     def _compare_text(self, left: str, comparison: str, right: str) -> str: ...
-
-    @abstractmethod
-    def _unique(self, connection: Connection) -> Collection[set[str]]:
-        """The sets of columns that ON CONFLICT can name."""
-
-    def _missing(self) -> ConfigError:
-        return ConfigError(
-            f'table: there is no table "{self.target.table}" in {self._database.name}. Create it, or correct the name.'
-        )
 
     def _upsert(self, change: str, source: str = "", when: str = "1 = 1") -> str:
         """What follows INSERT."""
@@ -191,10 +145,3 @@ class Table(ABC):
 
     def _same_key(self, table: str, change: str) -> str:
         return " AND ".join(f"{table}.{quote(name)} = {change}.c{i}" for i, name in enumerate(self.target.key))
-
-
-def _shortened(name: str) -> str:
-    raw = name.encode()
-    if len(raw) <= _LONGEST_NAME:
-        return name
-    return f"{raw[: _LONGEST_NAME - 9].decode(errors='ignore')}_{hashlib.sha256(raw).hexdigest()[:8]}"
