@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from semel import ConfigError, Event, Reject
-from semel.steps import Expression
+from semel.steps import Expression, dumps
 
 _TOKEN = re.compile(r"""\{\{|\}\}|\{((?:'[^']*'|"[^"]*"|`[^`]*`|[^{}'"`])+)\}|[{}]|[^{}]+""")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -56,6 +57,8 @@ def as_text(value: Any, what: str) -> str:
         return "true" if value else "false"
     if isinstance(value, float):
         return format(Decimal(repr(value)), "f").removesuffix(".0")
+    if isinstance(value, date | time | bytes) or (isinstance(value, Decimal) and value.is_finite()):
+        return dumps(value)[1:-1].decode()
     if _has_no_text(value):
         raise Reject(f"{what} is a value of type {type(value).__name__} in this event. It should be text or a number.")
     text = str(value)
@@ -68,5 +71,5 @@ def _has_no_text(value: Any) -> bool:
     """Whether `str` would describe or mask the value, and not give it."""
     if isinstance(value, str | int):
         return False
-    hidden = isinstance(value, bytes | bytearray | BaseModel | Secret | SecretStr | SecretBytes)
+    hidden = isinstance(value, bytearray | BaseModel | Secret | SecretStr | SecretBytes)
     return hidden or value.__class__.__str__ is object.__str__

@@ -10,6 +10,7 @@ from semel.core.expressions import Expression, Spec, row
 from semel.core.json import dumps, loads
 from semel.core.objects import as_json
 from semel.core.options import checked
+from semel.core.placeholders import placeholders
 from semel.core.secrets import secret
 from semel.core.signals import preparing
 from semel.formats.debezium.change import Change, Column
@@ -43,6 +44,7 @@ __all__ = [
     "is_tombstone",
     "loads",
     "parsed",
+    "placeholders",
     "preparing",
     "retry_after",
     "row",

@@ -75,7 +75,7 @@ def test_fingerprint_is_the_sha256_of_the_canonical_form():
     assert fingerprint({"id": "h1", "hours": 8.0}) == hashlib.sha256(b'{"hours":8,"id":"h1"}').hexdigest()
 
 
-@pytest.mark.parametrize("value", [float("nan"), {1: 2}, {"\ud83d": 1}, {1, 2}, json.loads("[" * 129 + "]" * 129)])
+@pytest.mark.parametrize("value", [object(), {1: 2}, {"\ud83d": 1}, [10**4300], json.loads("[" * 129 + "]" * 129)])
 def test_what_json_cannot_hold_is_invalid(value):
     with pytest.raises(Invalid):
         canonical(value)

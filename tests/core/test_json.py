@@ -89,7 +89,7 @@ def test_many_shallow_objects_are_not_deep():
     ("value", "cause"),
     [
         (object(), "type object"),
-        (b"x", "type bytes"),
+        (bytearray(b"x"), "type bytearray"),
         ({1, 2}, "type set"),
         (float("nan"), "nan"),
         (float("inf"), "inf"),

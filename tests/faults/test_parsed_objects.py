@@ -184,7 +184,7 @@ def test_a_key_still_falls_back_from_a_field_of_text_to_the_record():
 
 
 @pytest.mark.parametrize(
-    ("format", "hole"), [(bytes, "@"), (shaped("dataclass"), "@"), (shaped("pydantic"), "password")]
+    ("format", "hole"), [(bytearray, "@"), (shaped("dataclass"), "@"), (shaped("pydantic"), "password")]
 )
 def test_a_template_does_not_send_the_description_of_a_value(format, hole):
     app, orders = pipeline(format)

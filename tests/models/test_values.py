@@ -217,8 +217,7 @@ def test_what_ledgers_remember_is_not_written_as_a_body_is():
     value = {"total": Decimal("19.90"), "inner": model(Annotated[int, pydantic.Field(serialization_alias="y")], 1)}
     fingerprint = Expression("fingerprint(@)").evaluate
     assert fingerprint(calling.event(value)) == fingerprint(calling.event({"total": 19.9, "inner": {"x": 1}}))
-    with pytest.raises(Invalid):
-        canonical(value)
+    assert canonical(value) == b'{"inner":{"x":1},"total":19.9}'
     with simulate(("emit", Emit("out"), {}), split=lambda event: [value], key="total", order_by=None) as sim:
         sim.send({})
         sim.run()
@@ -305,7 +304,7 @@ async def test_a_column_refuses_what_it_would_change(db):  # noqa: F811
     for type, value, cause in [
         ("double precision", Decimal(LONG), "more digits"),
         ("integer", Decimal("7.5"), "not an integer"),
-        ("numeric", Decimal("nan"), "NaN"),
+        ("json", Decimal("nan"), "NaN"),
         ("text", model(pydantic.SecretStr, "hunter2"), "secret"),
         *([] if db.path else [("date", AT, "time of day")]),
     ]:

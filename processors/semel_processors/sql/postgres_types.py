@@ -24,7 +24,6 @@ _AMOUNT = re.compile(r"\s*([-+]?)\$?(?:([0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+)\s*|([^
 _HEX = re.compile(r"\\x[0-9a-fA-F]*")
 _BITS = re.compile(r"(?i)[01]*|b[01]+|x[0-9a-f]+")
 _NETWORK = re.compile(r"(?s).*[:/].*|[0-9]+(\.[0-9]+){3}")
-_NOT_FINITE = re.compile(r"(?i)nan|[-+]?inf(inity)?")
 # An item in the text form of an array or a range. Neither the marks around it nor an array's bounds are one.
 _ITEM = re.compile(r'(?:\[[-\d:]+\])+=|"(?P<quoted>(?:[^"\\]|\\.)*)"|(?P<bare>[^\s"{}()\[\],][^"{}()\[\],]*)', re.S)
 
@@ -63,10 +62,6 @@ class Types:
         return _FITS.get(name, _only_text if category in "IG" else values.json_value)
 
 
-def _double(value: Any) -> float | str:
-    return value if isinstance(value, str) and _NOT_FINITE.fullmatch(value) else values.real(value)
-
-
 def _money(point: str, value: Any) -> str:
     """In the server's locale, which passes over any other mark: it would read 18,25 as 1825."""
     if isinstance(value, str) and (amount := _AMOUNT.fullmatch(value)):
@@ -103,7 +98,7 @@ def _written_as(form: re.Pattern[str], example: str, value: Any) -> str:
 def _short(most: int, value: Any) -> Any:
     if len(values.text(value).encode()) > most:
         raise Unfit(f"is too long for a type that keeps {most} bytes. Store it in a text column")
-    return value
+    return values.json_value(value)
 
 
 def _at_most(length: int) -> Fit:
@@ -112,7 +107,7 @@ def _at_most(length: int) -> Fit:
     def fit(value: Any) -> Any:
         if len(values.text(value)) > length:
             raise Unfit(f"is too long for varchar({length})")
-        return value
+        return values.json_value(value)
 
     def fit_already(column: Sequence[Any], types: set[type]) -> bool:
         return types == {str} and max(map(len, column)) <= length and bool(values.text("".join(column)))
@@ -125,6 +120,7 @@ def _array(fit: Fit, value: Any) -> Any:
         return _literal(fit, value)
     if not isinstance(value, list | tuple):
         raise Unfit("is not a list")
+    value = list(map(values.plain, value))
     nested = [isinstance(item, list | tuple) for item in value]
     if not any(nested):
         return [None if item is None else fit(item) for item in value]
@@ -142,25 +138,49 @@ def _literal(fit: Fit, value: Any) -> str:
             return found[0]
         written = re.sub(r"(?s)\\(.)", r"\1", written)
         fitted = fit(written)
-        return found[0] if fitted == written else '"' + re.sub(r'(["\\])', r"\\\1", values.text(fitted)) + '"'
+        return found[0] if fitted == written else _quoted(values.text(fitted))
 
     return _ITEM.sub(item, _only_text(value))
 
 
 def _composite(fits: dict[str, Fit], value: Any) -> Any:
-    if isinstance(value, str) and all(fit in (values.json_value, values.integer) for fit in fits.values()):
+    if isinstance(value, str) and all(fit in _READ_BY_THE_SERVER for fit in fits.values()):
         return values.text(value)
     if not isinstance(value, dict) or not value.keys() <= fits.keys():
         raise Unfit(f"is not an object with only the fields of its type, which are: {', '.join(fits)}")
-    return {name: None if field is None else fits[name](field) for name, field in value.items()}
+    fields = zip(value, map(values.plain, value.values()), strict=True)
+    return {name: None if field is None else fits[name](field) for name, field in fields}
 
 
+def as_parameter(fit: Fit, value: Any) -> str:
+    """The value as the text that the server reads for the type."""
+    fitted = fit(value)
+    if isinstance(fitted, list) and isinstance(fit, partial) and fit.func is _array:
+        return _array_text(values.json_text if fit.args[0] is values.document else values.text, fitted)
+    return values.text(fitted)
+
+
+def _array_text(write: Fit, value: Any) -> str:
+    if isinstance(value, list):
+        return "{" + ",".join(_array_text(write, item) for item in value) + "}"
+    return "NULL" if value is None else _quoted(write(value))
+
+
+def _quoted(item: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", item) + '"'
+
+
+_READ_BY_THE_SERVER = (values.json_value, values.integer, values.decimal, values.document)
 _FITS: dict[str | None, Fit] = {
     "int2": values.integer,
     "int4": values.integer,
     "int8": values.integer,
     "oid": _oid,
-    "float8": WholeFit(_double, partial(values.fit_already, values.real)),
+    "float4": values.decimal,
+    "float8": values.double,
+    "numeric": values.decimal,
+    "json": values.document,
+    "jsonb": values.document,
     "bytea": _bytes,
     "name": partial(_short, 63),
     "char": partial(_short, 1),

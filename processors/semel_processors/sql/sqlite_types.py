@@ -47,7 +47,7 @@ def _json(value: Any) -> Any:
 
 
 def _if_number(fit: Fit, value: Any) -> Any:
-    is_number = NUMBER.fullmatch(value) if isinstance(value, str) else isinstance(value, int | float)
+    is_number = NUMBER.fullmatch(value) if isinstance(value, str) else values.is_number(value)
     return fit(value) if is_number else values.scalar(value)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from semel_processors.sql.values import NUMBER, Fit, Unfit, WholeFit, shapes, text
+from semel_processors.sql.values import NUMBER, Fit, Unfit, WholeFit, is_number, shapes, text
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = rf"""(?P<day>
@@ -32,6 +32,7 @@ _SPAN = re.compile(
 )
 _NEGATIVE_SPAN = re.compile(r"-P[\d.YMWDTHS]+", re.ASCII)
 _IS_UTC = re.compile(r"(?i)z|utc?|gmt|zulu|[-+][0:]+")
+_TIMESTAMP, _TIME_OF_DAY = (f"{name}(x, 'ms') or the unit that it has" for name in ("timestamp", "time"))
 _ENDLESS = re.compile(r"(?i)[-+]?infinity|epoch")
 
 
@@ -47,7 +48,7 @@ def _by_shape(plain: str) -> Callable[[Fit], Fit]:
 
 @_by_shape(r"0000-00-00")
 def date(value: Any) -> str:
-    if parts := _parts(_MOMENT, value, "2030-01-31"):
+    if parts := _parts(_MOMENT, value, "2030-01-31", "date(x)"):
         clock = f"{parts['minute'] or ''}{parts['second'] or ''}{parts['half'] or ''}"
         if clock.strip("0:.") or not _in_utc(parts):
             raise Unfit("has a time of day or an offset, which a date drops. Send the date alone, or use timestamptz")
@@ -57,7 +58,7 @@ def date(value: Any) -> str:
 @_by_shape(r"0000-00-00[T ]00:00:00(\.0+)?Z?")
 def timestamp(value: Any) -> str:
     """A time with an offset is moved to UTC, so that instants keep their order."""
-    parts = _parts(_MOMENT, value, "2030-01-31T12:00:00Z")
+    parts = _parts(_MOMENT, value, "2030-01-31T12:00:00Z", _TIMESTAMP)
     if not parts or _in_utc(parts):
         return text(value)
     try:
@@ -72,19 +73,19 @@ def timestamp(value: Any) -> str:
 
 @_by_shape(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(:00)?)?")
 def timestamptz(value: Any) -> str:
-    _parts(_MOMENT, value, "2030-01-31T12:00:00Z")
+    _parts(_MOMENT, value, "2030-01-31T12:00:00Z", _TIMESTAMP)
     return text(value)
 
 
 @_by_shape(r"00:00(:00(\.0+)?)?")
 def time(value: Any) -> str:
-    if (parts := _parts(_TIME, value, "12:00:00")) and not _in_utc(parts):
+    if (parts := _parts(_TIME, value, "12:00:00", _TIME_OF_DAY)) and not _in_utc(parts):
         raise Unfit("has an offset, which a time drops. Leave it out, or use timetz")
     return text(value)
 
 
 def timetz(value: Any) -> str:
-    _parts(_TIME, value, "12:00:00+01:00")
+    _parts(_TIME, value, "12:00:00+01:00", _TIME_OF_DAY)
     return text(value)
 
 
@@ -97,20 +98,25 @@ def interval(value: Any) -> str:
     return written
 
 
-def _parts(pattern: re.Pattern[str], value: Any, example: str) -> re.Match[str] | None:
-    """None for a word such as infinity."""
-    written = _text(value, example)
+def _parts(pattern: re.Pattern[str], value: Any, example: str, function: str) -> re.Match[str] | None:
+    """None for a word such as infinity. `function` is the one that reads a number."""
+    written = _text(value, example, function)
     if (parts := pattern.fullmatch(written)) or _ENDLESS.fullmatch(written):
         return parts
-    cause = "is a number, and a number has no unit" if NUMBER.fullmatch(written) else "has no single meaning"
-    raise Unfit(f'{cause} in a column of this type. Send text such as "{example}"')
+    if NUMBER.fullmatch(written):
+        raise _no_unit(example, function)
+    raise Unfit(f'has no single meaning in a column of this type. Send text such as "{example}"')
 
 
-def _text(value: Any, example: str) -> str:
+def _text(value: Any, example: str, function: str = "") -> str:
     if isinstance(value, str):
         return text(value).strip()
-    cause = "is a number, and a number has no unit" if isinstance(value, int | float) else "is not text"
-    raise Unfit(f'{cause}. Send text such as "{example}"')
+    raise _no_unit(example, function) if is_number(value) else Unfit(f'is not text. Send text such as "{example}"')
+
+
+def _no_unit(example: str, function: str) -> Unfit:
+    other = function and f", or read it with {function}"
+    return Unfit(f'is a number, and a number has no unit. Send text such as "{example}"{other}')
 
 
 def _in_utc(parts: re.Match[str]) -> bool:

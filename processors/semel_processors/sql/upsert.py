@@ -7,10 +7,9 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 from semel import ConfigError, Event, Reject, Unavailable
-from semel.steps import BulkStep, Context, Expression, Owner, Spec, checked, row
+from semel.steps import BulkStep, Context, Expression, Owner, Spec, checked, placeholders, row
 from semel.steps import columns as columns_of
 from semel_processors.sql.database import Changed, Connection, Database, Work, patience
-from semel_processors.sql.debezium import PLACEHOLDERS, is_placeholder
 from semel_processors.sql.postgres_table import PostgresTable
 from semel_processors.sql.sqlite_table import SqliteTable
 from semel_processors.sql.table import DELETE, KEEP, UPSERT, Table, Target
@@ -18,7 +17,6 @@ from semel_processors.sql.url import Url
 from semel_processors.sql.values import fitted, shown
 from semel_processors.sql.versions import NO_ORDER, UNORDERED
 
-_SCALARS = {str, int, float, bool, NoneType}
 _Columns = list[Sequence[Any]]
 
 
@@ -118,12 +116,11 @@ class SqlUpsert(BulkStep):
         column: Sequence[Any]
         for index, column in enumerate(found):
             name, types = names[index], set(map(type, column))
-            if not types <= _SCALARS or (str in types and not PLACEHOLDERS.isdisjoint(column)):
+            if unchanged := placeholders(column):
                 column = found[index] = list(column)
-                for position, value in enumerate(column):
-                    if is_placeholder(value):
-                        kept.setdefault(position, ["-"] * len(names))[index] = KEEP
-                        column[position] = None
+                for position in unchanged:
+                    kept.setdefault(position, ["-"] * len(names))[index] = KEEP
+                    column[position] = None
                 types = set(map(type, column))
             if index < self._required and NoneType in types:
                 role = "the version" if name == self._target.version else "part of the primary key"

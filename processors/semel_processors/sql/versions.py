@@ -39,7 +39,7 @@ def checked(fit: Fit, *, keeps_numbers: bool) -> Fit:
 
     def version(value: Any) -> Any:
         fitted = fit(value)
-        if isinstance(value, int | float) and not isinstance(value, bool):
+        if values.is_number(value) and not isinstance(value, bool):
             return fitted if keeps_numbers else fit(values.plain_digits(value))
         if not isinstance(fitted, bytes) and not _have_order([values.text(value)]):
             raise Unfit("has no order as text. Use a number, or a time such as 2030-01-31T12:00:00Z")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from semel.core.event import Event, parsed
 from semel.core.expressions import Expression, row
+from semel.core.values import is_object
 
 E = TypeVar("E", bound=Event, covariant=True)
 Columns = list[Sequence[Any]]
@@ -37,7 +38,7 @@ def look_up(expressions: Sequence[Expression], values: Sequence[Any]) -> Columns
         return None
     for path in paths:
         for depth, name in enumerate(path):
-            if (parent := path[:depth]) not in objects and not set(map(type, found[parent])) <= {dict}:
+            if (parent := path[:depth]) not in objects and not all(map(is_object, set(map(type, found[parent])))):
                 return None
             objects.add(parent)
             if (*parent, name) not in found:

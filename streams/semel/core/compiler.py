@@ -11,10 +11,10 @@ from typing import Any
 from semel.core import values
 from semel.core.errors import Invalid
 from semel.core.event import Event, parsed
-from semel.core.functions import FUNCTIONS
+from semel.core.functions import CONVERSIONS, FUNCTIONS
 from semel.core.rounding import rounded
-from semel.core.standard import Exact, Keying, Stored, number_or_null
-from semel.core.syntax import Node
+from semel.core.standard import Exact, Keying, Stored, number_or_null, stored_text
+from semel.core.syntax import Node, walk
 
 _ORDERINGS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 _ROOT = "root"
@@ -151,8 +151,12 @@ class Program:
         name, standard = node["value"], self._standard
         if name == "fingerprint" and standard is Exact:  # receivers remember one, as ledgers do a key
             self._standard = Stored
-        arguments = [self._value(child, current) for child in node["children"]]
+        children = map(_unconverted, node["children"]) if name in CONVERSIONS else node["children"]
+        arguments = [self._value(child, current) for child in children]
         self._standard = standard
+        if name == "to_string" and standard is not Exact:
+            converts = any(each["type"] == node["type"] and each["value"] in CONVERSIONS for each in walk(node))
+            arguments = [f"{self.constant(stored_text)}({arguments[0]}, {'None' if converts else 'event'})"]
         if name == "to_number" and standard is Keying and node["optional"] and len(arguments) == 1:
             return f"{self.constant(number_or_null)}({arguments[0]})"
         if function := FUNCTIONS.get(name):
@@ -217,6 +221,13 @@ class Program:
         # JMESPath differs from Python in one thing: zero is true.
         held = held or self._variable()
         return f"(True if ({held} := {source}) else {held} == 0 and {held} is not False)"
+
+
+def _unconverted(node: Node) -> Node:
+    """A path that gives a model's field as it is. As a JSON number, `Decimal(20)` would look unscaled."""
+    if node["type"] == "subexpression":
+        return node | {"children": [*node["children"][:-1], _unconverted(node["children"][-1])]}
+    return node | {"last": False}
 
 
 def _item(of: Any, index: int, root: Any) -> Any:

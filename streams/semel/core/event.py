@@ -98,6 +98,12 @@ def is_tombstone(event: Event) -> bool:
     return record is not None and record.value is None
 
 
+def has_own_format(event: Event) -> bool:
+    """Whether it may have been read by a user's `format` function."""
+    origin = getattr(event, "origin", None)
+    return origin is None or not origin.pipeline.source_format.built_in
+
+
 def parsed(event: Event) -> Any:
     """What the format gave, before any `model`. Expressions read this.
 

@@ -10,12 +10,12 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from semel.core import canonical
+from semel.core import canonical, conversions
 from semel.core.errors import Invalid
 from semel.core.event import Event
 from semel.core.numbers import ExactFloat
 from semel.core.standard import to_number
-from semel.core.values import converted, kind_of, plain
+from semel.core.values import kind_of, plain
 
 _URL = re.compile(
     r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*):"
@@ -44,11 +44,11 @@ def zones() -> frozenset[str]:
 
 
 def trim(value: Any) -> str | None:
-    return value.strip() if isinstance(value, str) else _null("trim", value)
+    return value.strip() if isinstance(value := plain(value), str) else _null("trim", value)
 
 
 def lower(value: Any) -> str | None:
-    return value.lower() if isinstance(value, str) else _null("lower", value)
+    return value.lower() if isinstance(value := plain(value), str) else _null("lower", value)
 
 
 def url(value: Any) -> str | None:
@@ -94,10 +94,7 @@ def day(time: Any, zone: Any = "UTC") -> str | None:
 
 
 def fingerprint(value: Any) -> str | None:
-    try:
-        return None if value is None else canonical.fingerprint(value)
-    except Invalid:
-        return canonical.fingerprint(converted(value))
+    return None if value is None else canonical.fingerprint(value)
 
 
 def header(event: Event, name: str) -> str | None:
@@ -150,7 +147,16 @@ class Function(NamedTuple):
     reads_event: bool = False
 
 
-FUNCTIONS = {
+CONVERSIONS = {
+    "timestamp": Function(conversions.timestamp, (1, 2), "timestamp(created_at, 'ms')"),
+    "local_timestamp": Function(conversions.local_timestamp, (1, 2), "local_timestamp(created_at, 'us')"),
+    "date": Function(conversions.date_of, (1,), "date(born_on)"),
+    "time": Function(conversions.time_of, (1, 2), "time(opens_at, 'us')"),
+    "decimal": Function(conversions.decimal, (1, 2), "decimal(total, 2)"),
+    "from_base64": Function(conversions.from_base64, (1,), "from_base64(photo)"),
+    "parse_json": Function(conversions.parse_json, (1,), "parse_json(details)"),
+}
+FUNCTIONS = CONVERSIONS | {
     "trim": Function(trim, (1,), "trim(name)"),
     "lower": Function(lower, (1,), "lower(email)"),
     "url": Function(url, (1,), "url(link)"),

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from enum import Enum
 from itertools import accumulate
 from typing import Any, NoReturn
@@ -19,6 +20,7 @@ import orjson
 from semel.core.errors import Invalid
 from semel.core.numbers import MAX_DIGITS, TOO_LONG, ExactFloat, fraction, integer
 from semel.core.objects import as_json
+from semel.core.scalars import SCALARS, scalar_text
 
 MAX_DEPTH = 128
 
@@ -70,7 +72,10 @@ def may_be_deep(documents: Sequence[bytes]) -> bool:
 
 
 def dumps(value: Any) -> bytes:
-    """Compact JSON. A model or a dataclass is written as an object, and a `Decimal`, a time or a UUID as text."""
+    """Compact JSON. A model or a dataclass is written as an object, and a `Decimal`, a time or a UUID as text.
+
+    Bytes are written in base64.
+    """
     return _dump(value, objects=True)
 
 
@@ -81,7 +86,7 @@ def dumps_plain(value: Any) -> bytes:
 
 def _dump(value: Any, *, objects: bool) -> bytes:
     try:
-        data = orjson.dumps(value, option=_NO_OBJECTS)
+        data = orjson.dumps(value, _scalar if objects else None, _NO_OBJECTS)
     except TypeError:
         return _dump_exactly(value, objects=objects)
     if _has_many_brackets(data):
@@ -90,6 +95,12 @@ def _dump(value: Any, *, objects: bool) -> bytes:
     if data.find(b"null") >= 0 and orjson.loads(data) != value:
         return _dump_exactly(value, objects=objects)
     return data
+
+
+def _scalar(value: Any) -> str:
+    if not isinstance(value, SCALARS) or (isinstance(value, Decimal) and not value.is_finite()):
+        raise TypeError
+    return scalar_text(value)
 
 
 def _has_few_floats(data: bytes) -> bool:
@@ -171,10 +182,14 @@ def _plain(value: Any, depth: int, objects: bool) -> Any:
     if type(value) is ExactFloat:
         return orjson.Fragment(repr(value))
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else _not_a_number(str(value))
+        if not math.isfinite(value):
+            raise Invalid(f"JSON cannot hold the number {value}. Use null, or to_string() on it.")
+        return float(value)
     if not isinstance(value, dict | list | tuple):
+        if objects and isinstance(value, bytes):
+            return scalar_text(value)
         if objects and (form := as_json(value)) is not value:
-            return _plain(form, depth, False)
+            return _plain(form, depth, True)
         raise Invalid(
             f"JSON cannot hold a value of type {type(value).__name__}. Turn it into text, a number, a list or a dict."
         )

@@ -4,15 +4,18 @@ Ledgers and receivers remember these encodings, so none of them may ever change.
 """
 
 from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
 from hashlib import blake2b
 from typing import Any
 from uuid import UUID, uuid5
 
-from semel.core.canonical import canonical, number_text
+from semel.core.canonical import canonical, decimal_form, is_decimal, number_text, text_form
 from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Event
 from semel.core.expressions import Expression, dialect_row
 from semel.core.standard import Keying
+from semel.core.times import Time
 from semel.core.values import kind_of
 
 MAX_BYTES = 4096
@@ -20,6 +23,7 @@ MAX_BYTES = 4096
 _SEPARATOR = b"\xff"  # UTF-8 never holds this byte
 _NAMESPACE = UUID("6f1d3c0e-5b7a-4e52-9c48-2a7d8e93b1f4")
 _INTEGER_BOUND = 10**MAX_BYTES
+_TEXTUAL = (Time, datetime, date, time, UUID, bytes)
 _new_hash = blake2b(digest_size=16).copy  # quicker than parsing the constructor's arguments each time
 
 
@@ -57,7 +61,7 @@ class Key:
 
 
 def plain_parts(columns: Sequence[Sequence[Any]]) -> list[tuple[str, ...]] | None:
-    """What `Key.parts` gives for each row of these values, if each column is all short ASCII text or all integers."""
+    """What `Key.parts` gives for each row of these values, if each column is of one type and plainly short."""
     share, texts = MAX_BYTES // len(columns), list[Iterable[str]]()
     for column in columns:
         types = set(map(type, column))
@@ -67,6 +71,13 @@ def plain_parts(columns: Sequence[Sequence[Any]]) -> list[tuple[str, ...]] | Non
             texts.append(column)
         elif types == {int} and max(-min(column), max(column)) < 10 ** min(share - 1, 20):
             texts.append(map(repr, column))
+        elif len(types) == 1 and types <= {Decimal, *_TEXTUAL}:
+            try:
+                texts.append(forms := list(map(str if types == {UUID} else _text, column)))
+            except Invalid:
+                return None
+            if max(map(len, forms)) > share:
+                return None
         else:
             return None
     return list(zip(*texts, strict=True))
@@ -103,6 +114,8 @@ def idempotency_key(app: str, pipeline: str, step: str, key_version: int, parts:
 
 
 def _text(part: Any) -> str:
+    if type(part) is Time or isinstance(part, date | time | bytes):
+        part = text_form(part)
     if isinstance(part, str):
         if not part.strip():
             raise Invalid("is blank. Every event needs a value for it.")
@@ -115,6 +128,10 @@ def _text(part: Any) -> str:
         if abs(part) >= _INTEGER_BOUND:
             raise _too_long()
         return str(int(part))
+    if is_decimal(part):
+        if isinstance(part, Decimal) and not part.is_finite():
+            raise Invalid("is NaN or infinite. Every event needs a value for it.")
+        return decimal_form(part)
     if isinstance(part, float):
         if not abs(part) < 2**53:
             raise Invalid("is a float that is not below 2^53, so two ids could be one. Send an integer or text.")

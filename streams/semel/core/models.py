@@ -14,8 +14,9 @@ from semel.core import misfits, schemas
 from semel.core.errors import ConfigError, Invalid
 from semel.core.json import read_float
 from semel.core.numbers import ExactFloat, exact
-from semel.core.values import converted
+from semel.core.values import converted, is_object
 
+_LEAVES = frozenset({str, int, float, bool, type(None)})
 _CHOICES = "Name a Pydantic model, a dataclass, a msgspec.Struct, a TypedDict, or a union of such classes."
 
 
@@ -105,9 +106,11 @@ class _Pydantic:
 
 def _copy(value: Any, long: Callable[[float], Any] | None = None) -> Any:
     """For validators that change their input, which expressions have yet to read."""
-    if type(value) is dict:
+    if type(value) in _LEAVES:
+        return value
+    if is_object(kind := type(value)):
         return {name: _copy(member, long) for name, member in value.items()}
-    if type(value) is list:
+    if kind is list:
         return [_copy(item, long) for item in value]
     return long(value) if long and type(value) is ExactFloat else value
 

@@ -13,17 +13,20 @@ from semel.core.errors import Invalid
 MAX_DIGITS = 4300  # Python's own limit: converting an integer takes quadratic time
 
 TOO_LONG = f"a number has more than {MAX_DIGITS} digits when written out, which is the limit. Send it as text."
-_UNROUNDED = Context(prec=MAX_PREC)
+UNROUNDED = Context(prec=MAX_PREC)
 
 
 class ExactFloat(float):
     """The nearest float to a JSON number, whose `repr` and `str` are that number. Arithmetic gives plain floats."""
 
-    __slots__ = ("_text",)
+    __slots__ = ("_text", "is_decimal")
     _text: str
+    #: Whether it stands for a `Decimal`. A key has all of those digits, and a JSON number's nearest float.
+    is_decimal: bool
 
-    def __new__(cls, text: str) -> Self:
+    def __new__(cls, text: str, is_decimal: bool = False) -> Self:
         self = super().__new__(cls, text)
+        self.is_decimal = is_decimal
         # Libraries such as `statistics` make their results with `type(number)(result)`.
         self._text = text if isinstance(text, str) else float.__repr__(self)
         return self
@@ -31,8 +34,8 @@ class ExactFloat(float):
     def __repr__(self) -> str:
         return self._text
 
-    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
-        return type(self), (self._text,)
+    def __reduce__(self) -> tuple[type[Self], tuple[str, bool]]:
+        return type(self), (self._text, self.is_decimal)
 
 
 ExactFloat.__name__ = "float"  # JMESPath tells a number by the name of its type
@@ -67,11 +70,20 @@ def exact(number: float | Decimal) -> Decimal | int:
 
 
 def from_decimal(number: Decimal) -> int | float:
-    """A finite decimal as a JSON number, with the zeros that it ends in."""
-    text = str(number)
+    """A decimal as a JSON number, with the zeros that it ends in."""
+    if not number.is_finite():
+        return math.nan if number.is_nan() else float(number)
+    text = decimal_text(number)
     if number.as_tuple().exponent == 0:
         return integer(text)
-    return nearest if repr(nearest := fraction(text)) == text else ExactFloat(text)
+    nearest = fraction(text)
+    return nearest if type(nearest) is float and repr(nearest) == text and len(text) < 16 else ExactFloat(text, True)
+
+
+def decimal_text(number: Decimal) -> str:
+    """Its digits. `str` alone would write the zero of a column with eight decimal places as 0E-8."""
+    text = str(number)
+    return f"{number:f}" if "E-" in text and number.adjusted() >= -MAX_DIGITS else text
 
 
 def from_text(text: str, mark: str | None) -> int | float | None:
@@ -91,11 +103,15 @@ def from_text(text: str, mark: str | None) -> int | float | None:
 def total(numbers: Sequence[float]) -> int | float:
     if all(isinstance(number, int) for number in numbers):
         return sum(numbers)
+    if endless := _not_finite(numbers):
+        return sum(endless)
     return fraction(str(_total(numbers)))
 
 
 def mean(numbers: Sequence[float]) -> float:
     """Exact, unless the division has no end. Then it is a plain float, if that is as precise as the total."""
+    if endless := _not_finite(numbers):
+        return sum(endless)
     whole = _total(numbers)
     # Dividing by n adds fewer digits than n has bits, if it ends at all.
     context = Context(prec=max(len(whole.as_tuple().digits), 17) + len(numbers).bit_length())
@@ -105,8 +121,12 @@ def mean(numbers: Sequence[float]) -> float:
     return fraction(str(quotient))
 
 
+def _not_finite(numbers: Sequence[float]) -> list[float]:
+    return [number for number in numbers if type(number) is float and not math.isfinite(number)]
+
+
 def _total(numbers: Sequence[float]) -> Decimal:
-    return functools.reduce(_UNROUNDED.add, map(exact, numbers), Decimal(0))
+    return functools.reduce(UNROUNDED.add, map(exact, numbers), Decimal(0))
 
 
 def _spelling(mark: str, separators: str) -> re.Pattern[str]:

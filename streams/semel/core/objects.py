@@ -23,6 +23,7 @@ from pydantic import AnyUrl, Secret, SecretBytes, SecretStr
 from semel.core.errors import Invalid
 from semel.core.misfits import raised
 from semel.core.numbers import ExactFloat
+from semel.core.scalars import scalar_text
 from semel.core.schemas import nodes
 
 _SCALARS = frozenset({str, int, float, ExactFloat, bool, NoneType})
@@ -35,6 +36,7 @@ _MASK = str(SecretStr("any"))
 def as_json(value: Any) -> Any:
     """The value in JSON's types. A part that has no such form stays as it is, for whoever writes it to refuse.
 
+    So do bytes, which `dumps` writes in base64, and a column or a record may take as they are.
     Raises `Invalid` for a model that cannot be written as it is.
     """
     try:
@@ -81,10 +83,9 @@ def _text(value: Any) -> Any:
     if isinstance(value, Decimal):
         if not value.is_finite():
             raise _not_finite(value)
-        return str(value)  # most readers would round a JSON number
+        return scalar_text(value)  # most readers would round a JSON number
     if isinstance(value, date | time):
-        text = value.isoformat()
-        return f"{text[:-6]}Z" if text.endswith("+00:00") else text
+        return scalar_text(value)
     if isinstance(value, timedelta):
         return msgspec.to_builtins(timedelta(value.days, value.seconds, value.microseconds))
     return str(value) if isinstance(value, _TEXTUAL) else value
@@ -162,4 +163,4 @@ def _restored(written: Any, held: Any, model: str) -> Any:
 
 
 def _not_finite(number: object) -> Invalid:
-    return Invalid(f"JSON cannot hold the number {number}. Use null or text.")
+    return Invalid(f"JSON cannot hold the number {number}. Use null, or to_string() on it.")

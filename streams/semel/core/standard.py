@@ -4,14 +4,19 @@ import json
 import math
 import re
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from jmespath.functions import Functions, signature
 
 from semel.core import numbers
+from semel.core.canonical import decimal_form, is_decimal, text_form
 from semel.core.errors import Invalid
+from semel.core.event import Event, has_own_format
 from semel.core.numbers import ExactFloat, exact
-from semel.core.values import converted, kind_of, plain, rank, same
+from semel.core.scalars import scalar_text
+from semel.core.times import Time
+from semel.core.values import converted, kind_of, plain, ranks, same
 
 Each = Callable[[Any], Any]
 
@@ -52,6 +57,26 @@ def number_or_null(value: Any) -> Any:
         return None
 
 
+def stored_text(value: Any, event: Event | None) -> Any:
+    """What `to_string` is given in a key: the value as JSON would have carried it.
+
+    Ledgers remember Python's own text for the objects that a `format` function returns, so those stay as they are.
+    """
+    if type(value) in (str, int) or (event is not None and has_own_format(event) and type(value) is not Time):
+        return value
+    return _as_in_json(converted(value))
+
+
+def _as_in_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _as_in_json(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_in_json, value))
+    if is_decimal(value) and exact(float(value)) != exact(value):
+        return decimal_form(value)
+    return text_form(value) if isinstance(value, Time | bytes) else value
+
+
 class Stored(Functions):
     """For keys and fingerprints. Ledgers remember what the library's float arithmetic and `to_string` give."""
 
@@ -68,15 +93,15 @@ class Stored(Functions):
 
     @signature(_SORTABLE)
     def _func_max(self, items: list[Any]) -> Any:
-        return max(items, key=rank, default=None)
+        return _best(max, items, _ranks("max", items))
 
     @signature(_SORTABLE)
     def _func_min(self, items: list[Any]) -> Any:
-        return min(items, key=rank, default=None)
+        return _best(min, items, _ranks("min", items))
 
     @signature(_SORTABLE)
     def _func_sort(self, items: list[Any]) -> list[Any]:
-        return sorted(items, key=rank)
+        return _sorted(items, _ranks("sort", items))
 
     @signature(_ANY, _LIST)
     def _func_map(self, each: Each, items: list[Any]) -> list[Any]:
@@ -84,15 +109,15 @@ class Stored(Functions):
 
     @signature(_LIST, _ANY)
     def _func_max_by(self, items: list[Any], each: Each) -> Any:
-        return max(items, key=_key("max_by", each), default=None)
+        return _best(max, items, _ranks("max_by", list(map(each, items))))
 
     @signature(_LIST, _ANY)
     def _func_min_by(self, items: list[Any], each: Each) -> Any:
-        return min(items, key=_key("min_by", each), default=None)
+        return _best(min, items, _ranks("min_by", list(map(each, items))))
 
     @signature(_LIST, _ANY)
     def _func_sort_by(self, items: list[Any], each: Each) -> list[Any]:
-        return sorted(items, key=_key("sort_by", each))
+        return _sorted(items, _ranks("sort_by", list(map(each, items))))
 
 
 class Keying(Stored):
@@ -128,18 +153,28 @@ class Exact(Stored):
     @signature(_ANY)
     def _func_to_string(self, value: Any) -> str:
         value = converted(value)
-        return value if isinstance(value, str) else _json_text(value)
+        if isinstance(value, bytes):
+            return scalar_text(value)
+        return str.__str__(value) if isinstance(value, str) else _json_text(value)
 
 
-def _key(function: str, each: Each) -> Each:
-    def key(item: Any) -> Any:
-        value = plain(each(item))
+def _ranks(function: str, values: list[Any]) -> list[Any]:
+    values = list(map(plain, values))
+    for value in values:
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             given = "null" if value is None else kind_of(value)
             raise Invalid(f"{function}() needs a number or text from every item, and was given {given}.")
-        return rank(value)
+        if value != value:
+            raise Invalid(f"{function}() was given NaN, which has no place in an order. Filter it out: [?@ == @].")
+    return ranks(values)
 
-    return key
+
+def _best(choose: Callable[..., Any], items: list[Any], ranks: list[Any]) -> Any:
+    return choose(zip(ranks, items, strict=True), key=itemgetter(0))[1] if items else None
+
+
+def _sorted(items: list[Any], ranks: list[Any]) -> list[Any]:
+    return [item for _, item in sorted(zip(ranks, items, strict=True), key=itemgetter(0))]
 
 
 def _json_text(value: Any) -> str:
@@ -148,4 +183,4 @@ def _json_text(value: Any) -> str:
         return "{" + ",".join(f"{json.dumps(str(name))}:{_json_text(each)}" for name, each in value.items()) + "}"
     if isinstance(value, list):
         return f"[{','.join(map(_json_text, value))}]"
-    return repr(value) if type(value) is ExactFloat else json.dumps(value, default=str)
+    return repr(value) if type(value) is ExactFloat else json.dumps(value, default=scalar_text)

@@ -11,18 +11,22 @@ from jmespath.exceptions import IncompleteExpressionError, ParseError
 from jmespath.functions import Functions
 
 from semel.core.canonical import canonical
+from semel.core.conversions import UNIT_CHOICES, UNITS, is_scale
 from semel.core.errors import ConfigError, Invalid
 from semel.core.functions import FUNCTIONS, zones
 from semel.core.json import loads
+from semel.core.numbers import MAX_DIGITS
 from semel.core.options import unknown
 
 Node = dict[str, Any]
 
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`|\w+|\S""", re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SCALE = re.compile(r"\s*(-?[0-9]+)\s*\)")
 _QUOTED = "\0"  # marks a name that was in double quotes, which JMESPath's tree does not record
 _CONSTANTS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 _TEXT_ARGUMENT = {"contains": 1, "starts_with": 1, "ends_with": 1, "join": 0, "day": 1}
+_WITH_UNIT = ("timestamp", "local_timestamp", "time")
 _EACH_ARGUMENT = {"map": 0, "max_by": 1, "min_by": 1, "sort_by": 1}
 _STANDARD = cast(dict[str, Any], Functions.FUNCTION_TABLE)
 
@@ -31,6 +35,7 @@ def parse(text: str) -> Node:
     """JMESPath's tree for `text`, or a `ConfigError` with the fix."""
     if not text.strip():
         raise ConfigError("it is empty. Name a field, such as order.id, or write @ for the whole event.")
+    text = _with_backticks(text)
     literals = {token: _literal(token) for token in _TOKEN.findall(text) if token[0] == "`" and len(token) > 1}
     try:
         _tree(text)
@@ -57,9 +62,23 @@ def walk(node: Node) -> Iterator[Node]:
 def normal_form(text: str) -> str:
     """Valid `text` without white space or needless quoting. Manifests store this, so it must never change."""
     form = ""
-    for token in map(_normal_token, _TOKEN.findall(text)):
+    for token in map(_normal_token, _TOKEN.findall(_with_backticks(text))):
         form += f" {token}" if re.fullmatch(r"\w\w", form[-1:] + token[0]) else token
     return form
+
+
+def _with_backticks(text: str) -> str:
+    """JMESPath has no bare numbers, but decimal(x, 2) may be written with one."""
+    calls, previous = [], ""  # the name in front of each open parenthesis
+    for token in _TOKEN.finditer(text):
+        if token[0] == "(":
+            calls.append(previous)
+        elif token[0] == ")":
+            del calls[-1:]
+        elif token[0] == "," and calls[-1:] == ["decimal"] and (scale := _SCALE.match(text, token.end())):
+            return _with_backticks(f"{text[: scale.start(1)]}`{scale[1]}`{text[scale.end(1) :]}")
+        previous = token[0]
+    return text
 
 
 def _normal_token(token: str) -> str:
@@ -175,6 +194,10 @@ def _check_call(name: str, arguments: list[Node]) -> None:
         raise ConfigError(f"{name}() takes an expression with & in front, like {example}.")
     if name == "to_number" and len(arguments) > 1 and _text(arguments[1]) not in (",", "."):
         raise ConfigError("to_number() takes the decimal mark in single quotes: ',' or '.'.")
+    if name in _WITH_UNIT and len(arguments) > 1 and _is_wrong_unit(arguments[1]):
+        raise ConfigError(f"{name}() takes the unit in single quotes: {UNIT_CHOICES}.")
+    if name == "decimal" and any(each["type"] == "literal" and not is_scale(each["value"]) for each in arguments[1:]):
+        raise ConfigError(f"decimal() takes a scale from -{MAX_DIGITS} to {MAX_DIGITS}, like decimal(total, 2).")
     if name in _TEXT_ARGUMENT and len(arguments) > 1:
         _refuse_constant(argument := arguments[_TEXT_ARGUMENT[name]])
         _refuse_quoted(argument)
@@ -183,6 +206,13 @@ def _check_call(name: str, arguments: list[Node]) -> None:
             close = difflib.get_close_matches(zone, zones(), n=1)
             fix = f"Did you mean '{close[0]}'?" if close else "Use a name such as 'Europe/Paris'."
             raise ConfigError(f"there is no time zone '{zone}'. {fix}")
+
+
+def _is_wrong_unit(node: Node) -> bool:
+    """A field may hold the unit, unless it is called like one."""
+    if node["type"] == "field":
+        return node["value"] in UNITS or node["value"].startswith(_QUOTED)
+    return node["type"] == "literal" and _text(node) not in UNITS
 
 
 def _arity(name: str, takes: str, arguments: list[Node]) -> str:

@@ -21,6 +21,7 @@ import msgspec
 from semel.core.errors import Invalid
 from semel.core.json import MAX_DEPTH
 from semel.core.numbers import ExactFloat, exact, from_decimal
+from semel.core.times import Time, time_ranks
 
 
 class _Model(dict[str, Any]):
@@ -29,18 +30,11 @@ class _Model(dict[str, Any]):
     source: Any
 
 
-class _Time(str):
-    """A datetime in ISO 8601. It is compared as an instant."""
-
-    source: datetime
-
-
-# JMESPath tells a type by its name.
-_Model.__name__, _Time.__name__ = "dict", "str"
+_Model.__name__ = "dict"  # JMESPath tells a type by its name
 
 _KINDS: dict[type, str] = {
     str: "text",
-    _Time: "a time",
+    Time: "a time",
     int: "a number",
     float: "a number",
     ExactFloat: "a number",
@@ -50,6 +44,8 @@ _KINDS: dict[type, str] = {
     _Model: "an object",
 }
 _JSON = frozenset({*_KINDS, NoneType})
+_KINDS |= {Decimal: "a number", datetime: "a time", time: "a time of day", date: "a date", UUID: "a UUID"}
+_SCALARS = frozenset({Decimal, datetime, date, time, UUID, bytes})
 _ABSENT = object()
 _SIMPLE = frozenset({str, int, float})  # two of one such type compare rightly as they are
 
@@ -61,7 +57,11 @@ def kind_of(value: Any) -> str:
 
 def plain(value: Any) -> Any:
     """The value in JSON's types. A dict or a list is taken as it is, which costs parsed JSON nothing."""
-    return value if type(value) in _JSON else converted(value)
+    if (kind := type(value)) in _JSON:
+        return value
+    if kind in _SCALARS:
+        return _scalar(value)
+    return dict(value) if is_object(kind) else converted(value)
 
 
 def converted(value: Any, depth: int = 0) -> Any:
@@ -70,6 +70,8 @@ def converted(value: Any, depth: int = 0) -> Any:
         raise Invalid(f"it is nested more than {MAX_DEPTH} deep, which is the limit. Flatten it.")
     if type(value) in _JSON and type(value) not in (dict, list):
         return value
+    if type(value) in _SCALARS:
+        return _scalar(value)
     if isinstance(value, Enum):
         return converted(value.value, depth + 1)
     if _is_wrapper(value):
@@ -92,7 +94,9 @@ def field(of: Any, name: str, root: Any, optional: bool, last: bool) -> Any:
 
     `optional` says that the expression has another place to look, and `last` that no name follows this one.
     """
-    if type(of) in (_Model, _Time):
+    if is_object(kind := type(of)):
+        return of.get(name)
+    if kind in (_Model, Time):
         of = of.source
     if type(of) in _JSON or isinstance(of, bytes | bytearray):
         return None if optional else _nothing_in(of, root)
@@ -140,7 +144,7 @@ def same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(a[name], b[name]) for name in a)
-    x, y = _ranks(a, b)
+    x, y = ranks([a, b])
     if x == y:
         return True
     if type(a) is not type(b) and not all(type(each) in _JSON or isinstance(each, Number) for each in (a, b)):
@@ -157,31 +161,34 @@ def ordered(compare: Callable[[Any, Any], bool], a: Any, b: Any) -> bool | None:
     if any(isinstance(value, NoneType | bool | list | dict) for value in (a, b)):
         return None
     try:
-        return compare(*_ranks(a, b))
+        return compare(*ranks([a, b]))
+    except ArithmeticError:  # NaN is neither above nor below any number
+        return False
     except TypeError:
         raise _incomparable(a, b) from None
 
 
-def rank(value: Any) -> Any:
-    """What a plain value is sorted by."""
-    return value.source if type(value) is _Time else exact(value)
+def ranks(values: list[Any]) -> list[Any]:
+    """What plain values are sorted by."""
+    if Time in set(map(type, values)) and all(isinstance(value, str) for value in values):
+        return time_ranks(values)
+    return list(map(exact, values))
 
 
-def _ranks(a: Any, b: Any) -> tuple[Any, Any]:
-    if _Time not in (type(a), type(b)) or not (isinstance(a, str) and isinstance(b, str)):
-        return rank(a), rank(b)
-    try:
-        x, y = (each.source if type(each) is _Time else datetime.fromisoformat(each) for each in (a, b))
-    except ValueError:
-        raise Invalid("it compares a time with text that is no time. Write it like '2026-01-02T03:04:05Z'.") from None
-    if (x.tzinfo is None) != (y.tzinfo is None):
-        raise Invalid("it compares a time that has an offset with one that has none. Give both an offset, or neither.")
-    return x, y
+def _is_object(kind: Any) -> bool:
+    return issubclass(kind, dict) and kind.get is dict.get and kind is not _Model and _names(kind) is None
+
+
+#: Whether a class is read as a plain dict is, as Debezium's `Change` is.
+is_object: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_object)
 
 
 def _incomparable(a: Any, b: Any) -> Invalid:
     kinds = kind_of(a), kind_of(b)
-    fix = "Use to_number() on the text." if set(kinds) == {"text", "a number"} else "Use a Python function."
+    fixes = {"a number": "Use to_number() on the text.", kind_of(b""): "Use from_base64() on the text."}
+    fix = next((fix for kind, fix in fixes.items() if set(kinds) == {"text", kind}), "Use a Python function.")
+    if set(kinds) == {"a time", "a number"}:
+        fix = "Use timestamp() on the number."
     return Invalid(f"it compares {kinds[0]} with {kinds[1]}. {fix}")
 
 
@@ -200,13 +207,11 @@ def _nothing_in(value: Any, root: Any) -> list[Any] | None:
 def _scalar(value: Any) -> Any:
     if value is msgspec.UNSET:
         return None
-    if isinstance(value, Decimal) and value.is_finite():
+    if isinstance(value, Decimal):
         return from_decimal(value)
-    if isinstance(value, datetime):
-        text = _Time(value.isoformat().replace("+00:00", "Z"))
-        text.source = value
-        return text
-    if isinstance(value, date | time):
+    if isinstance(value, datetime | time):
+        return Time.of(value)
+    if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, str | UserString | UUID):
         return str.__str__(value if isinstance(value, str) else str(value))
