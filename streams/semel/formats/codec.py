@@ -16,6 +16,8 @@ class Reference(NamedTuple):
 
     name: str
     text: str
+    #: What it imports in turn. It is set only for registering.
+    references: "tuple[Reference, ...]" = ()
 
 
 class Codec(ABC):
@@ -28,6 +30,8 @@ class Codec(ABC):
     language: str
     #: The schema as a registry takes it.
     text: str
+    #: What has to be registered before `text`.
+    references: tuple[Reference, ...] = ()
     #: Where its message is in a Protobuf file. Other languages have none.
     indexes: tuple[int, ...] | None = None
 

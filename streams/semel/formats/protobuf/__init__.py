@@ -1,0 +1,1 @@
+"""Protobuf, read and written by a schema alone, with no generated class."""
