@@ -63,7 +63,7 @@ class Registry:
 
     def version(self, subject: str, own: Codec | None = None) -> Version:
         """The subject's latest schema, or `own` once it is registered there. Raises `ConfigError`."""
-        what = f'the subject "{subject}"' + (f" ({hash(own.text):x})" if own else "")
+        what = f'the subject "{subject}"' + (f" ({hash((own.text, own.references)):x})" if own else "")
         if what not in self._versions:
             try:
                 found = self._fetcher.answer(what, partial(self._of_subject, subject, own))
@@ -100,15 +100,29 @@ class Registry:
             codec = self._codecs.get(found["id"]) or self._parsed(found, f"schema {found['id']}")
         else:
             [kind] = (name for name, language in SCHEMA_TYPES.items() if language == own.language)
-            schema, codec = {"schema": own.text, "schemaType": kind}, own
-            # Looking it up first needs no right to write.
-            if (reply := self._api.request("POST", path, schema)).status == 404:
-                reply = self._api.request("POST", f"{path}/versions", schema)
-            if reply.status in (409, 422):
-                return f'{self._api.name} refuses the schema for the subject "{subject}": {_message(reply)}'
-            found = self._object(reply, "id")
+            try:
+                found, codec = self._registered(kind, Reference(subject, own.text, own.references), {}), own
+            except ConfigError as refusal:
+                return str(refusal)
         guid = found.get("guid")
         return codec if isinstance(codec, str) else Version(found["id"], UUID(guid) if guid else None, codec)
+
+    def _registered(self, kind: str, source: Reference, versions: dict[str, int]) -> dict[str, Any]:
+        """Under its name. Its imports go first, each under the name that it is imported by, as Confluent's do."""
+        for each in source.references:
+            if each.name not in versions:
+                if "version" not in (found := self._registered(kind, each, versions)):
+                    found = self._registered(kind, each, versions)  # registering may give only the id
+                versions[each.name] = found["version"]
+        path, schema = f"/subjects/{quote(source.name, safe='')}", dict[str, Any](schema=source.text, schemaType=kind)
+        if names := [each.name for each in source.references]:
+            schema["references"] = [{"name": name, "subject": name, "version": versions[name]} for name in names]
+        # Looking it up first needs no right to write.
+        if (reply := self._api.request("POST", path, schema)).status == 404:
+            reply = self._api.request("POST", f"{path}/versions", schema)
+        if reply.status in (409, 422):
+            raise ConfigError(f'{self._api.name} refuses the schema for the subject "{source.name}": {_message(reply)}')
+        return self._object(reply, "id")
 
     def _parsed(self, schema: dict[str, Any], name: str) -> Codec | str:
         kind, references = schema.get("schemaType") or "AVRO", dict[str, Reference | None]()
