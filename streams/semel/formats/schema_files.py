@@ -6,20 +6,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from semel.core.errors import ConfigError, Invalid
+from semel.core.errors import ConfigError, Invalid, within
 from semel.core.json import dumps, loads
-
-SchemaOption = str | Path | Mapping[str, Any]
+from semel.core.options import checked
 
 _TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 
 
-def schema_text(schema: SchemaOption) -> str:
+@checked
+def schema_text(*, schema: str | Path | Mapping[str, Any]) -> str:
     """Compact JSON, so that a registry sees one schema however the file was laid out."""
-    try:
-        return dumps(dict(schema) if isinstance(schema, Mapping) else parsed(_contents(Path(schema)))).decode()
-    except Invalid as error:
-        raise ConfigError(str(error)) from None
+    with within("schema"):
+        try:
+            return dumps(dict(schema) if isinstance(schema, Mapping) else parsed(_contents(Path(schema)))).decode()
+        except Invalid as error:
+            raise ConfigError(str(error)) from None
 
 
 def parsed(text: str) -> Any:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from semel.core.errors import ConfigError, within
-from semel.core.options import checked
+from semel.formats.avro import wire
 from semel.formats.avro.reader import Reader
 from semel.formats.avro.schema import PRIMITIVES, Schema
 from semel.formats.avro.writer import Writer
 from semel.formats.codec import Codec, Reference
-from semel.formats.schema_files import SchemaOption, parsed, schema_text
+from semel.formats.schema_files import parsed, schema_text
 
 
 class Avro(Codec):
@@ -20,6 +20,7 @@ class Avro(Codec):
         self.text = text
         #: The schema's JSON with all its properties. A type of another subject is defined where it is first used.
         self.schema: Any = schema.document
+        self._root = schema.root
         self._reader = Reader(schema.root)
         try:
             self._writer = Writer(schema.root)
@@ -32,20 +33,20 @@ class Avro(Codec):
 
     @classmethod
     def from_options(cls, **options: Any) -> Self:
-        schema = _schema_option(**options)
+        text = schema_text(**options)
         with within("schema"):
-            return cls(schema_text(schema))
+            codec = cls(text)
+            if codec._root.kind == "bytes":
+                raise ConfigError("bytes alone have a length in plain Avro and none with a registry. Use a record.")
+        return codec
 
     def read(self, data: bytes) -> Any:
-        return self._reader.read(data)
+        # Confluent's serializers leave out the length where the schema is `bytes` alone.
+        return self._reader.read(wire.varint(len(data)) + data if self._root.kind == "bytes" else data)
 
     def write(self, value: Any) -> bytes:
-        return self._writer.write(value)
-
-
-@checked
-def _schema_option(*, schema: SchemaOption) -> SchemaOption:
-    return schema
+        data = self._writer.write(value)
+        return wire.chunk(data, 0)[0] if self._root.kind == "bytes" else data
 
 
 def _document(text: str) -> Any:

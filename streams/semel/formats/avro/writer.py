@@ -5,24 +5,21 @@ time zone, and passes over fields that the schema lacks.
 """
 
 import binascii
-import dataclasses
-from collections.abc import Callable, Mapping, Set
-from enum import Enum
+from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from typing import Any, Literal
 
 import fastavro
-import msgspec
 
 from semel.core.audit import printable
 from semel.core.errors import Invalid
 from semel.core.json import MAX_DEPTH
-from semel.core.misfits import raised
 from semel.core.objects import as_json
 from semel.formats.avro import numbers
 from semel.formats.avro.reader import MAX_EMPTY, TOO_DEEP, TOO_EMPTY, at_path
 from semel.formats.avro.schema import PRIMITIVES, Type
+from semel.formats.models import opened
 
 #: What a value may be: just what reading gives; anything that stands for that; or a default, as a schema writes it.
 Mode = Literal["exact", "readable", "default"]
@@ -97,7 +94,7 @@ class _Fitting:
     def fit(self, avro: Type, value: Any, depth: int, mode: Mode) -> Any:
         try:
             if type(value) not in _PLAIN:
-                value = _opened(value)
+                value = opened(value)
             if avro.kind == "union":
                 return self._union(avro, value, depth, mode)
             if mode == "exact" and not isinstance(value, _gives(avro)):
@@ -251,25 +248,3 @@ _SCALARS: dict[str, Callable[[Any], Any]] = {
     "bytes": _bytes,
     "fixed": _bytes,
 }
-
-
-def _opened(value: Any) -> Any:
-    """A model as a dict of Python's values. In its JSON, bytes could not be told from text."""
-    kind: Any = type(value)
-    try:
-        if isinstance(value, Enum):
-            return _opened(value.value)
-        if hasattr(kind, "__pydantic_serializer__"):
-            return _opened(kind.__pydantic_serializer__.to_python(value, by_alias=True, warnings=False))
-        if isinstance(value, msgspec.Struct):
-            members = zip(kind.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
-            return {name: member for name, member in members if member is not msgspec.UNSET}
-        if dataclasses.is_dataclass(kind):
-            return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
-        if isinstance(value, Set):  # its order differs between workers
-            return sorted(value, key=None if {*map(type, value)} in ({int}, {str}) else repr)
-        if isinstance(value, Mapping | tuple):
-            return dict(value) if isinstance(value, Mapping) else list(value)
-    except Exception as error:  # a serializer or a property is the user's code
-        raise Invalid(f"a {kind.__name__} cannot be written: {raised(error.__cause__ or error, 'it')}") from None
-    return bytes(value) if isinstance(value, bytearray | memoryview) else value
