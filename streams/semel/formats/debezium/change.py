@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from semel.formats.debezium.positions import lifted
+
 #: What a column holds, whichever database and connector settings it came through.
 ColumnType = Literal[
     "boolean", "int16", "int32", "int64", "float32", "float64", "decimal", "text", "bytes", "date", "time", "timetz",
@@ -52,8 +54,12 @@ class Change(dict[str, Any]):
     columns: Sequence[Column] | None
     #: The columns of `after` that hold a placeholder for a large value which the change left as it was.
     unchanged: frozenset[str]
-    #: The JSON columns of `after` as the source wrote them, which tells JSON's null from SQL's.
-    json_texts: Mapping[str, str]
+    #: The JSON columns of `after` as the source wrote them, which tells JSON's null from SQL's. An array has a list.
+    json_texts: Mapping[str, Any]
     #: A changed primary key is a delete, which has the new key here, and a create, which has the old one.
     moved_to: Mapping[str, Any] | None
     moved_from: Mapping[str, Any] | None
+
+    def position_over(self, stored: str) -> str:
+        """Its position for a row that is at `stored`. It is higher if that came of a snapshot which lacks this change."""
+        return self.position if stored <= self.position else lifted(self.position, self.get("ts_ms") or 0, stored)

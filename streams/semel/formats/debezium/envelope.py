@@ -47,6 +47,8 @@ class Debezium:
             raise Invalid(
                 "its source or its row is not as Debezium writes it. Check what changed the record."
             ) from None
+        if plan and change["source"].get("snapshot") == "false":  # Debezium leaves it null, and this is its default
+            plan.warn_of_defaults(change.table)
         change.moved_to = change.moved_from = None
         if headers and change["op"] in "cd":
             named = dict(headers)

@@ -8,8 +8,8 @@ from semel.core.errors import Invalid
 
 Source = Mapping[str, Any]
 
-# At one place in the log, a snapshot's row is what was there before the change.
-_RANKS = {"r": 0, "t": 1, "d": 2, "c": 3, "u": 3}
+# At one place in the log, a snapshot's row is what was there before the change. The halves of a changed key tie.
+_RANKS = {"r": 0, "t": 1, "d": 2, "c": 2, "u": 2}
 _SEQUENCE = re.compile(r'\[(?:null|"(\d{1,20})"), ?(?:null|"(\d{1,20})")\]')
 
 
@@ -38,8 +38,22 @@ def _postgresql(op: str, source: Source) -> Place:
         raise Invalid("it has no position: source.lsn and source.sequence are empty. Keep both in the record.")
     after, table = max(last_commit, lsn), source["schema"] + "." + source["table"]
     if op == "r":
-        return Place(table, str(after), f"{after:016x}{0:016x}{_RANKS[op]}")
-    return Place(table, str(lsn), f"{after:016x}{lsn:016x}{_RANKS[op]}")
+        taken = 0 if last_commit else source["ts_ms"]
+        return Place(table, str(after), f"{after:016x}.{taken:011x}.{0:016x}{_RANKS[op]}")
+    return Place(table, str(lsn), f"{after:016x}.~.{lsn:016x}{_RANKS[op]}")
+
+
+def lifted(position: str, sent: int, stored: str) -> str:
+    """The first transaction that is streamed after a snapshot has no last commit, and may lie below the snapshot.
+
+    Only the connector's clock tells it from one that an earlier snapshot was followed by. If it was `sent` after the
+    snapshot in `stored` was taken, it moves to just above that snapshot.
+    """
+    _, streamed, own = position.partition(".~.")
+    match stored.split("."):
+        case [place, taken, _] if streamed and taken != "~" and 0 < int(taken, 16) <= sent:
+            return f"{place}.{taken}.{own}"
+    return position
 
 
 def _sequence(source: Source) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """How a table's rows, or its keys, are read. A plan is made once for each schema."""
 
+import logging
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,12 @@ Row = dict[str, Any]
 #: What comes of a schema or a value that is not of the shape that Debezium gives it.
 MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
+logger = logging.getLogger("semel")
+
+_DEFAULTS = (
+    "Debezium's converter sends a column's default in place of NULL, which affects %s: %s. Set "
+    "value.converter.replace.null.with.default=false, or for Avro value.converter.ignore.default.for.nullables=true."
+)
 _PLANS = 1024
 _MAY_BE_LARGE = ("text", "bytes", "json", "xml", "map")
 
@@ -27,7 +34,14 @@ class Plan:
         self.columns = tuple(column for column, _ in fields)
         self._readers = [(column.name, read) for column, read in fields if read]
         self._large = [column.name for column in self.columns if column.array or column.type in _MAY_BE_LARGE]
-        self._json = [column.name for column in self.columns if column.type == "json" and not column.array]
+        self._json = [column.name for column in self.columns if column.type == "json"]
+        self._defaulted = [f["field"] for f in schema["fields"] if f.get("optional") and f.get("default") is not None]
+
+    def warn_of_defaults(self, table: str) -> None:
+        """For a converter that is seen to replace nulls. No record shows where it has, so none can be refused."""
+        if self._defaulted:
+            names, self._defaulted = ", ".join(self._defaulted), []
+            logger.warning(_DEFAULTS, table, names)
 
     def read(self, row: Row, unchanged: Collection[str] = ()) -> Row:
         """A null stays null, whatever default its schema has. A placeholder stays as it came."""
@@ -45,7 +59,7 @@ class Plan:
     def placeholders(self, row: Row) -> frozenset[str]:
         return frozenset([name for name in self._large if (value := row.get(name)) and is_placeholder(value)])
 
-    def json_texts(self, row: Row, unchanged: Collection[str]) -> dict[str, str]:
+    def json_texts(self, row: Row, unchanged: Collection[str]) -> Row:
         return {name: row[name] for name in self._json if row.get(name) is not None and name not in unchanged}
 
 

@@ -43,7 +43,10 @@ class _Avro:
             space, _, name = avro["name"].rpartition(".")
             namespace = space or avro.get("namespace", namespace)
         if kind == "record":
-            fields = [{**self.convert(field["type"], namespace), "field": field["name"]} for field in avro["fields"]]
+            fields = [
+                {**self.convert(field["type"], namespace), "field": field["name"], "default": field.get("default")}
+                for field in avro["fields"]
+            ]
             schema |= {"type": "struct", "fields": fields}
         for part in {"items", "values"} & avro.keys():
             schema[part] = self.convert(avro[part], namespace)
@@ -60,13 +63,15 @@ def _from_json_schema(part: dict[str, Any], root: dict[str, Any]) -> Schema:
         return _from_json_schema(target, root)
     if "oneOf" in part:
         (only,) = (branch for branch in part["oneOf"] if branch.get("type") != "null")
-        return {**_from_json_schema(only, root), "optional": len(part["oneOf"]) > 1}
+        return {"default": part.get("default"), **_from_json_schema(only, root), "optional": len(part["oneOf"]) > 1}
     kind = part.get("connect.type") or part["type"]
     schema = {
         "type": _JSON_TYPES.get(kind, kind),
         "name": part.get("title", ""),
         "parameters": part.get("connect.parameters"),
     }
+    if "default" in part:
+        schema["default"] = part["default"]
     if kind == "object":
         members = sorted(part.get("properties", {}).items(), key=lambda member: member[1].get("connect.index", 0))
         fields = [{**_from_json_schema(member, root), "field": name} for name, member in members]

@@ -1,6 +1,7 @@
 """Debezium's dates and times as Python's. One that Python cannot hold is text, as PostgreSQL writes it."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -11,26 +12,32 @@ _EPOCH = datetime(1970, 1, 1)
 _EPOCH_DAY = _EPOCH.toordinal()
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
+_FIRST, _END = (1 - _EPOCH_DAY) * _DAY, (date.max.toordinal() + 1 - _EPOCH_DAY) * _DAY
 _DAYS_IN_400_YEARS = 146_097
 _INFINITIES = ("infinity", "-infinity")
-# The JDBC driver's constants, whatever the column's unit, and what is left of them as days in 32 bits.
-_INFINITE_TIMESTAMPS = {9223372036825200000: "infinity", -9223372036832400000: "-infinity"}
-_INFINITE_DAYS = {-2147472692: "infinity", -2147472691: "-infinity", -622191234: "infinity", 622191233: "-infinity"}
+# What stands for them depends on Debezium's version and on the column's unit.
+_INFINITE_TIMESTAMPS: dict[int | str, str] = {
+    **dict.fromkeys((2**63 - 1, 9223372036825200000, "+292278994-08-16T23:00:00Z"), "infinity"),
+    **dict.fromkeys((-(2**63), -9223372036832400000, "-292275055-05-16T23:00:00Z"), "-infinity"),
+}
+_INFINITE_DAYS = {2146033979: "infinity", -2147472692: "infinity", -2147472691: "-infinity"}
+_SPECIAL = {"POSITIVE_INFINITY": "infinity", "NEGATIVE_INFINITY": "-infinity"}
 _YEAR = re.compile(r"([+-]?\d{4,9})(-\d\d-\d\d)T?(.*)")
 _FINER_THAN_MICROS = re.compile(r"\.\d{6}0*[1-9]")
 
 
-def from_days(days: int | date) -> date | str:
-    if isinstance(days, date):
-        return days
+def from_days(days: int | date | str) -> date | str:
+    """Here and below, what is not a count has been read by Avro already."""
+    if not isinstance(days, int):
+        return days if isinstance(days, date) else iso_date(days)
     if 0 < days + _EPOCH_DAY <= date.max.toordinal():
         return date.fromordinal(days + _EPOCH_DAY)
     return _INFINITE_DAYS.get(days) or _far_day(days)
 
 
-def since_midnight(unit: int, count: int | time) -> time | str:
+def since_midnight(unit: int, count: int | time | str) -> time | str:
     """MySQL's run from -838 hours to 838, and PostgreSQL's include 24:00."""
-    if isinstance(count, time):
+    if isinstance(count, time | str):
         return count
     nanos = count * unit
     if 0 <= nanos < _DAY and not nanos % MICRO:
@@ -38,16 +45,13 @@ def since_midnight(unit: int, count: int | time) -> time | str:
     return f"{'-' * (nanos < 0)}{_clock(abs(nanos))}"
 
 
-def since_epoch(unit: int, count: int | datetime) -> datetime | str:
+def since_epoch(unit: int, count: int | datetime | str) -> datetime | str:
     """A column with no zone. Avro's own timestamps come in UTC, which the column never said."""
-    if isinstance(count, datetime):
-        return count.replace(tzinfo=None)
+    if not isinstance(count, int):
+        return count.replace(tzinfo=None) if isinstance(count, datetime) else iso_timestamp(count)
     nanos = count * unit
-    try:
-        if not nanos % MICRO:
-            return _EPOCH + timedelta(0, 0, nanos // MICRO)
-    except OverflowError:
-        pass
+    if _FIRST <= nanos < _END and not nanos % MICRO and count not in _INFINITE_TIMESTAMPS:
+        return _EPOCH + timedelta(0, 0, nanos // MICRO)
     return _INFINITE_TIMESTAMPS.get(count) or _far_day(nanos // _DAY, _clock(nanos % _DAY))
 
 
@@ -81,7 +85,7 @@ def iso_time(text: str) -> time | str:
 
 
 def iso_timestamp(text: str) -> datetime | str:
-    return zoned_timestamp(text.removesuffix("Z"))
+    return _INFINITE_TIMESTAMPS.get(text) or zoned_timestamp(text.removesuffix("Z"))
 
 
 def duration(unit: int, count: int) -> str:
@@ -91,6 +95,30 @@ def duration(unit: int, count: int) -> str:
     parts = (days, *divmod(minutes, 60), f"{nanos // _SECOND}{_fraction(nanos)}")
     signed = (f"-{part}" if count < 0 and str(part) != "0" else part for part in parts)
     return "P0Y0M{}DT{}H{}M{}S".format(*signed)
+
+
+def structured(parts: Mapping[str, Any]) -> date | time | str:
+    """A date, a time or both, with or without an offset, as the `structured` mode has them."""
+    if special := parts.get("specialValue"):
+        return _SPECIAL[special]
+    clock = ""
+    if "hour" in parts:
+        clock = _clock(((parts["hour"] * 60 + parts["minute"]) * 60 + parts["second"]) * _SECOND + parts["nanos"])
+    if (offset := parts.get("offsetSeconds")) is not None:
+        clock += ("-" if offset < 0 else "+") + _clock(abs(offset) * _SECOND).removesuffix(":00").removesuffix(":00")
+    if "year" not in parts:
+        return zoned_time(clock)
+    year, day = parts["year"], f"-{parts['month']:02}-{parts['day']:02}"
+    if not (parts["month"] and parts["day"]):  # MySQL's 0000-00-00
+        return f"{year:04}{day} {clock}".rstrip()
+    text = f"{year:04}{day}" if 0 <= year <= 9999 else f"{year:+05}{day}"
+    return zoned_timestamp(f"{text}T{clock}") if clock else iso_date(text)
+
+
+def structured_duration(parts: Mapping[str, Any]) -> str:
+    nanos = parts["seconds"] * _SECOND + parts["nanos"]
+    seconds = f"{'-' * (nanos < 0)}{abs(nanos) // _SECOND}{_fraction(abs(nanos))}"
+    return "P{years}Y{months}M{days}DT{hours}H{minutes}M".format_map(parts) + f"{seconds}S"
 
 
 def as_number(value: Any) -> int:

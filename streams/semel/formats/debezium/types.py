@@ -51,9 +51,7 @@ def described(name: str, schema: Schema) -> tuple[Column, Reader]:
 
 def _plain(schema: Schema) -> tuple[ColumnType, Reader]:
     if schema.get("name", "").startswith("io.debezium.time."):  # as a plain value it would pass for a number
-        raise Invalid(
-            f"semel does not read the type {schema['name']}. Remove temporal.precision.mode from the connector."
-        )
+        raise Invalid(f"semel does not read the type {schema['name']}. Remove time.precision.mode from the connector.")
     if schema["type"] == "struct":
         readers = {field["field"]: described("", field)[1] for field in schema["fields"]}
         return "struct", partial(_members, readers)
@@ -158,4 +156,10 @@ _LOGICAL: dict[str, tuple[ColumnType, Reader]] = {
     "io.debezium.time.MicroDuration": ("interval", partial(times.duration, MICRO)),
     "io.debezium.time.NanoDuration": ("interval", partial(times.duration, NANO)),
     "io.debezium.time.Interval": ("interval", None),
+    "io.debezium.time.StructuredDate": ("date", times.structured),
+    "io.debezium.time.StructuredTime": ("time", times.structured),
+    "io.debezium.time.StructuredZonedTime": ("timetz", times.structured),
+    "io.debezium.time.StructuredTimestamp": ("timestamp", times.structured),
+    "io.debezium.time.StructuredZonedTimestamp": ("timestamptz", times.structured),
+    "io.debezium.time.StructuredDuration": ("interval", times.structured_duration),
 }
