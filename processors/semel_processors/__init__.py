@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from semel_processors.http.overwrite import HttpPut as HttpPut
     from semel_processors.http.post import HttpPost as HttpPost
     from semel_processors.python import Python as Python
+    from semel_processors.sql.mirror.step import SqlMirror as SqlMirror
     from semel_processors.sql.statement import Sql as Sql
     from semel_processors.sql.transactional.step import Transactional as Transactional
     from semel_processors.sql.upsert import SqlUpsert as SqlUpsert
@@ -27,6 +28,7 @@ _HOMES = {
     "Python": "python",
     "Similar": "guards.similar",
     "Sql": "sql.statement",
+    "SqlMirror": "sql.mirror.step",
     "SqlUpsert": "sql.upsert",
     "Transactional": "sql.transactional.step",
 }

@@ -5,14 +5,14 @@ from semel.clients.oauth import TokenRequest
 from semel.clients.waits import retry_after
 from semel.core.columns import columns
 from semel.core.durations import Duration, seconds
-from semel.core.event import Owner, is_tombstone, parsed
+from semel.core.event import Owner, is_released, is_tombstone, parsed
 from semel.core.expressions import Expression, Spec, row
 from semel.core.json import dumps, loads
 from semel.core.objects import as_json
 from semel.core.options import checked
 from semel.core.placeholders import placeholders
 from semel.core.secrets import secret
-from semel.core.signals import preparing
+from semel.core.signals import NotYet, preparing
 from semel.formats.debezium.change import Change, Column
 from semel.formats.encoding import Encoding
 from semel.pipeline.decorators import check_function
@@ -31,6 +31,7 @@ __all__ = [
     "Expression",
     "Function",
     "Kind",
+    "NotYet",
     "Owner",
     "Publish",
     "Spec",
@@ -41,6 +42,7 @@ __all__ = [
     "checked",
     "columns",
     "dumps",
+    "is_released",
     "is_tombstone",
     "loads",
     "parsed",

@@ -1,6 +1,8 @@
 """What semel says to one kind of database, and how it reads its errors, whatever the driver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from semel import ConfigError, Reject, Retry, SemelError, Unavailable
@@ -57,6 +59,13 @@ class Dialect(ABC):
                 f"{self.reason(error)}. Run this as a user who may, or the like: {'; '.join(statements)};"
             ) from None
 
+    @contextmanager
+    def changing_schema(self, connection: Any) -> Iterator[None]:
+        """A transaction in which no other worker creates or alters tables."""
+        self._lock_schema(connection)
+        yield
+        connection.commit()
+
     def check_owner(self, owner: Owner, highest: int) -> None:
         if highest > owner.epoch:
             raise Unavailable(
@@ -98,6 +107,10 @@ class Dialect(ABC):
     @abstractmethod
     def is_conflict(self, error: Any) -> bool:
         """Whether the transaction lost to another, and may succeed if it begins again."""
+
+    @abstractmethod
+    def is_about_other_rows(self, error: Any) -> bool:
+        """Whether a foreign key or a unique index refused a row, which it may take once other rows have changed."""
 
     @abstractmethod
     def is_locked(self, error: Any) -> bool:

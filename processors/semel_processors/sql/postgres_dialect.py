@@ -14,6 +14,7 @@ MOST_CONNECTIONS = 8  # a server allows 100 by default, for all steps of all wor
 _STALLED_MS = 10_000  # how long a frozen worker's transaction may keep the next owner waiting
 _SCHEMA_LOCK = int.from_bytes(b"semel")
 _FOREIGN_KEY = ("23503", "23001")  # the second is for RESTRICT
+_TAKEN = ("23505", "23P01")  # by a unique index or an exclusion constraint
 _CONFLICTS = ("40001", "40P01")
 _LOCKED = ("55P03", "57014")
 _GONE = ("42P01", "42703", "42501")  # a table, a column, a permission
@@ -78,6 +79,9 @@ class PostgresDialect(Dialect):
 
     def is_conflict(self, error: Any) -> bool:
         return sqlstate(error) in _CONFLICTS
+
+    def is_about_other_rows(self, error: Any) -> bool:
+        return sqlstate(error) in (*_FOREIGN_KEY, *_TAKEN)
 
     def is_locked(self, error: Any) -> bool:
         return sqlstate(error) in _LOCKED

@@ -1,7 +1,11 @@
-"""Read a table's definition from PostgreSQL's catalog."""
+"""Read a table's definition from PostgreSQL's catalog, and hand it many rows in one statement."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+import orjson
+
+from semel.steps import dumps
 from semel_processors.sql.database import Connection, Watch, quote
 from semel_processors.sql.postgres_types import Types
 from semel_processors.sql.relation import Column, Relation
@@ -82,3 +86,12 @@ class PostgresRelation(Relation):
 
 def string(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def as_parameter(rows: list[Any]) -> str:
+    """Fitted rows as JSON."""
+    # Each value has been checked, and `dumps` would check the whole batch again.
+    try:
+        return orjson.dumps(rows).decode()
+    except TypeError:  # an integer past 64 bits, or a number with more digits than a float
+        return dumps(rows).decode()

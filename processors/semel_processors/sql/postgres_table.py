@@ -9,13 +9,10 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
-import orjson
-
 from semel import ConfigError
-from semel.steps import dumps
 from semel_processors.sql import values, versions
 from semel_processors.sql.database import Connection, Database, Work, quote
-from semel_processors.sql.postgres_relation import PostgresRelation, string
+from semel_processors.sql.postgres_relation import PostgresRelation, as_parameter, string
 from semel_processors.sql.table import DELETE, NO_ROW, UPSERT, Table, Target
 
 _MOST_ROUNDS = 8
@@ -75,7 +72,7 @@ class PostgresTable(Table, PostgresRelation):
 
     def write(self, columns: Sequence[Sequence[Any]], actions: Sequence[str] | None) -> Work:
         changes = list(map(dict, map(zip, repeat(self._fields), zip(*columns, strict=True))))
-        rounds = [] if actions else [_json(part) for part in self._rounds(columns, changes)]
+        rounds = [] if actions else [as_parameter(part) for part in self._rounds(columns, changes)]
 
         def work(connection: Connection) -> None:
             if self.target.version:
@@ -87,7 +84,7 @@ class PostgresTable(Table, PostgresRelation):
             for change, action in zip(changes, actions or [UPSERT] * len(changes), strict=True):
                 change["action"] = action
             # DO takes no parameters, and a function would need the right to create one.
-            connection.execute("SELECT set_config('semel.batch', $1, true) IS NULL", (_json(changes),))
+            connection.execute("SELECT set_config('semel.batch', $1, true) IS NULL", (as_parameter(changes),))
             connection.execute(self._one_by_one)
 
         return work
@@ -127,11 +124,3 @@ class PostgresTable(Table, PostgresRelation):
             connection.execute("ROLLBACK TO rounds")
             return False
         return True
-
-
-def _json(changes: list[Any]) -> str:
-    # Each value has been checked, and `dumps` would check the whole batch again.
-    try:
-        return orjson.dumps(changes).decode()
-    except TypeError:  # an integer past 64 bits, or a number with more digits than a float
-        return dumps(changes).decode()

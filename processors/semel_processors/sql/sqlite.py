@@ -43,6 +43,9 @@ class SqliteDialect(Dialect):
     def is_conflict(self, error: sqlite3.Error) -> bool:
         return False  # there is one writer at a time
 
+    def is_about_other_rows(self, error: sqlite3.Error) -> bool:
+        return self._is_foreign_key(error) or str(error).startswith("UNIQUE constraint failed")
+
     def is_locked(self, error: sqlite3.Error) -> bool:
         return _code(error) in _BUSY
 
@@ -77,6 +80,7 @@ class Sqlite(Database, SqliteDialect):
         if not self._path.is_file():
             raise ConfigError(f"url: there is no file {self._path}. Create it with its tables, or correct the path.")
         super().__init__(context, threads=1)
+        self._dry_run = context.dry_run
 
     def _connect(self) -> Connection:
         return self.connect()
@@ -94,7 +98,8 @@ class Sqlite(Database, SqliteDialect):
         )
         connection.inode = inode
         try:
-            _use_wal(connection, self.patience)
+            if not self._dry_run:  # the mode is stored in the file
+                _use_wal(connection, self.patience)
             for setting in ("synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY", "cache_size=-16384"):
                 connection.execute(f"PRAGMA {setting}")
         except sqlite3.Error:

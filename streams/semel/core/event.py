@@ -104,6 +104,11 @@ def has_own_format(event: Event) -> bool:
     return origin is None or not origin.pipeline.source_format.built_in
 
 
+def is_released(event: Event) -> bool:
+    """For a step that `runs_when_released`: whether it has held this event, and a person has released it."""
+    return getattr(event, "released", False) is True
+
+
 def parsed(event: Event) -> Any:
     """What the format gave, before any `model`. Expressions read this.
 

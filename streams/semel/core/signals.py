@@ -19,6 +19,10 @@ class Retry(Signal):
         self.after = after
 
 
+class NotYet(Retry):
+    """An event of another lane has to come first. An idempotent step spends no attempt, and only this lane waits."""
+
+
 class Unavailable(Signal):
     """Nothing happened, and it is not this event's fault. The step pauses and probes; no attempt is spent."""
 

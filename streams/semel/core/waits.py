@@ -38,6 +38,11 @@ def back_off(attempt: int, jitter: float) -> float:
     return min(0.25 * 2.0 ** min(attempt - 1, 10), 60) * (1 + jitter / 4)
 
 
+def patient_wait(waited: float) -> float:
+    """Seconds until the next look, for an event that has waited so long for another."""
+    return min(max(waited / 2, 0.1), 60)
+
+
 def _length(asked: Any) -> float | None:
     if isinstance(asked, date):
         return math.inf

@@ -35,6 +35,7 @@ class Past(NamedTuple):
     attempt: int
     key_version: int  # an open event keeps its key when the version is raised
     results: Mapping[str, Any]
+    released: str | None = None
 
 
 class Delivery:
@@ -86,6 +87,10 @@ class Delivery:
     @property
     def attempt(self) -> int:
         return self.past.attempt if self.past else 1
+
+    @property
+    def released(self) -> bool:
+        return self.past is not None and self.past.released == self.origin.pipeline.stages[self.stage].name
 
     @property
     def idempotency_key(self) -> str:

@@ -136,6 +136,7 @@ class Entry:
     verifications: int = 0  # how often `verify` may still be asked
     done: dict[str, Any] = field(default_factory=dict)
     claims: dict[str, Claim] = field(default_factory=dict)
+    released: str | None = None  # the step that a person has told to go ahead
 
     @property
     def stuck(self) -> bool:
@@ -147,6 +148,7 @@ class Entry:
             self.done = {names.get(step, step): result for step, result in self.done.items()}
             self.claims = {names.get(step, step): claim for step, claim in self.claims.items()}
             self.step = self.step and names.get(self.step, self.step)
+            self.released = self.released and names.get(self.released, self.released)
         return self
 
     def encode(self, stored_names: Mapping[str, str] | None = None) -> bytes:
@@ -174,6 +176,7 @@ class Entry:
             self.verifications,
             msgspec.Raw(_json(self.done)) if self.done else _EMPTY,
             self.claims,
+            self.released or msgspec.UNSET,
         )
         return _write(line) if record.value is None else b"\n".join((_write(line), record.value))
 
@@ -203,6 +206,7 @@ class Entry:
             stored.verifications,
             {} if done == b"{}" else loads(done),
             stored.claims,
+            stored.released or None,
         )
 
 
@@ -231,6 +235,7 @@ class _EntryLine(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     verifications: Any = 0
     done: msgspec.Raw = _EMPTY  # left to `loads`, which keeps every digit of a result
     claims: dict[str, Claim] = msgspec.field(default_factory=dict)
+    released: str | msgspec.UnsetType = msgspec.UNSET  # left out, so that earlier releases read other entries
 
 
 _read_line = msgspec.json.Decoder(_EntryLine).decode

@@ -27,6 +27,8 @@ class Context:
     dry_run: bool = False
     #: The app's schema registry, for an `Encoding`.
     registry: Registry | None = field(default=None, repr=False)
+    #: The pipeline's envelope, such as "debezium". With that one, an event is a `Change`.
+    envelope: str | None = None
 
 
 class Step(ABC):
@@ -42,6 +44,8 @@ class Step(ABC):
     needs_lane: bool = False
     #: Whether it is idempotent only because its target keeps the idempotency keys, which hang on the step's name.
     has_inbox: bool = False
+    #: Whether its `Hold` asks leave for its own effect. After `release` it is called again, and `is_released` holds.
+    runs_when_released: bool = False
     #: The topics that it publishes to. A worker checks at its start that they exist.
     topics: Sequence[str] = ()
 

@@ -182,7 +182,10 @@ class Commands:
             return
         if action != "retry" and entry.step is not None:
             entry.claims.pop(entry.step, None)
-            if action == "release" or command.done:
+            asks = any(stage.name == entry.step and stage.step.runs_when_released for stage in self._pipeline.stages)
+            if action == "release" and asks:
+                entry.released = entry.step
+            elif action == "release" or command.done:
                 state.step_done(entry, entry.step, command.result)
         entry.not_before = 0
         self._events.resume(event)

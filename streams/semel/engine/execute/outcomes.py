@@ -9,7 +9,7 @@ from functools import partial
 from semel.core import waits
 from semel.core.audit import printable
 from semel.core.errors import Invalid
-from semel.core.signals import Signal, describe
+from semel.core.signals import NotYet, Signal, describe
 from semel.engine import renewal, state
 from semel.engine.clock import Clock
 from semel.engine.commit.transaction import Transaction
@@ -113,6 +113,10 @@ class Outcomes:
             logger.debug('Step "%s" of "%s" raised:', stage.name, job.origin.pipeline.name, exc_info=error)
         wait, remark = waits.asked_wait(error)
         cause, last = (describe(error) + remark).lstrip(), number >= stage.attempts or wait > waits.LONGEST_WAIT
+        if isinstance(error, NotYet) and stage.kind == "idempotent":
+            waited = self._clock.now() - self._entry(job).since
+            self.put_off([job], cause, waits.probe_wait(error) or waits.patient_wait(waited))
+            return
         follows = state.after(error, stage.kind, last_attempt=last, unsure=unsure)
         if not unsure and follows in (Input.FAIL, Input.SKIP, Input.HOLD):
             self.take_values([job])  # the answer stands for all that have this value, and a person may act on it

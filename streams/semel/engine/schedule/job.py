@@ -126,7 +126,7 @@ class Job:
 
     def past(self) -> Past | None:
         if self.entry is not None:
-            return Past(self.attempt, self.entry.key_version, dict(self.entry.done))
+            return Past(self.attempt, self.entry.key_version, dict(self.entry.done), self.entry.released)
         return Past(1, self.origin.pipeline.key_version, self.results) if self.results else None
 
     def event(self) -> Delivery:

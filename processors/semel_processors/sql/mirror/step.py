@@ -1,0 +1,175 @@
+"""Keep a table equal to the one whose changes the pipeline reads."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from semel import ConfigError, Event, Reject, Unavailable
+from semel.steps import BatchStep, Column, Context, Expression, NotYet, Spec, checked, preparing
+from semel_processors.sql.database import Changed, Connection, Database
+from semel_processors.sql.mirror.edits import NO_ENVELOPE, Document, Edit, Reader
+from semel_processors.sql.mirror.postgres import PostgresMirror
+from semel_processors.sql.mirror.sqlite import SqliteMirror
+from semel_processors.sql.mirror.table import MirrorTable
+from semel_processors.sql.mirror.writer import NewColumns, OnNewColumn, OnTruncate, Rules, Writer
+from semel_processors.sql.relation import NoTable
+from semel_processors.sql.url import Url
+from semel_processors.sql.values import shown
+
+
+class SqlMirror(BatchStep):
+    """Apply Debezium's changes to a table in SQLite or PostgreSQL, in whatever order they come."""
+
+    runs_when_released = True
+
+    _database: Database | None = None
+    _writer: Writer | None = None  # while there is no table, there is none
+    _suspect = False  # an outage may have come of a change that the table's watch does not see
+    _dry_run = False
+
+    @checked
+    def __init__(
+        self,
+        url: str,
+        *,
+        table: str,
+        primary_key: str | Sequence[str] = (),
+        create_table: bool = False,
+        on_new_column: OnNewColumn = "fail",
+        on_truncate: OnTruncate = "hold",
+        columns: Mapping[str, Spec] | None = None,
+    ) -> None:
+        self._url = Url(url)
+        self._table = table
+        self._kind: type[MirrorTable] = SqliteMirror if self._url.is_sqlite else PostgresMirror
+        self._create_table = create_table
+        #: The target's, if the options name it.
+        self.primary_key = [primary_key] if isinstance(primary_key, str) else list(dict.fromkeys(primary_key))
+        overrides = {name: Expression(spec, f"columns.{name}") for name, spec in (columns or {}).items()}
+        self._reader = Reader(self.primary_key, overrides)
+        self._rules = Rules(on_new_column, on_truncate, frozenset(overrides))
+
+    async def open(self, context: Context) -> None:
+        if context.envelope != "debezium":
+            raise ConfigError(NO_ENVELOPE)
+        database, self._dry_run = self._url.database(context), context.dry_run
+        self._writer = await database.open(partial(self._read_table, database))
+        self._database, self._suspect = database, False
+
+    async def close(self) -> None:
+        database, self._database = self._database, None
+        if database:
+            await database.close()
+
+    async def run_batch(self, events: Sequence[Event]) -> None:
+        database = self._database
+        assert database, "the step is not open"
+        edits = self._edits(events)
+        while edits:
+            if self._suspect or not self._writer:
+                self._writer = await database.inspect(partial(self._read_table, database))
+                self._suspect = False
+            if not (writer := self._writer):
+                await self._alter(database, partial(_execute, self._creation(edits)))
+                continue
+            try:
+                await database.transact(events[0].owner, partial(writer.write, edits), writer.table.watch)
+                return
+            except NewColumns as new:
+                await self._alter(database, partial(writer.table.add, columns=new.columns))
+            except Changed:
+                self._suspect = self._suspect or writer is self._writer
+            except Unavailable:
+                self._suspect = True
+                raise
+
+    def preview(self, event: Event) -> str:
+        with preparing():
+            edit = self._reader.read(event)
+        if edit is None:
+            return f"would leave {self._table} as it is"
+        if edit.action == "truncate":
+            verb = {"hold": "be held before it truncates", "apply": "truncate", "skip": "not truncate"}
+            return f"would {verb[self._rules.on_truncate]} {self._table}"
+        if edit.action == "delete":
+            return f"would delete from {self._table}: {shown(list(edit.key), list(edit.key.values()))}"
+        after = edit.change["after"]
+        row = {name: after[name] if isinstance(value, Document) else value for name, value in edit.values.items()}
+        kept = f", and keep {', '.join(sorted(edit.unchanged))}" if edit.unchanged else ""
+        line = f"would {self._first(edit)}write to {self._table}: {shown(list(row), list(row.values()))}{kept}"
+        return " ".join(line.splitlines())
+
+    async def rehearse(self, event: Event) -> None:
+        database, writer = self._database, self._writer
+        assert database, "the step is not open"
+        for edit in self._edits([event]):
+            if writer:
+                await database.inspect(partial(_signalling, database, partial(writer.rehearse, edit)))
+            elif edit.action != "truncate":
+                self._creation([edit])
+
+    def _edits(self, events: Sequence[Event]) -> list[Edit]:
+        skipped = "truncate" if self._rules.on_truncate == "skip" else None
+        with preparing():
+            return [edit for edit in map(self._reader.read, events) if edit and edit.action != skipped]
+
+    def _first(self, edit: Edit) -> str:
+        """What `open` has found that would have to be done before a row is written."""
+        if self._database and not self._writer:
+            return "create the table and "
+        if self._writer and self._rules.on_new_column == "add":
+            new = [name for name in edit.values if name not in self._writer.table.names]
+            return f"add {', '.join(new)} and " if new else ""
+        return ""
+
+    def _read_table(self, database: Database, connection: Connection) -> Writer | None:
+        try:
+            table = self._kind(database, connection, self._table, self.primary_key)
+        except NoTable as error:
+            if self._create_table:
+                return None
+            raise ConfigError(f"{error} With create_table = true, semel creates it from the records' schema.") from None
+        if missing := self._rules.overridden - table.columns.keys():
+            raise ConfigError(
+                f'columns: the table {table} has no column "{min(missing)}" that can be written. '
+                f"Add it, or choose from: {', '.join(table.columns)}."
+            )
+        if not self._dry_run:
+            table.provide(connection)
+        return Writer(database, table, self._rules)
+
+    def _creation(self, edits: Sequence[Edit]) -> str:
+        edit = next((edit for edit in edits if edit.action != "truncate"), None)
+        if edit is None:
+            raise NotYet(f"{self._table} will be created with the first row, and the truncate waits for that.")
+        columns: Sequence[Column] | None = edit.change.columns
+        if columns is None:
+            raise Reject(
+                f"the record has no schema to create {self._table} from. Create the table, or set "
+                "value.converter.schemas.enable to true on the connector."
+            )
+        key = self.primary_key or list(edit.key)
+        if unknown := {*key, *self._rules.overridden} - {column.name for column in columns}:
+            raise Reject(f'the record\'s schema has no type for "{min(unknown)}". Create {self._table} yourself.')
+        if set(key) != set(edit.key):
+            raise Reject(f"the source's primary key is ({', '.join(edit.key)}). Set primary_key to that, or remove it.")
+        return self._kind.creation(self._table, columns, key)
+
+    async def _alter(self, database: Database, change: Callable[[Connection], None]) -> None:
+        def alone(connection: Connection) -> None:
+            with database.changing_schema(connection):
+                change(connection)
+
+        await database.inspect(partial(_signalling, database, alone))
+        self._suspect = True
+
+
+def _execute(statement: str, connection: Connection) -> None:
+    connection.execute(statement)
+
+
+def _signalling(database: Database, work: Callable[[Connection], None], connection: Connection) -> None:
+    """`inspect` would take any error of the driver's for an outage."""
+    try:
+        work(connection)
+    except database.error as error:
+        raise database.signal(error) from None
