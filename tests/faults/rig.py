@@ -24,6 +24,8 @@ class Rig:
         self.directory = directory
         self.name = f"t{secrets.token_hex(4)}"
         self.pipelines = {}
+        #: More options for the app.
+        self.options = {}
         self._exits = ExitStack()
 
     def __enter__(self):
@@ -77,7 +79,7 @@ class Rig:
         until(lambda: self.kafka.bounds(topic)[1] == end + len(values) + 1)
 
     def start(self, *args, disk="a", env=None, session="2s"):
-        app = {"name": self.name, "broker": self.kafka.address, "session_timeout": session}
+        app = {"name": self.name, "broker": self.kafka.address, "session_timeout": session} | self.options
         app["data_dir"] = str(self.directory / disk)
         file = self.directory / f"app-{len(self.workers.started) + 1}.toml"
         file.write_text(f"app = {_toml(app)}\npipelines = {_toml(self.pipelines)}\n")

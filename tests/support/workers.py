@@ -91,5 +91,6 @@ class Workers:
 
 def _environment(extra):
     # With the checkout on the path, an app can live in a module under tests/.
-    base = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", "SEMEL_LOG_FORMAT": "text"}
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    base = {**os.environ, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "SEMEL_LOG_FORMAT": "text"}
     return base | {name: str(value) for name, value in (extra or {}).items()}

@@ -20,6 +20,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     """Raise a `ConfigError` that names the option when an argument is unknown, missing or of a wrong type."""
     signature = inspect.signature(function)
     named = {name: p for name, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+    options = {name for name, p in named.items() if p.kind is not p.POSITIONAL_ONLY} - {"self"}
     open_ended = len(named) < len(signature.parameters)
 
     @functools.cache
@@ -30,8 +31,8 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     def check(*args: P.args, **kwargs: P.kwargs) -> R:
         given = dict(zip(named, args, strict=False)) | kwargs
         for name, value in given.items():
-            if name not in named and not open_ended:
-                raise unknown("option", name, named.keys() - {"self"})
+            if name in kwargs and name not in options and not open_ended:
+                raise unknown("option", name, options)
             if name in named and name != "self":
                 try:
                     adapter(name).validate_python(value, strict=True)

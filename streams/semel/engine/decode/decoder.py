@@ -32,6 +32,7 @@ from semel.pipeline.pipeline import Pipeline
 T = TypeVar("T")
 
 MAX_METADATA = 256 << 10
+_TOMBSTONE = " But a tombstone has no fields: use kafka_key() or position()."
 
 
 class Refusal(NamedTuple):
@@ -235,7 +236,8 @@ def _sifted(
 
 def _invalid(origin: Origin, record: Record, error: Invalid, key: Name = ()) -> Refusal:
     raise_if_outage(error)
-    return Refusal(origin, record, "invalid", str(error), key)
+    advice = _TOMBSTONE if record.value is None and not key and "Kafka key" not in str(error) else ""
+    return Refusal(origin, record, "invalid", f"{error}{advice}", key)
 
 
 def _in_order(refusals: list[Refusal]) -> list[Refusal]:

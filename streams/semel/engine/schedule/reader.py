@@ -193,6 +193,7 @@ class Reader:
             try:
                 await work(place, fetch)
             except NotYet as error:
+                fetch.most = 1
                 await asyncio.sleep(error.wait)
             except CannotRead as error:
                 if fetch.position != position:

@@ -1,5 +1,6 @@
-"""Look things up in the background, each once at a time, and tell a short wait from an outage."""
+"""Look things up in the background, and tell a short wait from an outage."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -12,10 +13,12 @@ from semel.formats.registry.waiting import Pending
 T = TypeVar("T")
 
 #: A replica of the registry may not have heard of a new schema yet, so it is asked again for this long.
-LAG = 3.0
-_SLOW = 5.0  # after which a look-up counts as an outage
-_FAILURE_HOLDS, _ABSENCE_HOLDS = 1.0, 60.0
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
+_LAG, _LAG_STEP = 3.0, 0.5
+#: A request that takes longer is an outage.
+_SLOW = 5.0
+#: How long an answer stands before the registry is asked again. A waiter must see a failure between two pauses.
+_FAILURE_HOLDS, _ABSENCE_HOLDS = 1.0, 5.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25
 _MOST_THREADS, _MOST_KNOWN = 16, 4096
 
 
@@ -25,12 +28,15 @@ class Absent(Exception):
 
 @dataclass
 class _LookUp:
+    #: When it was first wanted, or the registry came back.
     began: float
-    #: When the latest request was sent, and when it ended.
-    asked: float = 0
-    ended: float | None = 0
-    result: Any = None
-    error: Exception | None = None
+    #: When the latest request was sent.
+    asked: float = -math.inf
+    #: When the next may be sent. There is none while one is under way.
+    due: float = -math.inf
+    #: What to give until then, if anything: a result, or an error to raise.
+    outcome: Any = None
+    trouble: str = ""
 
 
 class Fetcher:
@@ -43,43 +49,42 @@ class Fetcher:
     def answer(self, what: str, work: Callable[[], T]) -> T:
         """What `work` returns or raises on another thread. Until then it raises `Pending`, or `Unavailable`."""
         now = time.monotonic()
-        if (look := self._known.get(what)) is None:
-            for oldest in list(self._known)[: _MOST_KNOWN // 4] if len(self._known) >= _MOST_KNOWN else ():
-                self._known.pop(oldest, None)
-            look = self._known[what] = _LookUp(now)
-        if look.ended is None:
-            if now - look.asked > _SLOW:
-                raise Unavailable(f"the schema registry is slow to give {what}")
-        elif look.asked and look.error is None:
-            self._known.pop(what, None)
-            result: T = look.result
-            return result
-        elif isinstance(look.error, Absent) and look.asked < look.began + LAG:
-            if now - look.ended > _LONGEST_PAUSE:
-                self._start(look, work, now)
-        elif look.error and now - look.ended < (_ABSENCE_HOLDS if isinstance(look.error, Absent) else _FAILURE_HOLDS):
-            raise look.error.with_traceback(None)
-        else:
-            look.began = now if look.asked else look.began
-            self._start(look, work, now)
-        pause = min(max((now - look.began) / 2, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        raise Pending(str(look.error) if isinstance(look.error, Unavailable) else f"{what} is being fetched", pause)
-
-    def _start(self, look: _LookUp, work: Callable[[], Any], now: float) -> None:
-        def run() -> None:
-            try:
-                look.result, look.error = work(), None
-            except (Absent, Unavailable) as error:
-                look.error = error
-            except Exception as error:
-                look.error = Unavailable(f"the schema registry's answer cannot be used: {describe(error)}")
-            look.ended = time.monotonic()
-            self._threads.release()
-
-        if self._threads.acquire(blocking=False):
-            look.asked, look.ended = now, None
+        look = self._known.get(what) or self._add(what, now)
+        if now >= look.due and self._threads.acquire(blocking=False):
+            look.asked, look.due, look.outcome = now, math.inf, None
             # A daemon, so that a registry that hangs does not hold up a stop.
-            threading.Thread(target=run, name="semel-registry", daemon=True).start()
+            threading.Thread(target=self._run, args=(look, work), name="semel-registry", daemon=True).start()
+        outcome: T | Exception | None = look.outcome
+        if isinstance(outcome, Exception):
+            raise outcome.with_traceback(None)
+        if outcome is not None:
+            self._known.pop(what, None)
+            return outcome
+        if look.due == math.inf and now - look.asked > _SLOW:
+            raise Unavailable(f"the schema registry is slow to give {what}")
+        pause = min(max((now - look.asked) / 2, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        raise Pending(look.trouble or f"{what} is being fetched", pause)
+
+    def _add(self, what: str, now: float) -> _LookUp:
+        if len(self._known) >= _MOST_KNOWN:
+            self._known = dict(list(self._known.items())[_MOST_KNOWN // 4 :])
+        return self._known.setdefault(what, _LookUp(now))
+
+    def _run(self, look: _LookUp, work: Callable[[], Any]) -> None:
+        try:
+            look.outcome = work()
+        except Absent as absent:
+            if look.trouble:  # a registry that has just come back may be catching up
+                look.began = look.asked
+            settled = look.asked >= look.began + _LAG
+            look.outcome, look.trouble = absent if settled else None, ""
+            look.due = time.monotonic() + (_ABSENCE_HOLDS if settled else _LAG_STEP)
+        except Exception as error:
+            unexpected = f"the schema registry's answer cannot be used: {describe(error)}"
+            look.trouble = str(error) if isinstance(error, Unavailable) else unexpected
+            look.outcome, look.due = Unavailable(look.trouble), time.monotonic() + _FAILURE_HOLDS
+        finally:
+            self._threads.release()
 
 
 class Blocking(Fetcher):

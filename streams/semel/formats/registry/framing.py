@@ -9,6 +9,7 @@ from uuid import UUID
 
 from semel.core.errors import ConfigError, Invalid, within
 from semel.core.event import Headers
+from semel.core.json import loads
 from semel.core.options import checked
 from semel.core.signals import Unavailable
 from semel.formats.codec import Codec, codec_class
@@ -19,7 +20,7 @@ _LANGUAGES = {".avsc": "avro", ".proto": "protobuf", ".json": "json_schema"}
 _MOST_INDEXES = 64
 _UNFRAMED = (
     "it does not name a schema in a registry: it has neither the prefix nor the header {}. "
-    "If the topic has plain JSON, or one schema and no framing, choose that format."
+    'For a topic that has plain JSON too, write {{ type = "registry", unframed = "json" }} as the format.'
 )
 
 
@@ -32,7 +33,7 @@ def is_framed(data: bytes, headers: Headers, part: str) -> bool:
 
 
 class Framed(Format):
-    """The format `registry`. Its options say how records are written, and reading needs none."""
+    """The format `registry`. But for `unframed`, its options say how records are written."""
 
     readable = False
     may_wait = True
@@ -48,11 +49,13 @@ class Framed(Format):
         schema: str | Path | None = None,
         message: str | None = None,
         id_in: Literal["prefix", "header"] = "prefix",
+        unframed: Literal["invalid", "json"] = "invalid",
     ) -> None:
         self._part = part
         self._header = header_name(part)
         self._subject = subject
         self._message = message
+        self._takes_json = unframed == "json"
         self._in_header = id_in == "header"
         #: The schema that a writer registers.
         self.own = None if schema is None else _own(Path(schema), message)
@@ -63,14 +66,16 @@ class Framed(Format):
         self._registry = registry
 
     def read(self, data: bytes, headers: Headers = ()) -> Any:
+        if self._takes_json and self._is_plain(data, headers):
+            return loads(data)
         id, codec, start = self._unframed(data, headers)
         try:
             return codec.read(data[start:])
         except Invalid as error:
             raise Invalid(f"it does not fit schema {id}: {error}") from None
 
-    def codec_of(self, data: bytes, headers: Headers = ()) -> Codec:
-        return self._unframed(data, headers)[1]
+    def codec_of(self, data: bytes, headers: Headers = ()) -> Codec | None:
+        return None if self._takes_json and self._is_plain(data, headers) else self._unframed(data, headers)[1]
 
     def writer(self, topic: str, *, dry_run: bool = False) -> Writer:
         if dry_run and self.own:
@@ -89,6 +94,10 @@ class Framed(Format):
                 raise Invalid(f"it does not fit {f'schema {id}' if id else 'the schema'}: {error}") from None
 
         return Writer(write, [(self._header, frame)] if self._in_header else ())
+
+    def _is_plain(self, data: bytes, headers: Headers) -> bool:
+        """JSON starts with neither of the framing's first bytes."""
+        return not data.startswith((b"\0", b"\1")) and self._header not in dict(headers)
 
     def _unframed(self, data: bytes, headers: Headers) -> tuple[SchemaId, Codec, int]:
         """The schema's id, its codec, and where in `data` the value starts."""
