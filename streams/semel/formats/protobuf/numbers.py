@@ -8,22 +8,13 @@ from decimal import Decimal
 from typing import Any
 
 from semel.core.numbers import MAX_DIGITS, TOO_LONG, exact
+from semel.formats.avro.numbers import shortest
 from semel.formats.protobuf.misfit import Misfit, wrong
 
 _SINGLE = struct.Struct("<f")
-_SMALLEST_NORMAL = 2.0**-126
 _DECIMAL = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d{1,9})?", re.ASCII)
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _MOST_BYTES = math.ceil(MAX_DIGITS * math.log(10, 256)) + 1
-
-
-def shortest(single: float) -> float:
-    """A 32-bit float as the shortest decimal that reads back as it."""
-    # With up to 6 digits, the nearest is the one, unless the float is so small that it has lost some.
-    for digits in range(6 if abs(single) >= _SMALLEST_NORMAL else 1, 10):
-        if _single(short := float(f"{single:.{digits}g}")) == single:
-            return short
-    return single
 
 
 def as_integer(value: Any, fitting: range) -> int:

@@ -11,7 +11,7 @@ from google.protobuf.message_factory import GetMessageClass
 from semel.formats.protobuf.fields import Plans, entry_of, fields_of, name_of
 from semel.formats.protobuf.known import ANY, CONVERSIONS, MOST_ANYS, TOO_MANY_ANYS, VALUE, WRAPPERS, known_as
 from semel.formats.protobuf.misfit import Misfit
-from semel.formats.protobuf.numbers import shortest
+from semel.formats.avro.numbers import shortest
 from semel.formats.protobuf.wire import DAMAGED, FREE_FIELDS, Budget, Inspector, budget_of
 
 Read = Callable[[Any, Budget], Any]
