@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,3 +51,13 @@ def field(number, value):
     if isinstance(value, int):
         return varint(number << 3) + varint(value)
     return varint(number << 3 | 2) + varint(len(value)) + value
+
+
+def an_order():
+    """A `shop.Order`, and the value that it stands for."""
+    fields = {"id": "o1", "counts": {"a": 2**60}, "lines": [{"sku": "b", "quantity": 2}], "shown_in": "USD"}
+    total = Decimal("12345678901234567890.10")
+    amount = {"value": int(total * 100).to_bytes(9, signed=True), "precision": 22, "scale": 2}
+    message = generated("shop.Order")(**fields, total={"amount": amount}, at={"seconds": 86_400, "nanos": 1000})
+    at = datetime(1970, 1, 2, microsecond=1, tzinfo=UTC)
+    return message, {**fields, "total": {"amount": total, "currency": "EUR"}, "at": at}

@@ -5,6 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 
+import google.protobuf
+import google.type
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 Files = dict[str, FileDescriptorProto]
@@ -15,9 +17,9 @@ _HERE = Path(__file__).parent
 @cache
 def google_files() -> Files:
     modules = [
-        import_module(f"{package}.{module.name}")
-        for package in ("google.protobuf", "google.type")
-        for module in iter_modules(import_module(package).__path__)
+        import_module(f"{package.__name__}.{module.name}")
+        for package in (google.protobuf, google.type)
+        for module in iter_modules(package.__path__)
         if module.name.endswith("_pb2")
     ]
     return {each.DESCRIPTOR.name: FileDescriptorProto.FromString(each.DESCRIPTOR.serialized_pb) for each in modules}

@@ -1,7 +1,7 @@
 """One .proto file and its imports, from wherever they come, in a descriptor pool of their own."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Self
@@ -14,9 +14,9 @@ from google.protobuf.message import DecodeError
 from semel.core.audit import printable
 from semel.core.errors import ConfigError
 from semel.formats.codec import Reference
-from semel.formats.protobuf.built_in import Files, confluent_texts, google_files, is_built_in
+from semel.formats.protobuf.built_in import Files, google_files, is_built_in
 from semel.formats.protobuf.compiler import compile_texts
-from semel.formats.protobuf.dialect import restore_maps, standard
+from semel.formats.protobuf.dialect import check_maps, restore_maps, standard
 
 Indexes = tuple[int, ...]
 
@@ -46,20 +46,22 @@ class Schema:
         self.types: dict[str, Descriptor] = {
             name: self._pool.FindMessageTypeByName(name) for file in files.values() for name in _names(file)
         }
+        for descriptor in self.types.values():
+            check_maps(descriptor)
         #: The root file's messages.
         self.messages = {indexes: self.types[name] for indexes, name in indexed if name in self.types}
 
     @classmethod
     def from_registry(cls, text: str, references: Sequence[Reference]) -> Self:
         sources = {each.name: each.text for each in references if not is_built_in(each.name)}
-        root = "schema.proto"
-        while root in sources:
-            root = f"_{root}"
+        root, importer = (_unused(name, sources) for name in ("schema.proto", "importer.proto"))
         sources[root] = text
         known = {name: file for name, source in sources.items() if (file := _decoded(name, source))}
         texts = {name: source for name, source in sources.items() if name not in known}
-        compiled = compile_texts({name: standard(each) for name, each in texts.items()}, known) if texts else {}
-        return cls(root, compiled | known, texts)
+        # A descriptor goes through the compiler too. The library checks less, and crashes on some that it takes.
+        inputs = {name: standard(each) for name, each in texts.items()}
+        inputs |= {importer: f'syntax = "proto3"; import "{root}";'} if root in known else {}
+        return cls(root, compile_texts(inputs, known), texts)
 
     @classmethod
     def from_file(cls, path: Path, message: str | None) -> Self:
@@ -92,6 +94,12 @@ class Schema:
         return cls(root.name, files, {})
 
 
+def _unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name = f"_{name}"
+    return name
+
+
 def _decoded(name: str, source: str) -> FileDescriptorProto | None:
     """A file that came as a descriptor in base64, under the name that it is imported by."""
     try:
@@ -108,13 +116,8 @@ def _needed(root: str, given: Files) -> Files:
     while left:
         if (name := left.pop()) in imports:
             continue
-        if name not in files and name in confluent_texts():
-            files = compile_texts(confluent_texts(), {}) | files
         if name not in files:
-            raise ConfigError(
-                f'it imports "{printable(str(name))}", which is missing. '
-                "A registry needs a reference of that name, and a descriptor set needs --include_imports."
-            )
+            raise ConfigError(f'it lacks "{printable(str(name))}". Make it with --include_imports.')
         imports[name] = files[name].dependency
         left += imports[name]
     try:
