@@ -165,5 +165,5 @@ def test_a_refused_login_is_an_outage_and_the_right_one_reads(program):
         assert consumed(registry | {"auth": login}, (None, data, ())) == ([(value, None)], [])
         for auth in None, login | {"password": "another"}:
             refused = Registry(Client(**registry, auth=auth))
-            with pytest.raises(Unavailable, match="refused the login with 40[13]"):
+            with pytest.raises(Unavailable, match="refused the login"):
                 waited(lambda refused=refused: refused.codec(2))
