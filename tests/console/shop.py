@@ -25,10 +25,11 @@ ENDINGS = {
 class Shop(Simulation):
     """An event names the ending of a step, such as `{"charge": "reject"}`. It ends so until the shop is `mended`."""
 
-    def __init__(self):
+    def __init__(self, **options):
+        """`options` are those of the pipeline "orders"."""
         self.effects, self.mended, self.away = [], False, None
         app = semel.App("shop", broker="127.0.0.1:1", partitions=2)
-        orders = app.pipeline("orders", topic="orders", key="id", remember="30d", start="earliest")
+        orders = app.pipeline("orders", topic="orders", remember="30d", start="earliest", **{"key": "id"} | options)
         orders.idempotent("save")(self._step("save"))
         orders.keyed("charge", window="1d")(self._step("charge"))
         orders.unsafe_to_repeat("receipt", tags=["email"])(self._step("receipt"))

@@ -1,13 +1,15 @@
 """The pages, in Chromium."""
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
 from semel.log import LogError
+from semel.testing import Keyed
 from semel.web.console.guard import Guard
-from tests.console.shop import TOKEN
+from tests.console.shop import TOKEN, Shop
 from tests.operations.desk import APP, open_desk
 from tests.support.waiting import until
 from tests.support.workers import SEMEL
@@ -154,3 +156,19 @@ def test_it_says_when_the_token_is_wrong_and_while_kafka_is_away(page, shop):
         shop.away = None
         expect(page.locator("#trouble")).to_be_empty()
         expect(page.get_by_text("No worker has run it yet.")).to_have_count(2)
+
+
+def test_an_avro_event_and_a_tombstone_are_shown_as_text(page):
+    schema = {"type": "record", "name": "Order", "fields": [{"name": "note", "type": "string"}]}
+    avro = {"type": "avro", "schema": schema}
+    with Shop(key="kafka_key().note", format=avro, key_format=avro, tombstones="deliver") as shop:
+        shop.pause()
+        shop.send(Keyed({"note": "a"}, {"note": MARKUP}), Keyed({"note": "<b>"}, None), pipeline="orders")
+        shop.run()
+        with shop.console() as console:
+            page.goto(f"{console.url}/#search?pipeline=orders&key=a")
+            expect(page.locator(".content pre")).to_have_text(['{"note":"a"}', f'{{"note":{json.dumps(MARKUP)}}}'])
+            assert page.locator("main img, main script").count() == 0
+            page.get_by_label("Key").fill("<b>")
+            page.keyboard.press("Enter")
+            expect(page.locator(".content pre")).to_contain_text(['{"note":"<b>"}', "A tombstone"])

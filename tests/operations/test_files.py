@@ -8,11 +8,15 @@ from pathlib import Path
 import pytest
 
 from semel.core.errors import ConfigError, SemelError
-from semel.operations.files import read_events
+from semel.operations.files import read_entries
 from semel.operations.text_files import size_of
 
 TABLE = 'id,name,note\n007,Zoë,"a, b"\n2,Bob,\n'
 ROWS = [{"id": "007", "name": "Zoë", "note": "a, b"}, {"id": "2", "name": "Bob", "note": None}]
+
+
+def read_events(path, **options):
+    return (entry.value for entry in read_entries(path, **options))
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 import semel
-from semel.operations.files import read_events
+from semel.operations.files import read_entries
 from semel.operations.ids import IdCheck
 
 
@@ -11,7 +11,7 @@ def read(tmp_path):
         app = semel.App("shop", broker="embedded", data_dir=tmp_path)
         pipeline = app.pipeline("orders", topic="orders", key=key, remember="1d", **options)
         (tmp_path / "orders.csv").write_text("id;total\n7;1\n\n" + rows)
-        return list(read_events(tmp_path / "orders.csv", check_row=IdCheck(app.settings, pipeline)))
+        return list(read_entries(tmp_path / "orders.csv", check_row=IdCheck(app.settings, pipeline)))
 
     return read
 

@@ -1,15 +1,17 @@
 import json
 
-from semel.operations.check import forecast
+from semel.operations.forecast import forecast
 from semel.operations.send import Sender
 from tests.operations.simulated import shop
 
 APP = shop(split="items")
-EVENTS = [json.dumps({"items": items}).encode() for items in ([{"id": 1}, {}, {"id": 1}], [], [{"id": 2}])]
+EVENTS = [(None, json.dumps({"items": items}).encode(), ()) for items in ([{"id": 1}, {}, {"id": 1}], [], [{"id": 2}])]
 
 
-def test_a_sample_is_judged_item_by_item():
-    found = [(each.event, each.item, each.outcome) for each in forecast(APP.settings, APP.pipelines["orders"], EVENTS)]
+async def test_a_sample_is_judged_item_by_item():
+    found = [
+        (each.event, each.item, each.outcome) async for each in forecast(APP.settings, APP.pipelines["orders"], EVENTS)
+    ]
     assert found == [(1, 1, "new"), (1, 2, "invalid"), (1, 3, "duplicate"), (2, None, "skipped"), (3, 1, "new")]
 
 

@@ -17,7 +17,7 @@ def test_the_examples_pass_under_plain_pytest(tmp_path):
     for name, page in (("app", "testing.md"), ("step", "steps/writing.md")):
         (tmp_path / f"test_{name}.py").write_text("\n".join(blocks(page, "python")))
     run = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0 and "14 passed" in run.stdout, run.stdout
+    assert run.returncode == 0 and "15 passed" in run.stdout, run.stdout
 
 
 def test_a_step_registered_by_entry_point_works_from_toml(tmp_path, monkeypatch):

@@ -1,7 +1,8 @@
 """`semel check`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,27 +11,37 @@ import click
 from semel.cli.common import counted, json_option, load_app, pipeline_of, print_json, printable, run_async, shown_key
 from semel.cli.files import FILE, file_options
 from semel.core.durations import spoken
-from semel.core.errors import ConfigError
+from semel.core.errors import ConfigError, SemelError
 from semel.core.secrets import scrub
+from semel.core.signals import Unavailable
 
 if TYPE_CHECKING:
     from semel.core.settings import Settings
+    from semel.formats.format import Format
     from semel.kafka.app import App
-    from semel.operations.check import Forecast
     from semel.pipeline.pipeline import Pipeline
+
+_SPOKEN = {
+    "json": "as JSON",
+    "text": "as text",
+    "avro": "as Avro",
+    "protobuf": "as Protobuf",
+    "json_schema": "as JSON that fits a schema",
+    "registry": "by their schemas in the registry",
+    "function": "by a function",
+}
+_NO_SCHEMA = "Offline there is no schema, so the sample is taken as it stands: nothing is checked, typed or filled in."
 
 
 @click.command()
 @click.option("--sample", type=FILE, metavar="FILE", help="Say what each event in this file would do.")
 @click.option("--pipeline", metavar="NAME", help="Only this pipeline.")
-@click.option("--offline", is_flag=True, help="Reach neither Kafka nor the steps' targets.")
+@click.option("--offline", is_flag=True, help="Reach neither Kafka, the registry nor the steps' targets.")
 @file_options
 @json_option
 def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: bool, **reading: Any) -> None:
     """Check the app, and say what each step guarantees. No step is run."""
     from semel.cli.resources import on_demand
-    from semel.operations.check import forecast
-    from semel.operations.files import read_checked
 
     app = load_app(resources=False)
     pipelines = list(app.pipelines.values()) if pipeline is None else [pipeline_of(app, pipeline)]
@@ -45,36 +56,69 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
             _print_pipeline(_facts(each))
         elif not sample:
             print_json(_facts(each))
-    if sample:
-        with on_demand(app.resources.values(), offline=offline):
-            events = read_checked(sample, app.settings, pipelines[0], **reading)
-            _print_forecasts(forecast(app.settings, pipelines[0], events), as_json)
-    reached = "Kafka and the steps' targets were not tried." if offline else run_async(_reach(app, pipelines))
+    show = partial(_show_sample, app.settings, sample, reading, as_json) if sample else None
+    if offline:
+        if show:
+            with on_demand(app.resources.values(), offline=True):
+                run_async(show(pipelines[0], offline=True))
+        reached = "Kafka and the steps' targets were not tried."
+    else:
+        answers = _ask_registry(pipelines)
+        reached = f"{_open(app, pipelines, show)} {answers}{run_async(_reach_kafka(app.settings, pipelines))}"
     if not as_json:
         _say(f"The configuration is valid. {reached}")
 
 
-async def _reach(app: "App", pipelines: "list[Pipeline]") -> str:
+def _ask_registry(pipelines: "list[Pipeline]") -> str:
+    registry = next((each.registry for each in pipelines), None)
+    if registry is None:
+        return ""
+    try:
+        registry.check()
+    except Unavailable as outage:
+        raise SemelError(str(outage)) from None
+    return "The schema registry answers and takes the login. "
+
+
+def _open(app: "App", pipelines: "list[Pipeline]", show: "Callable[..., Coroutine[Any, Any, None]] | None") -> str:
+    """Open the resources and the steps, and meanwhile show the sample. If one does not open, it is shown untried."""
+    from semel.cli.resources import on_demand
     from semel.engine import open_steps
-    from semel.kafka.connection import EMBEDDED, connect
-    from semel.operations.check import topics_to_make
     from semel.pipeline.resources import Resources
 
-    settings, resources = app.settings, Resources(app.resources.values())
-    with resources.running():
-        await resources.open()
-        try:
-            for pipeline in pipelines:
-                await (await open_steps(settings, pipeline)).aclose()
-        finally:
-            await resources.close()
-    opens = "Every resource and step opens." if app.resources else "Every step opens."
+    async def work() -> None:
+        nonlocal show
+        with (resources := Resources(app.resources.values())).running():
+            await resources.open()
+            try:
+                for pipeline in pipelines:
+                    async with await open_steps(app.settings, pipeline, dry_run=True):
+                        if showing := show:
+                            show = None
+                            await showing(pipeline, rehearse=True)
+            finally:
+                await resources.close()
+
+    try:
+        run_async(work())
+    except SemelError:
+        if show:
+            with on_demand(app.resources.values()):
+                run_async(show(pipelines[0]))
+        raise
+    return "Every resource and step opens." if app.resources else "Every step opens."
+
+
+async def _reach_kafka(settings: "Settings", pipelines: "list[Pipeline]") -> str:
+    from semel.kafka.connection import EMBEDDED, connect
+    from semel.operations.check import topics_to_make
+
     if settings.broker == EMBEDDED and not _embedded_runs(settings):
-        return f"{opens} The embedded broker starts with the first command that needs it."
+        return "The embedded broker starts with the first command that needs it."
     async with connect(settings) as log:
         missing = await topics_to_make(log, settings, pipelines)
     topics = f"A worker will make these topics: {', '.join(missing)}." if missing else "Its topics are in order."
-    return f"{opens} Kafka answers. {topics}"
+    return f"Kafka answers. {topics}"
 
 
 def _embedded_runs(settings: "Settings") -> bool:
@@ -88,9 +132,14 @@ def _embedded_runs(settings: "Settings") -> bool:
 def _facts(pipeline: "Pipeline") -> dict[str, Any]:
     from semel.operations.check import guarantee
 
+    formats = pipeline.source_format
     return {
         "pipeline": pipeline.name,
         "topics": pipeline.topics,
+        "format": _named(formats.value),
+        "key_format": formats.key and _named(formats.key),
+        "envelope": formats.envelope and "debezium",
+        "tombstones": "deliver" if pipeline.delivers_tombstones else "skip",
         "when": pipeline.when and pipeline.when.text,
         "key": [part.text for part in pipeline.key],
         "order_by": [part.text for part in pipeline.order_by],
@@ -107,10 +156,28 @@ def _facts(pipeline: "Pipeline") -> dict[str, Any]:
     }
 
 
+def _named(format: "Format") -> str:
+    from semel.formats.format import JSON, TEXT
+
+    if not format.built_in:
+        return "function"
+    if format in (JSON, TEXT):
+        return "json" if format is JSON else "text"
+    codec = None if format.may_wait else format.codec_for("")
+    return codec.language if codec else "registry"
+
+
 def _print_pipeline(facts: dict[str, Any]) -> None:
     key, lane = " and ".join(facts["key"]), " and ".join(facts["order_by"])
     remembered = "forever" if facts["remember"] == "forever" else f"for {facts['remember']}"
     _say(f'Pipeline "{facts["pipeline"]}" reads {", ".join(facts["topics"])}.', bold=True)
+    if facts["format"] != "json" or facts["key_format"]:
+        keys = f", and Kafka keys {_SPOKEN[facts['key_format']]}" if facts["key_format"] else ""
+        _say(f"  Values are read {_SPOKEN[facts['format']]}{keys}.")
+    if facts["envelope"]:
+        _say("  Each record is a Debezium change.")
+    if facts["tombstones"] == "deliver":
+        _say("  Tombstones reach the steps.")
     if facts["when"]:
         _say(f"  It takes only events for which {facts['when']}.")
     _say(f"  Deliveries with the same {key} are one event, which is remembered {remembered}.")
@@ -121,9 +188,26 @@ def _print_pipeline(facts: dict[str, Any]) -> None:
     _say("")
 
 
-def _print_forecasts(forecasts: "Iterable[Forecast]", as_json: bool) -> None:
+async def _show_sample(
+    settings: "Settings",
+    file: Path,
+    reading: dict[str, Any],
+    as_json: bool,
+    pipeline: "Pipeline",
+    *,
+    offline: bool = False,
+    rehearse: bool = False,
+) -> None:
+    from semel.operations.file_records import read_checked, without_registry
+    from semel.operations.forecast import forecast
+
+    if offline and (plain := without_registry(pipeline)) is not pipeline:
+        click.echo(_NO_SCHEMA, err=True)
+        pipeline = plain
     outcomes: Counter[str] = Counter()
-    for each in forecasts:
+    async for each in forecast(
+        settings, pipeline, read_checked(file, settings, pipeline, **reading), rehearse=rehearse
+    ):
         outcomes[each.outcome] += 1
         if as_json:
             print_json(each._asdict())

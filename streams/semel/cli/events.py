@@ -60,8 +60,9 @@ def show(pipeline: str, key: str, as_json: bool) -> None:
         return
     for record in story.records:
         print_json(record)
-    if story.event is not None:
-        print_json(_record(pipeline, story.event) | {"results": story.results, "value": _text(story.value)})
+    if story.event is not None and story.content is not None:
+        content = {name: part for name, part in vars(story.content).items() if part not in (None, False)}
+        print_json(_record(pipeline, story.event) | {"results": story.results} | content)
 
 
 def _print_story(story: "Story") -> None:
@@ -69,7 +70,7 @@ def _print_story(story: "Story") -> None:
 
     if story.records:
         print_table(["at", "outcome", "step", "attempt", "source", "detail"], map(_row, story.records))
-    if (event := story.event) is None:
+    if (event := story.event) is None or (content := story.content) is None:
         return
     facts = {
         "status": f"{event.status} for {age(event.since)}",
@@ -77,12 +78,15 @@ def _print_story(story: "Story") -> None:
         "error": event.error,
         "passed": story.results and json.dumps(story.results, ensure_ascii=False),
         "claimed": ", ".join(event.claimed),
-        "value": _text(story.value),
+        "Kafka key": content.kafka_key,
+        "value": "none: the record is a tombstone" if content.tombstone else content.value,
+        "note": content.unreadable and f"bytes are shown, because {content.unreadable}",
     }
     click.echo()
+    width = 9 if content.kafka_key else 8
     for name, text in facts.items():
         if text:
-            click.echo(f"{name:8} {printable(scrub(text))}")
+            click.echo(f"{name:{width}} {printable(scrub(text))}")
 
 
 def _row(record: dict[str, Any]) -> list[object]:
@@ -98,7 +102,3 @@ def _record(pipeline: str, event: "OpenEvent") -> dict[str, Any]:
     plain = {name: getattr(event, name) for name in ("key", "lane", "status", "step", "error", "done", "claimed")}
     times = {"since": timestamp(event.since), "sent": timestamp(min(event.sent, _YEAR_9999))}
     return {"pipeline": pipeline} | plain | times | {"source": event.source._asdict()}
-
-
-def _text(value: bytes | None) -> str:
-    return scrub((value or b"").decode(errors="backslashreplace"))

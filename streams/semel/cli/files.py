@@ -9,15 +9,16 @@ import click
 F = TypeVar("F", bound=Callable[..., None])
 
 FILE = click.Path(allow_dash=True, readable=False, path_type=Path)  # the reader says what is wrong with it
+_FORMATS = "jsonl, json, csv, tsv or text; with Kafka keys, records, kcat or console. By default, as the suffix says."
 _ENCODING = click.option("--encoding", metavar="NAME", help="Such as cp1252, if the file is not UTF-8 or UTF-16.")
 
 
 def file_options(command: F) -> F:
-    """Adds the keyword arguments of `read_events`."""
+    """Adds the keyword arguments of `read_entries`."""
     for option in (
-        click.option("--delimiter", metavar="CHAR", help="Between a CSV file's cells, if it is not detected."),
+        click.option("--delimiter", metavar="CHAR", help="Between CSV's cells, or a console line's key and value."),
         _ENCODING,
-        click.option("--format", metavar="NAME", help="jsonl, json, csv, tsv or text. By default, as the suffix says."),
+        click.option("--format", metavar="NAME", help=_FORMATS),
     ):
         command = option(command)
     return command

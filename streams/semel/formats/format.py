@@ -38,6 +38,10 @@ class Format(ABC):
         """Raises `ConfigError`, or `Unavailable` until the schema is at hand. A dry run registers none."""
         raise ConfigError("this format can only be read. Choose json, text, avro, protobuf, json_schema or registry.")
 
+    def codec_for(self, topic: str) -> Codec | None:
+        """The schema by which `writer` writes. It raises as that does."""
+        return None
+
     def bind(self, registry: "Registry | None") -> None:  # noqa: B027
         """Give it the app's registry, before any other use."""
 
@@ -76,6 +80,9 @@ class OneSchema(Format):
 
     def writer(self, topic: str, *, dry_run: bool = False) -> Writer:
         return Writer(self._codec.write)
+
+    def codec_for(self, topic: str) -> Codec:
+        return self._codec
 
 
 JSON, TEXT = Json(), Text()

@@ -1,4 +1,4 @@
-"""Any value that a format gives, as JSON for a person."""
+"""What a format gives, as JSON for a person."""
 
 import math
 from collections.abc import Mapping
@@ -7,6 +7,28 @@ from typing import Any
 
 from semel.core.errors import Invalid
 from semel.core.json import MAX_DEPTH, dumps
+from semel.formats.records import RecordFormat
+from semel.formats.registry.waiting import pending_behind
+from semel.log import Record
+
+
+def value_json(formats: RecordFormat, record: Record) -> bytes | None:
+    """A record's value as steps get it, or None if its own bytes say as much. It raises as reading does."""
+    if record.value is None:
+        return None
+    if formats.envelope and formats.built_in:
+        try:
+            return readable_json(formats.read(record))
+        except Invalid as error:  # it may be no change, or have a key that cannot be read
+            if pending_behind(error):
+                raise
+    return None if formats.value.readable else readable_json(formats.value.read(record.value, record.headers))
+
+
+def key_json(formats: RecordFormat, record: Record) -> bytes | None:
+    if record.key is None or formats.key is None or formats.key.readable:
+        return None
+    return readable_json(formats.read_key(record))
 
 
 def readable_json(value: Any) -> bytes:

@@ -99,6 +99,11 @@ class Adoption:
         """Complete these keys. `read` is called twice, so that a bad list changes nothing."""
         pipeline, adopted, total = self.pipeline, Adopted(), 0
         parts = None if any(part.is_function for part in pipeline.key) else len(pipeline.key)
+        if (envelope := pipeline.format.envelope) and pipeline.key == envelope.key:
+            raise ConfigError(
+                "--keys-from: a change's key holds its place in the database's log, so a list of rows would match no "
+                "event. Use --group, or set the pipeline's start."
+            )
         for key in read():
             total += 1
             if parts not in (None, len(key)):

@@ -1,33 +1,17 @@
-"""Say what an app promises and what events would do in it, running no step."""
+"""Say what an app promises and what a worker would find wrong with its topics."""
 
-from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 from semel import layout
-from semel.core.audit import printable
 from semel.core.durations import spoken
-from semel.core.errors import Invalid, within
+from semel.core.errors import within
 from semel.core.manifest import Manifest, check_change
 from semel.core.settings import Settings
-from semel.core.signals import Reject, describe
-from semel.engine import Course, Decoder, Delivery, Renames
-from semel.log import Log, Record
+from semel.engine import Course, Renames
+from semel.log import Log
 from semel.operations.ledgers import places_of, snapshots
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
-
-
-class Forecast(NamedTuple):
-    """What one event would do in an empty ledger, after the events before it."""
-
-    event: int  # from 1
-    outcome: str
-    key: tuple[str, ...] = ()
-    lane: tuple[str, ...] = ()
-    reason: str = ""
-    steps: Mapping[str, str] = {}
-    item: int | None = None  # with `split`, from 1
 
 
 def guarantee(stage: Stage) -> str:
@@ -87,61 +71,3 @@ async def _check_ledger(log: Log, settings: Settings, pipeline: Pipeline) -> Non
         renames.check_state()
         for course in set(snapshot.entries.values()):
             renames.check_event(course)
-
-
-def forecast(settings: Settings, pipeline: Pipeline, events: Iterable[bytes]) -> Iterator[Forecast]:
-    decoder = Decoder(pipeline, settings.max_event_size, settings.name)
-    seen: dict[bytes, tuple[int, bytes]] = {}
-
-    def judge(number: int, record: Record) -> Forecast:
-        batch, refusals = decoder.keyed([decoder.origin], [record])
-        batch, more = decoder.identify(batch)
-        for refusal in refusals + more:
-            return Forecast(number, refusal.outcome, refusal.key, reason=printable(refusal.reason))
-        [event], [id], [fingerprint] = batch, batch.ids, batch.fingerprints or [b""]
-        if id not in seen:
-            try:
-                event.value = pipeline.validate(event.parsed, record.value) if pipeline.model else event.value
-            except Invalid as error:
-                return Forecast(number, "invalid", event.key, reason=printable(str(error)))
-            seen[id] = number, fingerprint
-            return Forecast(number, "new", event.key, event.lane, steps=dict(_steps(event)))
-        first, earlier = seen[id]
-        if earlier != fingerprint:
-            return Forecast(number, "conflict", event.key, event.lane, f"event {first} has this key and other content")
-        return Forecast(number, "duplicate", event.key, event.lane, f"event {first} has this key")
-
-    for number, data in enumerate(events, 1):
-        records, unsplit = decoder.split(decoder.origin, [Record(number - 1, 0, None, data, ())])
-        for refusal in unsplit:
-            yield Forecast(number, refusal.outcome, reason=printable(refusal.reason))
-        for item, record in enumerate(records, 1):
-            yield judge(number, record)._replace(item=item if pipeline.split else None)
-
-
-class _Rehearsal(Delivery):
-    """An event that notes when it is asked for results, which only a real run has."""
-
-    needed_results = False
-
-    @property
-    def results(self) -> Mapping[str, Any]:
-        self.needed_results = True
-        return super().results
-
-
-def _steps(new: Delivery) -> Iterator[tuple[str, str]]:
-    failed = False
-    for index, stage in enumerate(new.origin.pipeline.stages):
-        if failed:
-            yield stage.name, "would not be reached"
-            continue
-        event = _Rehearsal(new.origin, new.record, new.parsed, new.key, new.lane, index, None, new.value)
-        try:
-            if stage.when and not stage.when.holds(event):
-                text = f"would be passed over (when: {stage.when.text})"
-            else:
-                text = stage.step.preview(event)
-        except (Invalid, Reject) as error:
-            text, failed = f"would fail: {describe(error)}", not event.needed_results
-        yield stage.name, "depends on what an earlier step returns" if event.needed_results else printable(text)

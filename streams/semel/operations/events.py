@@ -12,6 +12,7 @@ from semel.core.settings import Settings
 from semel.ledger.formats import Entry
 from semel.log import Log
 from semel.operations.audit import parse_record
+from semel.operations.content import Content, content_of
 from semel.operations.ledgers import places_of, read_all, snapshots
 from semel.operations.selection import Key, Selector
 from semel.pipeline.pipeline import Pipeline
@@ -56,7 +57,7 @@ class Story:
     omitted: int  # how many earlier ones there are
     #: These three are there while the event is open.
     event: OpenEvent | None = None
-    value: bytes | None = None
+    content: Content | None = None
     results: dict[str, Any] | None = None
 
 
@@ -82,5 +83,6 @@ async def show(log: Log, settings: Settings, pipeline: Pipeline, key: Key, *, mo
         records = sorted([*records, *latest], key=itemgetter("at"))[-most:]
     async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry if entry.key == key else None):
         for entry in snapshot.entries.values():
-            return Story(records, count - len(records), OpenEvent.of(entry), entry.record.value, entry.done)
+            content = await content_of(pipeline.format, entry.record)
+            return Story(records, count - len(records), OpenEvent.of(entry), content, entry.done)
     return Story(records, count - len(records))

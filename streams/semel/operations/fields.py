@@ -5,14 +5,15 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from semel.core.audit import printable
 from semel.core.errors import Invalid, SemelError
-from semel.core.json import loads
 from semel.core.settings import Settings
 from semel.engine import Decoder
-from semel.log import Record
+from semel.formats.registry.waiting import waited
+from semel.log import Outgoing, Record
 from semel.operations.reads import Field, expressions_of, fields_of, innermost
 from semel.pipeline.pipeline import Pipeline
 
@@ -36,19 +37,21 @@ class FieldCheck:
         self._file = file
         self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
         # What a `format` function makes of an event need not have the names that are in the file.
-        self._read = fields_of(expressions_of(pipeline)) if pipeline.format.is_json else []
+        self._read = fields_of(expressions_of(pipeline)) if pipeline.format.built_in else []
+        self._format = pipeline.format
         #: The fields that no event has had so far, and the names that were there instead.
         self._missing: dict[Field, set[str]] = {field: set() for field in self._read}
 
-    def watch(self, events: Iterable[bytes]) -> Iterator[bytes]:
+    def watch(self, events: Iterable[Outgoing]) -> Iterator[Outgoing]:
         """Pass the events on. After the last, raise `SemelError` if a field is misspelt."""
         for count, event in enumerate(events):
             if self._missing and not (self.tabular and count):
-                for record in self._decoder.split(self._decoder.origin, [Record(0, 0, None, event, ())])[0]:
+                for record in self._decoder.split(self._decoder.origin, [Record(0, 0, *event)])[0]:
                     with suppress(Invalid):
-                        self._note(loads(record.value or b""))
+                        self._note(waited(partial(self._format.read, record)))
             yield event
-        if faults := list(self._column_faults() if self.tabular else self._field_faults()):
+        by_columns = self.tabular and self._format.value.readable
+        if faults := list(self._column_faults() if by_columns else self._field_faults()):
             raise SemelError(f"{self._file}: " + "\n".join(faults))
 
     def _note(self, value: Any) -> None:
@@ -86,7 +89,9 @@ class FieldCheck:
             if near := _nearest(field[-1], self._unread(others, field[:-1])):
                 name, other = ".".join(field), ".".join((*field[:-1], near))
                 cause = f'the pipeline reads "{name}", and no event has it, but there is "{other}".'
-                if folded(near) == folded(field[-1]):
+                if not self._format.value.readable:  # the schema has the names, and a later one may add to them
+                    self._warn(f"{cause} Check the pipeline's spelling against the schema.")
+                elif folded(near) == folded(field[-1]):
                     yield f'{cause} Rename that to "{field[-1]}". If it is something else, add "{name}" as null.'
                 else:  # programs write JSON, and make no typing errors
                     self._warn(cause)

@@ -1,43 +1,36 @@
-"""Read events from a file: JSON Lines, JSON, CSV or lines of text."""
+"""Read events from a file: JSON Lines, JSON, CSV, lines of text, or whole records."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import orjson
 
 from semel.core.options import unknown
-from semel.core.settings import MIB, Settings
+from semel.core.settings import MIB
 from semel.core.text import BadLine, Block
-from semel.operations.fields import FieldCheck
-from semel.operations.ids import IdCheck
+from semel.operations.dumps import Entry, is_kcats, of_console, of_kcat, of_record
 from semel.operations.json_files import TOO_LONG, read_json
 from semel.operations.spreadsheets import Cells, read_table
 from semel.operations.text_files import lines_of, name_of, reading
-from semel.pipeline.pipeline import Pipeline
 
-Format = Literal["jsonl", "json", "csv", "tsv", "text"]
+logger = logging.getLogger("semel")
+
+Format = Literal["jsonl", "json", "csv", "tsv", "text", "records", "kcat", "console"]
 FORMATS: tuple[str, ...] = get_args(Format)
+TABLES = ("csv", "tsv")
+#: The formats that have Kafka keys and tombstones. None is ever guessed.
+DUMPS = ("records", "kcat", "console")
 #: Is shown each CSV row's line and cells, and may raise `BadLine`.
 CheckRow = Callable[[int, Cells], None]
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "tsv"}
 
 
-def read_checked(path: Path, settings: Settings, pipeline: Pipeline, **options: Any) -> Iterator[bytes]:
-    """As `read_events`, and refuse a file that this pipeline would misread."""
-    ids, fields = IdCheck(settings, pipeline), FieldCheck(settings, pipeline, name_of(path))
-
-    def check_row(line: int, cells: Cells) -> None:
-        fields.tabular = True
-        ids(line, cells)
-
-    return fields.watch(read_events(path, max_event_size=settings.max_event_size, check_row=check_row, **options))
-
-
-def read_events(
+def read_entries(
     path: Path,
     *,
     max_event_size: int = MIB,
@@ -46,11 +39,9 @@ def read_events(
     delimiter: str | None = None,
     on_progress: Callable[[int], object] | None = None,
     check_row: CheckRow | None = None,
-) -> Iterator[bytes]:
-    """Each event's bytes.
-
-    A broken file raises `SemelError` where the fault is reached, so read it through once before sending.
-    """
+) -> Iterator[Entry]:
+    """A broken file raises `SemelError` where the fault is reached, so read it through once before sending."""
+    stated = format is not None
     format = format or _SUFFIXES.get(path.suffix.lower()) or ("csv" if delimiter else None)
     if format is not None and format not in FORMATS:
         raise unknown("format", format, FORMATS)
@@ -59,16 +50,31 @@ def read_events(
         if format is None:
             format, text = _guessed(text)
         if format in ("json", "jsonl"):
-            yield from read_json(text, longest, spread=format == "json")
+            for line, data in read_json(text, longest, spread=format == "json"):
+                if not stated and is_kcats(data):
+                    logger.warning(
+                        "%s looks like the output of `kcat -J`. If it is, pass --format kcat.", name_of(path)
+                    )
+                stated = True
+                yield Entry(line, format, data)
+            return
+        if format in ("records", "kcat"):
+            yield from starmap(of_kcat if format == "kcat" else of_record, read_json(text, longest, spread=True))
             return
         lines = lines_of(text, longest, TOO_LONG)
+        if format == "console":
+            yield from of_console(lines, delimiter)
+            return
         if format == "text":
-            yield from (line.rstrip("\r\n").encode() for line in lines if line.strip())
+            numbered = enumerate(lines, 1)
+            yield from (
+                Entry(number, format, line.rstrip("\r\n").encode()) for number, line in numbered if line.strip()
+            )
             return
         for line, cells in read_table(lines, longest, delimiter, "\t" if format == "tsv" else None):
             if check_row:
                 check_row(line, cells)
-            yield orjson.dumps(cells)
+            yield Entry(line, format, orjson.dumps(cells))
 
 
 def _guessed(text: Iterator[Block]) -> tuple[str, Iterator[Block]]:

@@ -13,6 +13,9 @@ from semel.core.json import loads
 from semel.core.text import BadLine, Block, plain_line_ends
 from semel.operations.text_files import too_long
 
+#: An event, after the line that it starts on.
+Numbered = tuple[int, bytes]
+
 TOO_LONG = "Remove the event, or raise max_event_size."
 
 _SPACE = re.compile(r"\s*")
@@ -21,7 +24,7 @@ _SCANNER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=le
 _TOKEN = 16  # an error in a word or escape that was cut short is reported up to this far before the cut
 
 
-def read_json(text: Iterator[Block], longest: int, *, spread: bool) -> Iterator[bytes]:
+def read_json(text: Iterator[Block], longest: int, *, spread: bool) -> Iterator[Numbered]:
     """A value a line for as long as that works, which is quickest; from then on, the rest as one document.
 
     With `spread`, a list gives its items.
@@ -35,7 +38,7 @@ def read_json(text: Iterator[Block], longest: int, *, spread: bool) -> Iterator[
                 continue
             if whole and not (spread and value[0] == "[") and _is_json(event := value.encode()):
                 by_line = True
-                yield event
+                yield number, event
             elif whole and by_line and value not in ("{", "["):
                 yield from _Document(iter([line]), number, longest).events(spread=spread)
             else:
@@ -68,8 +71,9 @@ class _Document:
         self._text, self._ended = "", False
         self._line, self._column = line, 0  # where the window begins
         self._start = self._position = 0  # of the latest event, and of what is next
+        self._counted = 0, line  # a position whose line is known
 
-    def events(self, *, spread: bool) -> Iterator[bytes]:
+    def events(self, *, spread: bool) -> Iterator[Numbered]:
         try:
             while first := self._next():
                 if spread and first == "[":
@@ -83,7 +87,7 @@ class _Document:
         except Invalid as error:
             raise BadLine(self._line_of(self._start), str(error)) from None
 
-    def _items(self) -> Iterator[bytes]:
+    def _items(self) -> Iterator[Numbered]:
         if self._next(1) != "]":
             yield self._value()
             while self._next() == ",":
@@ -93,7 +97,7 @@ class _Document:
                 raise json.JSONDecodeError("Expecting ',' or ']'", self._text, self._position)
         self._position += 1
 
-    def _value(self, *, alone: bool = False) -> bytes:
+    def _value(self, *, alone: bool = False) -> Numbered:
         text, start = self._text, self._position
         self._start = start
         try:
@@ -109,7 +113,8 @@ class _Document:
         event = text[start:end].encode()
         loads(event)
         self._position = end
-        return _compact(event)
+        self._counted = start, self._line_of(start)
+        return self._counted[1], _compact(event)
 
     def _next(self, skip: int = 0) -> str:
         """Go to the next character that is no space, and return it. At the end there is none."""
@@ -131,9 +136,11 @@ class _Document:
             size += len(parts[-1])
         self._text = "".join(parts).rstrip() if self._ended else "".join(parts)
         self._start = self._position = 0
+        self._counted = 0, self._line
 
     def _line_of(self, position: int) -> int:
-        return self._line + self._text.count("\n", 0, position)
+        start, line = self._counted
+        return line + self._text.count("\n", start, position)
 
     def _column_of(self, position: int) -> int:
         end = self._text.rfind("\n", 0, position)

@@ -10,6 +10,7 @@ from semel.core.settings import Settings
 from semel.engine import DryRun
 from semel.layout import prepare
 from semel.log import Log, Record, read_until
+from semel.operations.content import fetch_schemas
 from semel.operations.copies import BATCH, OnProgress, temporary_stores, unwatched
 from semel.operations.replay import Span
 from semel.pipeline.pipeline import Pipeline
@@ -40,7 +41,9 @@ async def rehearse(
         for place, start, end, _ in spans:
             cursor, owner = log.cursor(place, start, BATCH), owners[place.partition % len(owners)]
             async for records in read_until(cursor, end):
-                for lane, routed in (await owner.take(place, [each for each in records if each.offset < end])).items():
+                wanted = [each for each in records if each.offset < end]
+                await fetch_schemas(pipeline.source_format, wanted)  # the console's pages share this loop
+                for lane, routed in (await owner.take(place, wanted)).items():
                     await owners[lane.partition].take(lane, [Record(0, 0, *record) for record in routed])
                 on_progress("Judging", done + min(cursor.position, end) - start, total)
             done += end - start

@@ -10,10 +10,14 @@ from semel.engine import Decoder
 from semel.layout import DEFAULT_PARTITIONS
 from semel.log import Log, LogError, Outgoing, Record, TopicPartition, partition_for
 from semel.pipeline.pipeline import Pipeline
-from semel.sources.publisher import FRAMING, ensure, kafka_key
+from semel.sources.publisher import ensure, kafka_key, size_in_kafka
 
 _OVERHEAD = 256  # what an event takes in memory beside its bytes
 _CHUNK = 2 * MIB
+_KEYLESS = {
+    True: "`semel check --sample` shows whether the event is invalid or skipped.",
+    False: 'Give it one, with --format records and lines such as {"key": ..., "value": ...}.',
+}
 
 
 @dataclass
@@ -31,23 +35,26 @@ class Survey:
 class Sender:
     """`survey` the events, `prepare` the topic for them, and then `send` them."""
 
-    def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
+    def __init__(self, settings: Settings, pipeline: Pipeline, *, has_keys: bool = False) -> None:
+        """Unless the events have Kafka keys of their own, or the pipeline reads those, each gets its lane as one."""
         self.topic = pipeline.topics[0]
         self._settings = settings
         self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
         self._partitions = 0
         # A Kafka key of our own making must not become part of what tells events apart.
         read = [*pipeline.key, *pipeline.order_by, *filter(None, [pipeline.when, pipeline.split])]
-        self._keyed = not any("kafka_key(" in expression.definition for expression in read)
+        reads_keys = pipeline.source_format.key or any("kafka_key(" in expression.definition for expression in read)
+        self._makes_keys = not (has_keys or reads_keys)
 
-    def survey(self, events: Iterable[bytes]) -> Survey:
+    def survey(self, events: Iterable[Outgoing]) -> Survey:
         survey = Survey()
         for chunk in _chunks(events):
             lanes = self._lanes(chunk, survey.refused)
-            for number, (event, lane) in enumerate(zip(chunk, lanes, strict=True), survey.events + 1):
-                if (size := len(event) + len(lane or b"") + FRAMING) > survey.largest[0]:
+            for number, ((key, value, headers), lane) in enumerate(zip(chunk, lanes, strict=True), survey.events + 1):
+                key = lane if self._makes_keys else key
+                if (size := size_in_kafka((key, value, headers))) > survey.largest[0]:
                     survey.largest = size, number
-                if lane is None or not self._keyed:
+                if key is None:
                     survey.first_keyless = survey.first_keyless or number
             survey.events += len(chunk)
         return survey
@@ -66,15 +73,16 @@ class Sender:
         if survey.first_keyless and "compact" in config["cleanup.policy"]:
             raise SemelError(
                 f'event {survey.first_keyless:,} has no Kafka key, which the compacted topic "{topic}" requires. '
-                "Nothing was sent. `semel check --sample` shows whether the event is invalid or skipped."
+                f"Nothing was sent. {_KEYLESS[self._makes_keys]}"
             )
 
-    async def send(self, log: Log, events: Iterable[bytes]) -> None:
+    async def send(self, log: Log, events: Iterable[Outgoing]) -> None:
         for chunk in _chunks(events):
             records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
-            for event, lane in zip(chunk, self._lanes(chunk, Counter()), strict=True):
-                number = 0 if lane is None else partition_for(lane, self._partitions)
-                records[TopicPartition(self.topic, number)].append((lane if self._keyed else None, event, ()))
+            for (key, value, headers), lane in zip(chunk, self._lanes(chunk, Counter()), strict=True):
+                by = lane if key is None else key
+                number = 0 if by is None else partition_for(by, self._partitions)
+                records[TopicPartition(self.topic, number)].append((lane if self._makes_keys else key, value, headers))
             try:
                 await log.append(records)
             except LogError as error:
@@ -82,9 +90,9 @@ class Sender:
                     f"{error}. Some events may have been sent. Send them all again: repeats are dropped."
                 ) from None
 
-    def _lanes(self, events: list[bytes], refused: Counter[str]) -> list[bytes | None]:
+    def _lanes(self, events: list[Outgoing], refused: Counter[str]) -> list[bytes | None]:
         """Each event's lane as a Kafka key, or None if it has none. With `split` it is its first item's."""
-        records = [Record(n, 0, None, data, ()) for n, data in enumerate(events)]
+        records = [Record(n, 0, *event) for n, event in enumerate(events)]
         batch, refusals = self._decoder.events(records)
         refused.update(refusal.outcome for refusal in refusals)
         lanes: list[bytes | None] = [None] * len(events)
@@ -93,11 +101,11 @@ class Sender:
         return lanes
 
 
-def _chunks(events: Iterable[bytes]) -> Iterator[list[bytes]]:
+def _chunks(events: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
     chunk, size = [], 0
     for event in events:
         chunk.append(event)
-        if (size := size + len(event) + _OVERHEAD) >= _CHUNK:
+        if (size := size + size_in_kafka(event) + _OVERHEAD) >= _CHUNK:
             yield chunk
             chunk, size = [], 0
     if chunk:

@@ -9,13 +9,14 @@ from semel.core.http import TooLarge
 from semel.core.json import dumps
 from semel.core.settings import Settings
 from semel.engine import Decoder
-from semel.formats.format import JSON
+from semel.formats.format import JSON, OneSchema
+from semel.formats.registry.framing import Framed
 from semel.layout import DEFAULT_PARTITIONS
 from semel.log import LATEST, Log, LogError, Outgoing, Record, TopicPartition, partition_for
 from semel.pipeline.pipeline import Pipeline
 
 #: The most that Kafka's framing adds to a record, and to each of its headers.
-FRAMING, _HEADER_FRAMING = 82, 8
+_FRAMING, _HEADER_FRAMING = 82, 8
 
 
 class Unread(LogError):
@@ -52,11 +53,10 @@ class Publisher:
         jobs, refusals = self._decoder.events([Record(0, 0, None, value, headers)])
         # The items of one record may be in many lanes, so all such records keep to one partition.
         key = kafka_key(jobs[0].lane) if jobs and not self._pipeline.split else b""
-        beside = FRAMING + len(key) + sum(_HEADER_FRAMING + len(n.encode()) + len(v or b"") for n, v in headers)
         if len(value) > self._settings.max_event_size:
             raise TooLarge(f"it is {len(value):,} bytes, past max_event_size ({self._settings.max_event_size:,}).")
-        if len(value) + beside > self._room:
-            raise TooLarge(f"it needs {len(value) + beside:,} bytes, past the topic's max.message.bytes.")
+        if (size := size_in_kafka((key, value, headers))) > self._room:
+            raise TooLarge(f"it needs {size:,} bytes, past the topic's max.message.bytes.")
         if strict and not jobs:
             for refusal in refusals:
                 if refusal.outcome == "invalid":
@@ -80,6 +80,12 @@ def kafka_key(lane: tuple[str, ...]) -> bytes:
     return lane[0].encode() if len(lane) == 1 else dumps(list(lane))
 
 
+def size_in_kafka(record: Outgoing) -> int:
+    key, value, headers = record
+    size = _FRAMING + len(key or b"") + len(value or b"")
+    return size + sum(_HEADER_FRAMING + len(n.encode()) + len(v or b"") for n, v in headers) if headers else size
+
+
 async def ensure(log: Log, settings: Settings, topic: str, partitions: int, config: dict[str, str]) -> int:
     """Make the topic if it is missing. Returns how many partitions it has."""
     if topic not in (found := await log.topics([topic])):
@@ -90,10 +96,21 @@ async def ensure(log: Log, settings: Settings, topic: str, partitions: int, conf
     return found[topic].partitions
 
 
+def reads_json(pipeline: Pipeline) -> bool:
+    """Whether its records are JSON text, with or without a JSON Schema."""
+    format = pipeline.source_format.value
+    return format is JSON or (isinstance(format, OneSchema) and format.readable)
+
+
 def check_reads(pipeline: Pipeline, *, json: bool = True) -> None:
     """Refuse a pipeline that could not read what a `Publisher` sends."""
-    if json and pipeline.source_format.value is not JSON:
+    if json and not reads_json(pipeline):
         raise ConfigError("it publishes JSON. Remove the pipeline's format.")
+    if isinstance(pipeline.source_format.value, Framed):
+        raise ConfigError(
+            "it publishes what it is sent, with no schema id. Remove the pipeline's format, or name the sender's "
+            'schema in it: { type = "protobuf", schema = "FILE" }.'
+        )
     if pipeline.source_format.key is not None:
         raise ConfigError("it makes each record's Kafka key itself. Remove the pipeline's key_format or envelope.")
     read = [*pipeline.key, *pipeline.order_by, *filter(None, [pipeline.when])]

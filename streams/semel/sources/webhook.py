@@ -16,14 +16,13 @@ from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.event import Headers
 from semel.core.http import Garbled, TooLarge, unpacked
 from semel.core.options import checked
-from semel.formats.format import JSON
 from semel.log import LogError
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.source import Feed, Source
 from semel.sources import forms, handshakes, signatures
 from semel.sources.headers import is_private
 from semel.sources.polling import Outage, warn
-from semel.sources.publisher import Publisher, check_reads
+from semel.sources.publisher import Publisher, check_reads, reads_json
 
 #: Shopify hangs up after 5 seconds, and others after 10 or more. GitHub does not come back, so it gets longer.
 _KAFKA_TIME, _GITHUBS_KAFKA_TIME = 4.0, 8.0
@@ -147,7 +146,7 @@ class Webhook(Source):
         self, feed: Feed, publisher: Publisher, request: web.Request, body: bytes, *, strict: bool
     ) -> None:
         try:
-            value = self._as_json(request, body) if feed.pipeline.source_format.value is JSON else body
+            value = self._as_json(request, body) if reads_json(feed.pipeline) else body
         except Invalid:
             if strict:
                 raise

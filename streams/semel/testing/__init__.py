@@ -1,6 +1,7 @@
 """Test an app on the real engine, with no broker."""
 
 from semel.testing.awaited import AsyncSimulation
+from semel.testing.changes import change
 from semel.testing.contract import StepContract
 from semel.testing.events import SampleEvent, event
 from semel.testing.points import Point
@@ -21,5 +22,6 @@ __all__ = [
     "SampleEvent",
     "Simulation",
     "StepContract",
+    "change",
     "event",
 ]

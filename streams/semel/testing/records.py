@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from semel.core.errors import ConfigError
+from semel.core.errors import ConfigError, within
 from semel.core.json import dumps
 from semel.formats.debezium.change import Change
 from semel.formats.format import TEXT
+from semel.formats.options import Part
 from semel.log import Outgoing
 from semel.operations.writing import RecordWriter
 from semel.testing.views import Message
@@ -32,8 +33,13 @@ def outgoing(writer: RecordWriter, event: Any, key: Any, headers: Mapping[str, s
         key = event.row_key if isinstance(event, Change) else writer.key_of(event)
     written: list[tuple[str, bytes | None]] = [(name, text.encode()) for name, text in headers.items()]
     if event is not None and not isinstance(event, bytes):
-        event = writer.write("value", event, written) if writer.takes_values("value") else dumps(event)
+        event = _written(writer, "value", event, written)
     return _key(writer, key, written), event, written
+
+
+def _written(writer: RecordWriter, part: Part, value: Any, headers: list[tuple[str, bytes | None]]) -> bytes:
+    format = writer.format(part)
+    return dumps(value) if format is None or format.readable else writer.write(part, value, headers)
 
 
 def _key(writer: RecordWriter, key: Any, headers: list[tuple[str, bytes | None]]) -> bytes | None:
@@ -41,7 +47,8 @@ def _key(writer: RecordWriter, key: Any, headers: list[tuple[str, bytes | None]]
         return key
     format = writer.format("key")
     if format is not None and format.built_in and format is not TEXT:
-        return writer.write("key", key, headers) if writer.takes_values("key") else dumps(key)
+        with within("key"):
+            return _written(writer, "key", key, headers)
     if isinstance(key, str):
         return key.encode()
     raise ConfigError(f"key: it is a {type(key).__name__}. Give text or bytes, or set the pipeline's key_format.")

@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from semel.core.errors import ConfigError
-from semel.core.json import dumps
 from semel.core.signals import Unavailable
-from semel.formats.codec import codec_class
+from semel.formats.codec import Codec, codec_class
 from semel.formats.format import Format
 from semel.formats.records import RecordFormat
 from semel.formats.registry.framing import Framed
-from semel.formats.registry.registry import SCHEMA_TYPES, Api, Registry, Reply
+from semel.formats.registry.registry import Api, Registry, Reply
 from semel.pipeline.pipeline import Pipeline
 from semel.testing.registry import MemoryRegistry
 
 #: A file that ends in .avsc, .proto or .json, or an Avro schema or a JSON Schema as a dict.
 Schema: TypeAlias = str | Path | Mapping[str, Any]
 
-_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF", ".json": "JSON"}
+_BY_SUFFIX = {".avsc": "avro", ".proto": "protobuf", ".json": "json_schema"}
 _NOT_AVRO = ("object", "integer", "number")
 
 
@@ -35,9 +34,9 @@ class Schemas:
         self._outages = 0
 
     def register(self, subject: str, schema: Schema) -> int:
-        kind, text = _read(schema)
-        codec_class(SCHEMA_TYPES[kind]).from_registry(text, [])  # so that a wrong one is refused where it is given
-        return self._simulated().register(subject, {"schemaType": kind, "schema": text})
+        """With the files that it imports, as a step would register it."""
+        with (registry := Registry(self._simulated())).simulated():
+            return registry.version(subject, _codec(schema)).id
 
     @contextmanager
     def down(self) -> Iterator[None]:
@@ -92,12 +91,10 @@ def _asking(pipeline: Pipeline, api: Api | None) -> Pipeline:
     return pipeline
 
 
-def _read(schema: Schema) -> tuple[str, str]:
-    """Its type and its text, as a registry has them."""
+def _codec(schema: Schema) -> Codec:
     if isinstance(schema, Mapping):
         is_avro = "$schema" not in schema and "type" in schema and schema["type"] not in _NOT_AVRO
-        return "AVRO" if is_avro else "JSON", dumps(schema).decode()
+        return codec_class("avro" if is_avro else "json_schema").from_options(schema=schema)
     if not isinstance(schema, str | Path) or (suffix := Path(schema).suffix) not in _BY_SUFFIX:
         raise ConfigError(f"give a dict, or a file whose name ends in {', '.join(_BY_SUFFIX)}.")
-    kind = _BY_SUFFIX[suffix]
-    return kind, codec_class(SCHEMA_TYPES[kind]).from_options(schema=Path(schema)).text
+    return codec_class(_BY_SUFFIX[suffix]).from_options(schema=Path(schema))

@@ -51,7 +51,8 @@ async def tour(directory: Path, stage: Narrator) -> Tally:
             log = await stack.enter_async_context(connect(app.settings))
 
         with stage(f"Send {ORDERS:,} orders, {TIMES} times each"):
-            events = [dumps({"id": id, "total": 10 + n % 90}) for n, id in enumerate(orders) for _ in range(TIMES)]
+            values = (dumps({"id": id, "total": 10 + n % 90}) for n, id in enumerate(orders))
+            events = [(None, value, ()) for value in values for _ in range(TIMES)]
             sender = Sender(app.settings, app.pipelines["orders"])
             await sender.prepare(log, sender.survey(events))
             await sender.send(log, events)

@@ -99,6 +99,10 @@ class Framed(Format):
         """JSON starts with neither of the framing's first bytes."""
         return not data.startswith((b"\0", b"\1")) and self._header not in dict(headers)
 
+    def codec_for(self, topic: str) -> Codec:
+        codec = self._registry.version(self._subject or f"{topic}-{self._part}", self.own).codec
+        return codec.message(self._message) if self._message else codec
+
     def _unframed(self, data: bytes, headers: Headers) -> tuple[SchemaId, Codec, int]:
         """The schema's id, its codec, and where in `data` the value starts."""
         header = dict(headers).get(self._header) if headers else None

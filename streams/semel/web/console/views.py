@@ -51,13 +51,15 @@ async def attention(log: Log, settings: Settings, pipelines: list[Pipeline]) -> 
 async def story(log: Log, settings: Settings, pipeline: Pipeline, key: Key) -> Json:
     told = await show(log, settings, pipeline, key)
     view = {"pipeline": pipeline.name, "key": written(key), "records": told.records, "omitted": told.omitted}
-    if told.event is None:
+    if told.event is None or told.content is None:
         return view | {"event": None}
-    value = scrub((told.value or b"").decode(errors="backslashreplace"))
+    value, kafka_key = told.content.value, told.content.kafka_key
     facts = {name: getattr(told.event, name) for name in ("status", "step", "error", "since", "revision", "claimed")}
     results = scrub(json.dumps(told.results, ensure_ascii=False)) if told.results else None
     content = {"value": value[:_LONGEST_VALUE], "cut": len(value) > _LONGEST_VALUE, "results": results}
-    return view | {"event": facts | content}
+    return view | {
+        "event": facts | vars(told.content) | content | {"kafka_key": kafka_key and kafka_key[:_LONGEST_VALUE]}
+    }
 
 
 def _pipeline(pipeline: Pipeline, report: PipelineStatus) -> Json:

@@ -51,7 +51,9 @@ function told({ pipeline, key, records, omitted, event }) {
         fact("Error", event.error),
         fact("May have had its effect", event.claimed.join(", ")),
         fact("Steps passed, with their results", event.results),
-        fact(event.cut ? "The start of the event" : "Event", event.value))));
+        fact("Kafka key", event.kafka_key),
+        fact("Why bytes are shown", event.unreadable),
+        fact(event.cut ? "The start of the event" : "Event", event.tombstone ? "A tombstone: the record has no value." : event.value))));
 }
 
 function moment({ at, outcome, step, attempt, source, action, verdict, error, reason, by }) {
