@@ -10,6 +10,7 @@ from bench.lab import CACHE, ROOT, Failed, Lab
 from bench.results import Results
 from bench.scenarios import (
     backlog,
+    formats,
     growth,
     idle,
     latency,
@@ -24,7 +25,10 @@ from bench.scenarios import (
 
 SCENARIOS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (throughput, pipelines, slow, latency, idle, takeover, growth, backlog, partitions, recovery, waits)
+    for module in (
+        *(throughput, pipelines, formats, slow, latency, idle),
+        *(takeover, growth, backlog, partitions, recovery, waits),
+    )
 }
 
 

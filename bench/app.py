@@ -11,7 +11,7 @@ import tomli_w
 from bench.lab import PARTITIONS, Trial
 from bench.orders import Orders
 from bench.stopwatch import Stopwatch, feed
-from bench.tables import COLUMNS, Table
+from bench.tables import Table
 from bench.worker import Worker
 
 PIPELINE = "orders"
@@ -36,7 +36,7 @@ def fresh_orders(count: int, *, repeats: bool = True, kind: type[Orders] = Order
 
 
 def upsert(table: Table) -> dict[str, Any]:
-    columns = {column: f"order.{column}" for column in COLUMNS}
+    columns = {column: f"order.{column}" for column in table.columns}
     return {"type": "sql_upsert", "url": table.url, "table": "orders", "primary_key": ["id"], "columns": columns}
 
 
@@ -60,6 +60,7 @@ class App:
         partitioned: bool = True,
         partitions: int = PARTITIONS,
         then: dict[str, Any] | None = None,
+        registry: str | None = None,
         **options: Any,
     ) -> None:
         self.trial = trial
@@ -67,6 +68,7 @@ class App:
         self.topic = topic or f"{trial.name}-orders"
         self.partitions = partitions
         self._then = [{"name": "second", **then}] if then else []
+        self._registry = {"registry": {"url": registry}} if registry else {}
         self._options = {"partitioned": partitioned, **options}
         if topic is None:
             trial.kafka.create(self.topic, partitions)
@@ -84,7 +86,7 @@ class App:
             **self._options,
             "steps": [{"name": "effect", **self.step}, *self._then],
         }
-        self._file(data_dir).write_text(tomli_w.dumps({"app": app, "pipelines": {PIPELINE: pipeline}}))
+        self._file(data_dir).write_text(tomli_w.dumps({"app": app | self._registry, "pipelines": {PIPELINE: pipeline}}))
         return Worker(self.command("run", *(["--loop", loop] if loop else []), data_dir=data_dir), trial.directory)
 
     def command(self, *arguments: str, data_dir: str = "data") -> list[object]:

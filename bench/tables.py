@@ -11,24 +11,31 @@ import psycopg
 from bench.lab import expect
 from bench.orders import OneLane, Orders
 
-COLUMNS = ("id", "customer", "status", "cents", "updated_at")
-_CREATE = "CREATE TABLE orders (id {} PRIMARY KEY, customer TEXT, status TEXT, cents INTEGER, updated_at TEXT)"
-_COUNT = f"SELECT count(*) FROM orders WHERE {' AND '.join(f'{column} IS NOT NULL' for column in COLUMNS)}"
+_CREATE = "CREATE TABLE orders (id {} PRIMARY KEY, customer TEXT, status TEXT, {}, updated_at TEXT)"
 
 
 class Table:
     """A new, empty table: in a SQLite file, or in the PostgreSQL database at a URL."""
 
-    def __init__(self, place: Path | str) -> None:
+    def __init__(self, place: Path | str, *, decimal: bool = False) -> None:
+        """With `decimal`, the amount is a `total` with two decimal places, and not whole `cents`."""
         self.place = place
+        self.columns = ("id", "customer", "status", "total" if decimal else "cents", "updated_at")
+        self._cents = "round(total * 100)" if decimal else "cents"
+        amount = "total NUMERIC(12, 2)" if decimal else "cents INTEGER"
         self.url = f"sqlite:///{place}" if isinstance(place, Path) else place
         with closing(self._connect()) as connection:
-            connection.execute(_CREATE.format("INTEGER" if isinstance(place, Path) else "BIGINT"))
+            connection.execute(_CREATE.format("INTEGER" if isinstance(place, Path) else "BIGINT", amount))
             connection.commit()
 
     def check(self, *inputs: Orders) -> None:
+        count = f"SELECT count(*) FROM orders WHERE {' AND '.join(f'{each} IS NOT NULL' for each in self.columns)}"
         with closing(self._connect()) as connection:
-            expect("rows", connection.execute(_COUNT).fetchone()[0], sum(orders.distinct for orders in inputs))
+            expect("rows", connection.execute(count).fetchone()[0], sum(orders.distinct for orders in inputs))
+
+    def check_cents(self, cents: int) -> None:
+        with closing(self._connect()) as connection:
+            expect("cents", connection.execute(f"SELECT sum({self._cents}) FROM orders").fetchone()[0], cents)
 
     def check_last(self, orders: OneLane) -> None:
         """The lane's row must hold its last change."""
