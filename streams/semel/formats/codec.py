@@ -1,11 +1,12 @@
 """The contract of a schema language. Its library is an extra, and is imported on first use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
 from semel.core.errors import ConfigError
+from semel.core.peek import Path
 
 #: Each language's class, by the name that is its `type` in a format and its extra.
 LANGUAGES = {"avro": "avro.codec:Avro", "protobuf": "protobuf.codec:Protobuf", "json_schema": "json_schema:JsonSchema"}
@@ -52,6 +53,10 @@ class Codec(ABC):
     @abstractmethod
     def write(self, value: Any) -> bytes:
         """It takes what `read` gives, that value's JSON, and models. Nothing is rounded or left out."""
+
+    def skimmer(self, paths: tuple[Path, ...]) -> Callable[[bytes], Any] | None:
+        """A quicker `read`, if there is one. Its value is right at `paths` alone, and it may miss a fault elsewhere."""
+        return None
 
     def message(self, which: str | tuple[int, ...]) -> Self:
         """Another message of a Protobuf file, by its name or its indexes."""

@@ -1,13 +1,15 @@
 """What turns a record's value or key into an event's, and back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Headers
 from semel.core.json import dumps, loads
+from semel.core.peek import Path
 from semel.formats.codec import Codec
+from semel.log import Record
 
 if TYPE_CHECKING:
     from semel.formats.registry.registry import Registry
@@ -32,6 +34,10 @@ class Format(ABC):
 
     def codec_of(self, data: bytes, headers: Headers = ()) -> Codec | None:
         """The schema by which `read` reads these bytes. It raises as that does."""
+        return None
+
+    def skim(self, records: Sequence[Record], paths: tuple[Path, ...]) -> list[Any] | None:
+        """Each record's value as a codec's `skimmer` gives it, or None if one has none. It raises as `read` does."""
         return None
 
     def writer(self, topic: str, *, dry_run: bool = False) -> Writer:
@@ -77,6 +83,10 @@ class OneSchema(Format):
 
     def codec_of(self, data: bytes, headers: Headers = ()) -> Codec:
         return self._codec
+
+    def skim(self, records: Sequence[Record], paths: tuple[Path, ...]) -> list[Any] | None:
+        skim = self._codec.skimmer(paths)
+        return [skim(record.value or b"") for record in records] if skim else None
 
     def writer(self, topic: str, *, dry_run: bool = False) -> Writer:
         return Writer(self._codec.write)

@@ -53,8 +53,9 @@ class Decoder:
         self._limit = max_event_size
         self._key = keys.Key(pipeline.key, "key")
         self._lane = keys.Key(pipeline.order_by, "order_by") if pipeline.order_by else None
-        plain = pipeline.format.is_json and pipeline.when is None
-        self._peek = peeker([part.path for part in pipeline.order_by or pipeline.key]) if plain else None
+        self._paths = tuple(part.path for part in pipeline.order_by or pipeline.key)
+        self._peek = peeker(self._paths) if pipeline.format.is_json else None
+        self._may_peek = all(self._paths) and not (pipeline.when or pipeline.format.key or pipeline.format.envelope)
         expressions = [*pipeline.key, *pipeline.order_by, *pipeline.compare, pipeline.when, pipeline.split]
         #: Whether it calls a user's function or a registry, and so may raise `CannotRead`.
         self.may_wait = pipeline.source_format.may_wait or any(e and e.is_function for e in expressions)
@@ -146,14 +147,21 @@ class Decoder:
         return _sifted(batch, lambda event: canonical(list(self._compared(event))), batch, refusals)
 
     def _peeked(self, records: Sequence[Record]) -> list[Name] | None:
-        """The records' lanes, if all can be told without parsing. One that is not quite JSON is refused later."""
-        if self._peek is None:
+        """The records' lanes, if all can be told without parsing. A fault elsewhere in one is refused later."""
+        if not self._may_peek:
             return None
         datas: list[Any] = [record.value for record in records]
         if not all(datas) or max(map(len, datas)) > self._limit:
             return None
-        heavy = compress(records, _heavy(records))
-        return _plain(self._peek(datas)) if max(map(metadata_size, heavy), default=0) <= MAX_METADATA else None
+        if max(map(metadata_size, compress(records, _heavy(records))), default=0) > MAX_METADATA:
+            return None
+        if self._peek:
+            return _plain(self._peek(datas))
+        pipeline = self._pipeline
+        with suppress(Invalid):  # reading them in full tells a fault from an outage
+            if values := pipeline.format.value.skim(records, self._paths):
+                return _plain(look_up(pipeline.order_by or pipeline.key, values))
+        return None
 
     def _wanted(self, origins: Sequence[Origin], records: Sequence[Record], refusals: list[Refusal]) -> Batch:
         """The records that can be parsed, and that the pipeline's `when` lets through."""

@@ -1,12 +1,14 @@
 """The schema language `avro`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from semel.core.errors import ConfigError, within
+from semel.core.peek import Path
 from semel.formats.avro import wire
 from semel.formats.avro.reader import Reader
 from semel.formats.avro.schema import PRIMITIVES, Schema
+from semel.formats.avro.skimming import skimmed
 from semel.formats.avro.writer import Writer
 from semel.formats.codec import Codec, Reference
 from semel.formats.schema_files import parsed, schema_text
@@ -22,6 +24,7 @@ class Avro(Codec):
         self.schema: Any = schema.document
         self._root = schema.root
         self._reader = Reader(schema.root)
+        self._skimmers: dict[tuple[Path, ...], Reader] = {}
         try:
             self._writer = Writer(schema.root)
         except RecursionError:
@@ -43,6 +46,11 @@ class Avro(Codec):
     def read(self, data: bytes) -> Any:
         # Confluent's serializers leave out the length where the schema is `bytes` alone.
         return self._reader.read(wire.varint(len(data)) + data if self._root.kind == "bytes" else data)
+
+    def skimmer(self, paths: tuple[Path, ...]) -> Callable[[bytes], Any]:
+        if paths not in self._skimmers:
+            self._skimmers[paths] = Reader(skimmed(self._root, paths), leaves_rest=True)
+        return self._skimmers[paths].read
 
     def write(self, value: Any) -> bytes:
         data = self._writer.write(value)

@@ -64,7 +64,8 @@ _PRIMITIVES = {
 
 
 class Reader:
-    def __init__(self, root: Type) -> None:
+    def __init__(self, root: Type, *, leaves_rest: bool = False) -> None:
+        self._leaves_rest = leaves_rest
         self._lines: list[str] = []
         #: The field or item that a line of the source reads, by its number. A traceback thus gives an error's path.
         self._places: dict[int, str] = {}
@@ -84,7 +85,7 @@ class Reader:
             value, end = self._read(data, 0, 1, [MAX_EMPTY + size])
         except (Invalid, IndexError, struct.error, UnicodeDecodeError, RecursionError) as error:
             raise self._explained(error) from None
-        if end != size:
+        if end != size and (end > size or not self._leaves_rest):
             raise Invalid(_CUT_OFF if end > size else f"the value ends after {end} of its {size} bytes.")
         return value
 

@@ -5,19 +5,23 @@ Reading past the end raises `IndexError`.
 
 from semel.core.errors import Invalid
 
+# What a byte adds to a number's size, by its place. The lowest bit of the first is the sign.
+_FIRST = [(byte & 127) >> 1 for byte in range(256)]
+_LATER = [[(byte & 127) << shift for byte in range(256)] for shift in range(6, 63, 7)]
+
 
 def long(data: bytes, at: int) -> tuple[int, int]:
-    number = shift = 0
-    while (byte := data[at]) > 127:
-        number |= (byte & 127) << shift
-        shift += 7
-        at += 1
-        if shift > 63:
+    first = byte = data[at]
+    number = _FIRST[first]
+    for worth in _LATER:
+        if byte < 128:
             break
-    number |= byte << shift
-    if number >> 64:
-        raise Invalid("it has a number of more than 64 bits.")
-    return ~(number >> 1) if number & 1 else number >> 1, at + 1
+        at += 1
+        number += worth[byte := data[at]]
+    else:
+        if byte > 1:
+            raise Invalid("it has a number of more than 64 bits.")
+    return ~number if first & 1 else number, at + 1
 
 
 def integer(data: bytes, at: int) -> tuple[int, int]:

@@ -3,6 +3,8 @@
 Either is a zero and an id of 4 bytes, or a one and a GUID of 16. Protobuf's message indexes follow.
 """
 
+import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID
@@ -15,8 +17,10 @@ from semel.core.signals import Unavailable
 from semel.formats.codec import Codec, codec_class
 from semel.formats.format import Format, Writer
 from semel.formats.registry.registry import Registry, SchemaId
+from semel.log import Record
 
 _LANGUAGES = {".avsc": "avro", ".proto": "protobuf", ".json": "json_schema"}
+_ID = struct.Struct(">xi")
 _MOST_INDEXES = 64
 _UNFRAMED = (
     "it does not name a schema in a registry: it has neither the prefix nor the header {}. "
@@ -77,6 +81,17 @@ class Framed(Format):
     def codec_of(self, data: bytes, headers: Headers = ()) -> Codec | None:
         return None if self._takes_json and self._is_plain(data, headers) else self._unframed(data, headers)[1]
 
+    def skim(self, records: Sequence[Record], paths: tuple[tuple[str, ...], ...]) -> list[Any] | None:
+        values, last, skim = [], None, None
+        for record in records:
+            _, codec, start = self._unframed(data := record.value or b"", record.headers)
+            if codec is not last:
+                last, skim = codec, codec.skimmer(paths)
+            if skim is None:
+                return None
+            values.append(skim(data[start:]))
+        return values
+
     def writer(self, topic: str, *, dry_run: bool = False) -> Writer:
         if dry_run and self.own:
             id, guid, codec = 0, None, self.own
@@ -109,7 +124,7 @@ class Framed(Format):
         frame = data if header is None else header
         id: SchemaId
         if len(frame) >= 5 and frame[0] == 0:
-            id, end = int.from_bytes(frame[1:5], signed=True), 5
+            id, end = _ID.unpack_from(frame)[0], 5
         elif len(frame) >= 17 and frame[0] == 1:
             id, end = UUID(bytes=frame[1:17]), 17
         else:
