@@ -2,23 +2,32 @@
 
 import dataclasses
 from collections.abc import Mapping, Set
+from datetime import date, datetime, time
+from decimal import Decimal
 from enum import Enum
+from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
 from semel.core.errors import Invalid
 from semel.core.misfits import raised
 
+_AS_THEY_ARE = frozenset({NoneType, bool, int, float, str, bytes, list, dict, Decimal, datetime, date, time, UUID})
+
 
 def opened(value: Any) -> Any:
     """A model or a mapping as a dict, a set or a tuple as a list, and an enum as its value. Raises `Invalid`."""
     kind: Any = type(value)
+    if kind in _AS_THEY_ARE:
+        return value
     try:
         if isinstance(value, Enum):
             return opened(value.value)
         if hasattr(kind, "__pydantic_serializer__"):
-            return opened(kind.__pydantic_serializer__.to_python(value, by_alias=True, warnings=False))
+            held = kind.__pydantic_serializer__.to_python(value, by_alias=True, warnings=False)
+            return held if type(held) is kind else opened(held)
         if isinstance(value, msgspec.Struct):
             members = zip(kind.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
             return {name: member for name, member in members if member is not msgspec.UNSET}

@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-from contextlib import suppress
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 
@@ -16,6 +15,7 @@ _LONGEST_DECIMAL = int(MAX_DIGITS / math.log10(256))  # bytes
 _UNROUNDED = Context(prec=MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
 _FLOAT = struct.Struct("<f")
 _SMALLEST_NORMAL = 2.0**-126
+_FORMS = [(digits, f"%.{digits}g") for digits in range(1, 9)]
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 # No grouping, no decimal comma, and no zero in front, which would mark a code.
 _NUMBER = re.compile(r"[+-]?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]{1,9})?")
@@ -59,7 +59,8 @@ def read_big_decimal(data: bytes) -> Decimal:
 
 def write_big_decimal(value: Any) -> bytes:
     number = _decimal(value)
-    scale = -int(number.as_tuple().exponent)
+    if (scale := -int(number.as_tuple().exponent)) < -MAX_DIGITS:
+        raise Invalid(_TOO_LONG)
     digits = Decimals(None, scale, None).write(number)
     return wire.varint(len(digits)) + digits + wire.varint(scale)
 
@@ -70,18 +71,18 @@ def shortest(number: float) -> float:
     if not 0 < size < math.inf:
         return number
     # Any shorter decimal that reads back is also what rounding to six digits gives.
-    for digits in range(6 if size >= _SMALLEST_NORMAL else 1, 9):
-        if _narrowed(near := float(f"{number:.{digits}g}")) == number:
+    for digits, form in _FORMS[5:] if size >= _SMALLEST_NORMAL else _FORMS:
+        if narrowed(near := float(form % number)) == number:
             return near
         # Above a power of two the floats are twice as far apart, so the farther decimal may still read back.
         if math.frexp(size)[0] == 0.5:
             far = float(Context(prec=digits, rounding="ROUND_UP").create_decimal_from_float(number))
-            if _narrowed(far) == number:
+            if narrowed(far) == number:
                 return far
     return float(f"{number:.9g}")
 
 
-def whole(value: Any, bits: int) -> int:
+def whole(bits: int, value: Any) -> int:
     number = value if type(value) is int else _decimal(value)
     if not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise Invalid(f"it does not fit in {bits} bits.")
@@ -102,16 +103,17 @@ def double(value: Any) -> float:
 
 
 def single(value: Any) -> float:
-    near = _narrowed(number := double(value))
+    near = narrowed(number := double(value))
     if math.isfinite(number) and near != number and shortest(near) != number:
         raise Invalid("a float of 32 bits cannot hold all its digits. Round it first, or make the field a double.")
     return near
 
 
-def _narrowed(number: float) -> float:
-    with suppress(OverflowError):
+def narrowed(number: float) -> float:
+    try:
         return float(_FLOAT.unpack(_FLOAT.pack(number))[0])
-    return math.inf
+    except OverflowError:
+        return math.inf
 
 
 def _decimal(value: Any) -> Decimal:

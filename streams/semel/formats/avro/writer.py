@@ -32,7 +32,6 @@ _GIVES = {
     "fixed": bytes,
     **_CONTAINERS,
 }
-_PLAIN = frozenset(_GIVES.values())
 
 
 class Writer:
@@ -66,7 +65,7 @@ class Writer:
         if inner:
             return {"type": type.kind, "items" if type.kind == "array" else "values": inner[0]}
         name = self._names[type] = f"type{len(self._names)}"
-        if type.kind == "record":
+        if type.kind == "record" or type.is_empty:  # fastavro has no fixed of no bytes
             fields = [{"name": field, "type": self._underlying(each)} for field, each in type.fields.items()]
             return {"type": "record", "name": name, "fields": fields}
         # An enum's bytes are those of its index, but a union must tell it from an int.
@@ -93,10 +92,9 @@ class _Fitting:
 
     def fit(self, avro: Type, value: Any, depth: int, mode: Mode) -> Any:
         try:
-            if type(value) not in _PLAIN:
-                value = opened(value)
             if avro.kind == "union":
                 return self._union(avro, value, depth, mode)
+            value = opened(value)
             if mode == "exact" and not isinstance(value, _gives(avro)):
                 raise Invalid("it is of another type.")
             if avro.kind not in _CONTAINERS:
@@ -147,15 +145,16 @@ class _Fitting:
         self.empty += len(fitted) * (is_array and inner.is_empty)
         return fitted if is_array else dict(zip(map(_string, value), fitted, strict=True))
 
-    def _union(self, avro: Type, value: Any, depth: int, mode: Mode) -> tuple[str, Any]:
+    def _union(self, avro: Type, given: Any, depth: int, mode: Mode) -> tuple[str, Any]:
+        value = opened(given)
         branches = [each for each in avro.inner if (each.kind == "null") == (value is None)]
         if len(branches) == 1:
             return self._branch(branches[0], value, depth, mode)
-        if (key := (avro, id(value), depth, mode)) not in self._tried:
+        if (key := (avro, id(given), depth, mode)) not in self._tried:
             try:
-                self._tried[key] = value, self._chosen(branches, value, depth, mode)
+                self._tried[key] = given, self._chosen(branches, value, depth, mode)
             except _Misfit as misfit:
-                self._tried[key] = value, misfit
+                self._tried[key] = given, misfit
         if isinstance(found := self._tried[key][1], _Misfit):
             raise _Misfit(found.cause, *found.path)
         return found[0], found[1]
@@ -196,6 +195,8 @@ def _scalar(avro: Type, value: Any, mode: Mode) -> Any:
     if value is None and avro.kind != "null":
         raise Invalid("it should not be null.")
     if mode == "default":
+        if avro.kind in ("float", "double") and isinstance(value, float):
+            value = numbers.narrowed(value) if avro.kind == "float" else float(value)
         if avro.kind in ("bytes", "fixed") and isinstance(value, str) and max(value, default="") <= "\xff":
             value = value.encode("latin-1")
     elif avro.logical:
@@ -204,10 +205,14 @@ def _scalar(avro: Type, value: Any, mode: Mode) -> Any:
         if not isinstance(value, str) or value not in avro.symbols:
             raise Invalid(f"it is none of the symbols of {printable(avro.name)}.")
         return {"index": avro.symbols.index(value)}
-    value = _SCALARS[avro.kind](value)
-    if avro.kind == "fixed" and len(value) != avro.size:
+    fitted = _SCALARS[avro.kind](value)
+    if mode == "exact" and avro.kind == "float" and fitted == value != numbers.shortest(fitted):
+        raise Invalid("it would read back with fewer digits.")
+    if avro.kind != "fixed":
+        return fitted
+    if len(fitted) != avro.size:
         raise Invalid(f"it should be {avro.size} bytes.")
-    return value
+    return fitted or {}
 
 
 def _null(value: Any) -> None:
@@ -222,10 +227,12 @@ def _boolean(value: Any) -> bool:
 
 
 def _string(value: Any) -> str:
-    if isinstance(value, bytes) or not isinstance(text := value if type(value) is str else as_json(value), str):
+    if type(value) is str and value.isascii():
+        return value
+    if isinstance(value, bytes) or not isinstance(text := as_json(value), str):
         raise Invalid("it should be text. Convert it with to_string().")
     try:
-        return text if type(text) is str and text.isascii() else text.encode().decode()
+        return text.encode().decode()
     except UnicodeEncodeError:
         raise Invalid("it holds half of a surrogate pair, so it is not Unicode.") from None
 
@@ -240,8 +247,8 @@ def _bytes(value: Any) -> bytes:
 _SCALARS: dict[str, Callable[[Any], Any]] = {
     "null": _null,
     "boolean": _boolean,
-    "int": partial(numbers.whole, bits=32),
-    "long": partial(numbers.whole, bits=64),
+    "int": partial(numbers.whole, 32),
+    "long": partial(numbers.whole, 64),
     "float": numbers.single,
     "double": numbers.double,
     "string": _string,
