@@ -23,14 +23,14 @@ class Dialect(ABC):
         self.timeout = context.timeout
         self._owners = ""
 
-    def keep_owners(self, connection: Any, prefix: str = "") -> None:
+    def keep_owners(self, connection: Any, prefix: str = "", *, trial: bool = False) -> None:
         """Use the table of owners in the schema that `prefix` names."""
         self._owners = f"{prefix}semel_owners"
         create = f"CREATE TABLE {self._owners} (name text PRIMARY KEY, epoch bigint NOT NULL)"
-        self.provide(connection, self._owners, create)
+        self.provide(connection, self._owners, create, trial=trial)
 
-    def provide(self, connection: Any, table: str, *create: str) -> None:
-        """Create a table of semel's if it is missing. Other workers may be doing the same."""
+    def provide(self, connection: Any, table: str, *create: str, trial: bool = False) -> None:
+        """Create a table of semel's if it is missing. Other workers may be doing the same. A trial is rolled back."""
         if self._exists(connection, table):
             return
         self._lock_schema(connection)
@@ -38,13 +38,16 @@ class Dialect(ABC):
             if not self._exists(connection, table):
                 for statement in create:
                     connection.execute(statement)
-            connection.commit()
+            (connection.rollback if trial else connection.commit)()
         except self.error as error:
             raise ConfigError(
                 f"the table {table} is missing from {self.name}, and semel cannot create it: "
                 f"{self.reason(error)}. Run this as a user who may, and let semel's user select, insert, "
                 f"update and delete there: {'; '.join(create)};"
             ) from None
+
+    def has(self, connection: Any, table: str) -> bool:
+        return self._exists(connection, table)
 
     def alter(self, connection: Any, table: str, *statements: str) -> None:
         """Change a table of semel's. Other workers may be doing the same."""

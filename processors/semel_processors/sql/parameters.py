@@ -10,7 +10,7 @@ from semel_processors.sql import sqlite_types, values
 from semel_processors.sql.database import Connection
 from semel_processors.sql.destinations import destinations
 from semel_processors.sql.placeholders import Statement
-from semel_processors.sql.postgres_types import Types, as_parameter
+from semel_processors.sql.postgres_types import Types, untyped_text
 from semel_processors.sql.values import Fit, WholeFit
 
 _JSON_TYPES = (114, 3802)
@@ -51,7 +51,7 @@ class PostgresParameters:
         fit = self._types.fit(connection, oid)
         if fit in (values.json_value, values.integer):  # the server reads these exactly or not at all
             return values.text
-        return WholeFit(partial(as_parameter, fit), partial(_is_text_already, fit))
+        return WholeFit(partial(untyped_text, fit), partial(_is_text_already, fit))
 
 
 def _is_text_already(fit: Fit, column: Sequence[Any], types: set[type]) -> bool:

@@ -5,7 +5,7 @@ Where that is not the same as applying them in order, or would take many rounds,
 them one by one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -13,13 +13,23 @@ from semel import ConfigError
 from semel_processors.sql import values, versions
 from semel_processors.sql.database import Connection, Database, Work, quote
 from semel_processors.sql.postgres_relation import PostgresRelation, as_parameter, string
-from semel_processors.sql.table import DELETE, NO_ROW, UPSERT, Table, Target
+from semel_processors.sql.table import DELETE, KEEP, NO_ROW, UPSERT, Declaration, Table, Target
 
 _MOST_ROUNDS = 8
 _SAME_ROW_TWICE = "21000"
 _TABLE_LOCKS = int.from_bytes(b"seml")
 
 _GENERATED = "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attidentity = 'a'"
+# A trigger may fill a null in.
+_DECLARATIONS = """
+    SELECT attname, format_type(atttypid, atttypmod), coalesce(
+        pg_get_expr(adbin, adrelid),
+        CASE WHEN attidentity <> ''
+            THEN format('nextval(%L)', pg_get_serial_sequence(attrelid::regclass::text, attname)) END,
+        pg_get_expr(typdefaultbin, 0), 'NULL'
+    ), attnotnull AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = attrelid AND NOT tgisinternal)
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = $1::regclass AND attnum > 0"""
 # Whether a change to one row can bear on another: by a second unique index, a trigger or a key into itself.
 _ENTANGLED = """
     SELECT count(*) > 1 OR EXISTS (
@@ -50,6 +60,9 @@ class PostgresTable(Table, PostgresRelation):
             LOOP
                 IF semel_change.action = '{UPSERT}' THEN INSERT {self._upsert("semel_change")};
                 ELSIF semel_change.action = '{DELETE}' THEN {self._delete("semel_change")};
+                ELSIF strpos(semel_change.action, '{KEEP}') = 0 THEN
+                    INSERT {self._insert("semel_change")};
+                    IF NOT FOUND THEN {self._update("semel_change")}; END IF;
                 ELSIF {self._has_no_row("semel_change")} THEN RAISE '{NO_ROW}';
                 ELSE {self._update("semel_change")};
                 END IF;
@@ -88,6 +101,17 @@ class PostgresTable(Table, PostgresRelation):
             connection.execute(self._one_by_one)
 
         return work
+
+    def try_values(self, connection: Connection, given: Mapping[int, Any]) -> None:
+        super().try_values(connection, given)
+        typed = ", ".join(f"c{index} {self._declared[index].type}" for index in given)
+        row = {f"c{index}": value for index, value in given.items()}
+        connection.execute(f"SELECT FROM json_to_recordset($1::json) AS semel_row({typed})", (as_parameter([row]),))
+
+    def _declarations(self, connection: Connection) -> dict[str, Declaration]:
+        found = connection.execute(_DECLARATIONS, (self._table,))
+        # Without the cast, a default of now() would turn the values given for a timestamp into instants.
+        return {name: Declaration(kind, f"({default})::{kind}", not_null) for name, kind, default, not_null in found}
 
     def _rounds(self, columns: Sequence[Sequence[Any]], changes: list[Any]) -> list[list[Any]]:
         """The changes in rounds, or none if they must go one by one."""

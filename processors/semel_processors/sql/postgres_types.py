@@ -152,7 +152,7 @@ def _composite(fits: dict[str, Fit], value: Any) -> Any:
     return {name: None if field is None else fits[name](field) for name, field in fields}
 
 
-def as_parameter(fit: Fit, value: Any) -> str:
+def untyped_text(fit: Fit, value: Any) -> str:
     """The value as the text that the server reads for the type."""
     fitted = fit(value)
     if isinstance(fitted, list) and isinstance(fit, partial) and fit.func is _array:

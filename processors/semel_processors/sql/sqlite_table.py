@@ -5,13 +5,18 @@ So all rows go into one VALUES list, which SQLite applies in order. A batch with
 inserted into a temporary view, whose trigger does for each row what its action says.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from semel_processors.sql import versions
 from semel_processors.sql.database import Connection, Database, Work
+from semel_processors.sql.dialect import literal
 from semel_processors.sql.sqlite_relation import SqliteRelation, values_list
-from semel_processors.sql.table import DELETE, NO_ROW, UPSERT, Table, Target
+from semel_processors.sql.table import DELETE, KEEP, NO_ROW, UPSERT, Declaration, Table, Target
+
+# SQLite takes a name after DEFAULT for text.
+_NAME = re.compile(r"""(?is)(?!(?:null|true|false|current_(?:date|time|timestamp))$)(?:([a-z_]\w*)|["`[](.*)["`\]])""")
 
 
 class SqliteTable(Table, SqliteRelation):
@@ -35,6 +40,10 @@ class SqliteTable(Table, SqliteRelation):
 
         return work
 
+    def _declarations(self, connection: Connection) -> dict[str, Declaration]:
+        found = connection.execute('SELECT name, type, dflt_value, "notnull" FROM pragma_table_info(?)', (self._name,))
+        return {name: Declaration(kind, _default(default), not_null) for name, kind, default, not_null in found}
+
     def _statement(self, rows: int, mixed: bool) -> str:
         if (rows, mixed) not in self._statements:
             fields = [*self._fields, "action"] if mixed else self._fields
@@ -50,8 +59,9 @@ class SqliteTable(Table, SqliteRelation):
         trigger = f"""TRIGGER semel_apply INSTEAD OF INSERT ON semel_changes BEGIN
             INSERT {upsert};
             {self._delete("NEW", when=f"NEW.action = '{DELETE}'")};
-            SELECT RAISE(ABORT, '{NO_ROW}') WHERE {partial} AND {self._has_no_row("NEW")};
+            SELECT RAISE(ABORT, '{NO_ROW}') WHERE instr(NEW.action, '{KEEP}') AND {self._has_no_row("NEW")};
             {self._update("NEW", when=partial)};
+            INSERT {self._insert("NEW", when=f"{partial} AND NOT instr(NEW.action, '{KEEP}')")};
         END"""
         # Not remembered when it is made here: it would be lost if this transaction rolled back.
         if connection.execute("SELECT 1 FROM sqlite_temp_master WHERE sql = ?", (f"CREATE {trigger}",)).fetchall():
@@ -60,3 +70,9 @@ class SqliteTable(Table, SqliteRelation):
         connection.execute("DROP VIEW IF EXISTS temp.semel_changes")
         connection.execute(f"CREATE TEMP VIEW semel_changes AS SELECT {fields}")
         connection.execute(f"CREATE TEMP {trigger}")
+
+
+def _default(written: str | None) -> str:
+    if name := _NAME.fullmatch(written or ""):
+        return literal(name[1] or name[2].replace(name[0][0] * 2, name[0][0]))
+    return f"({written or 'NULL'}\n)"  # it may end in a comment

@@ -1,18 +1,19 @@
 """The table that an upsert writes to, as far as both databases agree."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from semel import ConfigError
+from semel import ConfigError, Reject
 from semel_processors.sql import versions
 from semel_processors.sql.database import Connection, Database, Work, listed, quote
 from semel_processors.sql.relation import Relation, shortened
 
-# What an event does to its row. Any other action is an update that keeps some columns: it has a character
-# for each column, which is KEEP for those.
-UPSERT, DELETE, KEEP = "upsert", "delete", "k"
+# What an event does to its row. Any other action leaves some columns as they are, and has a character for each column:
+# KEEP needs the row to be there, and ABSENT gives a new row the column's default.
+UPSERT, DELETE = "upsert", "delete"
+GIVEN, KEEP, ABSENT = "-", "k", "a"
 NO_ROW = "the event leaves a column unchanged (Debezium placeholder), but its row does not exist"
 
 
@@ -25,6 +26,13 @@ class Target:
     version: str | None
     columns: Sequence[str]
     deletes: bool
+    dry_run: bool = False
+
+
+class Declaration(NamedTuple):
+    type: str
+    default: str  # as SQL
+    refuses_null: bool
 
 
 class Table(Relation):
@@ -57,7 +65,9 @@ class Table(Relation):
             version = self.columns[len(target.key)]
             self.fits[len(target.key)] = versions.checked(version.fit, keeps_numbers=version.keeps_numbers)
         self._check_unique(connection, target.key)
-        database.keep_owners(connection, self._prefix)
+        declarations = self._declarations(connection)
+        self._declared = [declarations[column] for column in target.columns]
+        database.keep_owners(connection, self._prefix, trial=target.dry_run)
         if target.version:
             self._keep_deleted(connection)
 
@@ -66,7 +76,10 @@ class Table(Relation):
             f"{quote(name)} {column.type} NOT NULL" for name, column in zip(self._identity, self.columns, strict=False)
         )
         create = f"CREATE TABLE {self._deleted} ({declared}, PRIMARY KEY ({listed(self.target.key)}))"
-        self._database.provide(connection, self._deleted, create)
+        self._database.provide(connection, self._deleted, create, trial=self.target.dry_run)
+        if not self._database.has(connection, self._deleted):  # a dry run, which only compiles its statements
+            self._deleted = f"(SELECT {listed(self._identity)} FROM {self._table})"
+            return
         kept = self._columns(connection, self._deleted_name)
         if set(kept) != set(self._identity):
             raise ConfigError(
@@ -74,13 +87,23 @@ class Table(Relation):
                 f"Give it the columns {listed(self._identity)}, or drop it to forget those deletes."
             )
         types = {name: column.type for name, column in zip(self._identity, self.columns, strict=False)}
-        if stale := {name: kind for name, kind in types.items() if kind != kept[name].type}:
+        stale = {name: kind for name, kind in types.items() if kind != kept[name].type}
+        if stale and not self.target.dry_run:
             # The table was altered. With the old types, deleted rows' versions would be rounded or compared otherwise.
             self._database.alter(connection, self._deleted, *self._retype(self._deleted, self._identity, stale, create))
 
     @abstractmethod
     def write(self, columns: Sequence[Sequence[Any]], actions: Sequence[str] | None) -> Work:
         """The work that applies a batch, given by column, as if in order. No `actions` means all upserts."""
+
+    def try_values(self, connection: Connection, given: Mapping[int, Any]) -> None:
+        """Raise if the columns at these indexes would refuse their values. It reads no row, and writes nothing."""
+        for index, value in given.items():
+            if value is None and self._declared[index].refuses_null:
+                raise Reject(f'the event has no value for "{self.target.columns[index]}", which is NOT NULL.')
+
+    @abstractmethod
+    def _declarations(self, connection: Connection) -> Mapping[str, Declaration]: ...
 
     @abstractmethod
     def _compare_text(self, left: str, comparison: str, right: str) -> str: ...
@@ -97,11 +120,22 @@ class Table(Relation):
             SELECT {", ".join(f"{change}.{field}" for field in self._fields)} {source} WHERE {when}
             ON CONFLICT ({listed(target.key)}) DO {then}"""
 
+    def _insert(self, change: str, when: str = "1 = 1") -> str:
+        """What follows INSERT, for a new row with ABSENT columns. A row that is there is not tried as a new one."""
+        values = ", ".join(
+            f"CASE substr({change}.action, {index + 1}, 1) WHEN '{ABSENT}' THEN {column.default} "
+            f"ELSE {change}.c{index} END"
+            for index, column in enumerate(self._declared)
+        )
+        return f"""INTO {self._table} ({listed(self.target.columns)}) {self._overriding}
+            SELECT {values} WHERE {when} AND {self._has_no_row(change, ">")}
+            ON CONFLICT ({listed(self.target.key)}) DO NOTHING"""
+
     def _update(self, change: str, when: str = "1 = 1") -> str:
         """An UPDATE that leaves some columns as they are."""
         sets = ", ".join(
             f"{name} = CASE substr({change}.action, {index + 1}, 1) "
-            f"WHEN '{KEEP}' THEN {self._table}.{name} ELSE {change}.c{index} END"
+            f"WHEN '{GIVEN}' THEN {change}.c{index} ELSE {self._table}.{name} END"
             for index, name in enumerate(map(quote, self.target.columns))
             if index >= len(self.target.key) or len(self.target.key) == len(self.columns)
         )
@@ -118,10 +152,10 @@ class Table(Relation):
             ON CONFLICT ({listed(self.target.key)}) DO UPDATE SET {self._version} = excluded.{self._version}
             WHERE {older}"""
 
-    def _has_no_row(self, change: str) -> str:
+    def _has_no_row(self, change: str, overtaken: str = ">=") -> str:
         """A condition: the row is missing, and not because this update has been overtaken by a delete."""
         missing = f"NOT EXISTS (SELECT 1 FROM {self._table} AS t WHERE {self._same_key('t', change)})"
-        return f"{missing} AND NOT {self._deleted_at('>=', change)}" if self.target.version else missing
+        return f"{missing} AND NOT {self._deleted_at(overtaken, change)}" if self.target.version else missing
 
     def _may_change(self, change: str) -> str:
         return self._of_row(self._table, change, self._not_newer(f"{change}.c{len(self.target.key)}"))

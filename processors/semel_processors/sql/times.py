@@ -33,6 +33,7 @@ _SPAN = re.compile(
 _NEGATIVE_SPAN = re.compile(r"-P[\d.YMWDTHS]+", re.ASCII)
 _IS_UTC = re.compile(r"(?i)z|utc?|gmt|zulu|[-+][0:]+")
 _TIMESTAMP, _TIME_OF_DAY = (f"{name}(x, 'ms') or the unit that it has" for name in ("timestamp", "time"))
+_SIGNED_YEAR = re.compile(r"([-+]\d{4,7})(-\d\d-\d\d.*)", re.ASCII)
 _ENDLESS = re.compile(r"(?i)[-+]?infinity|epoch")
 
 
@@ -48,7 +49,7 @@ def _by_shape(plain: str) -> Callable[[Fit], Fit]:
 
 @_by_shape(r"0000-00-00")
 def date(value: Any) -> str:
-    if parts := _parts(_MOMENT, value, "2030-01-31", "date(x)"):
+    if parts := _parts(_MOMENT, value := _with_era(value), "2030-01-31", "date(x)"):
         clock = f"{parts['minute'] or ''}{parts['second'] or ''}{parts['half'] or ''}"
         if clock.strip("0:.") or not _in_utc(parts):
             raise Unfit("has a time of day or an offset, which a date drops. Send the date alone, or use timestamptz")
@@ -58,7 +59,7 @@ def date(value: Any) -> str:
 @_by_shape(r"0000-00-00[T ]00:00:00(\.0+)?Z?")
 def timestamp(value: Any) -> str:
     """A time with an offset is moved to UTC, so that instants keep their order."""
-    parts = _parts(_MOMENT, value, "2030-01-31T12:00:00Z", _TIMESTAMP)
+    parts = _parts(_MOMENT, value := _with_era(value), "2030-01-31T12:00:00Z", _TIMESTAMP)
     if not parts or _in_utc(parts):
         return text(value)
     try:
@@ -73,7 +74,7 @@ def timestamp(value: Any) -> str:
 
 @_by_shape(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(:00)?)?")
 def timestamptz(value: Any) -> str:
-    _parts(_MOMENT, value, "2030-01-31T12:00:00Z", _TIMESTAMP)
+    _parts(_MOMENT, value := _with_era(value), "2030-01-31T12:00:00Z", _TIMESTAMP)
     return text(value)
 
 
@@ -96,6 +97,14 @@ def interval(value: Any) -> str:
     if not (_SPAN.fullmatch(written) or _ENDLESS.fullmatch(written)):
         raise Unfit('is no span of time, or has a number with no unit. Send text such as "90 seconds"')
     return written
+
+
+def _with_era(value: Any) -> Any:
+    """ISO 8601 gives a far year a sign, and its year 0 is 1 BC."""
+    if not (isinstance(value, str) and (found := _SIGNED_YEAR.fullmatch(value))):
+        return value
+    year = int(found[1])
+    return f"{year:04}{found[2]}" if year > 0 else f"{1 - year:04}{found[2]} BC"
 
 
 def _parts(pattern: re.Pattern[str], value: Any, example: str, function: str) -> re.Match[str] | None:

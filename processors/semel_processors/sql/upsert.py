@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from semel import ConfigError, Event, Reject, Unavailable
-from semel.steps import BulkStep, Context, Expression, Owner, Spec, checked, placeholders, row
+from semel.steps import BulkStep, Context, Expression, Owner, Spec, checked, placeholders, preparing, row
 from semel.steps import columns as columns_of
 from semel_processors.sql.database import Changed, Connection, Database, Work, patience
 from semel_processors.sql.postgres_table import PostgresTable
 from semel_processors.sql.sqlite_table import SqliteTable
-from semel_processors.sql.table import DELETE, KEEP, UPSERT, Table, Target
+from semel_processors.sql.table import ABSENT, DELETE, GIVEN, KEEP, UPSERT, Table, Target
 from semel_processors.sql.url import Url
 from semel_processors.sql.values import fitted, shown
 from semel_processors.sql.versions import NO_ORDER, UNORDERED
@@ -47,6 +49,7 @@ class SqlUpsert(BulkStep):
         columns: Mapping[str, Spec],
         version: str | None = None,
         delete_when: Spec | None = None,
+        missing: Literal["null", "keep"] = "null",
     ) -> None:
         self._url = Url(url)
         key = [primary_key] if isinstance(primary_key, str) else list(dict.fromkeys(primary_key))
@@ -68,9 +71,12 @@ class SqlUpsert(BulkStep):
         self._columns = columns_of(expressions)
         self._identity = row(expressions[: len(identity)])
         self._required = len(identity)
-        self.overwrites = None if version else expressions[: len(key)]
+        self._optional = expressions[len(identity) :] if missing == "keep" else []
+        # A version stops an older event whole, so it does not make up for order where each has only some fields.
+        self.overwrites = None if version and missing == "null" else expressions[: len(key)]
 
     async def open(self, context: Context) -> None:
+        self._target = replace(self._target, dry_run=context.dry_run)
         database = self._url.database(context)
         self._table = await database.open(partial(self._read_table, database))
         self._database = database
@@ -106,20 +112,40 @@ class SqlUpsert(BulkStep):
         names = self._target.columns
         if self._delete_when and self._delete_when.holds(event):
             return f"would delete from {self._target.table}: {shown(names, self._identity(event))}"
-        return f"would upsert into {self._target.table}: {shown(names, self._row(event))}"
+        values, action = self._change(event)
+        given = _given(action, len(names))
+        kept = ", ".join(name for index, name in enumerate(names) if index not in given)
+        row = shown([names[index] for index in given], [values[index] for index in given])
+        return f"would upsert into {self._target.table}: {row}{kept and ', and keep '}{kept}"
+
+    async def rehearse(self, event: Event) -> None:
+        database, table = self._database, self._table
+        assert database, "the step is not open"
+        with preparing():
+            changes = self.prepare([event])
+        [action], columns = changes.actions or [UPSERT], self._refit(table, changes)
+        given = range(self._required) if action == DELETE else _given(action, len(columns))
+
+        def attempt(connection: Connection) -> None:
+            try:
+                table.try_values(connection, {index: columns[index][0] for index in given})
+            except database.error as error:
+                raise database.signal(error) from None
+
+        await database.inspect(attempt)
 
     def prepare(self, events: Sequence[Event]) -> _Changes:
         found, actions = self._evaluate(events)
         names = self._target.columns
         kinds = []
-        kept: dict[int, list[str]] = {}
+        kept: dict[int, list[int]] = {}
         column: Sequence[Any]
         for index, column in enumerate(found):
             name, types = names[index], set(map(type, column))
             if unchanged := placeholders(column):
                 column = found[index] = list(column)
                 for position in unchanged:
-                    kept.setdefault(position, ["-"] * len(names))[index] = KEEP
+                    kept.setdefault(position, []).append(index)
                     column[position] = None
                 types = set(map(type, column))
             if index < self._required and NoneType in types:
@@ -128,7 +154,10 @@ class SqlUpsert(BulkStep):
             kinds.append(types)
         if kept:
             actions = actions or [UPSERT] * len(events)
-            for position, marks in kept.items():
+            for position, indexes in kept.items():
+                marks = list(GIVEN * len(names) if actions[position] == UPSERT else actions[position])
+                for index in indexes:
+                    marks[index] = KEEP
                 actions[position] = "".join(marks)
         changes = _Changes(found, actions, {})
         with suppress(Reject):  # only `write` knows whether the table is still as it was
@@ -157,14 +186,29 @@ class SqlUpsert(BulkStep):
 
     def _evaluate(self, events: Sequence[Event]) -> tuple[_Columns, list[str] | None]:
         deletes = list(map(self._delete_when.holds, events)) if self._delete_when else []
-        if not any(deletes):
+        if not any(deletes) and not self._optional:
             return self._columns(events), None
         blanks = (None,) * (len(self._target.columns) - self._required)
-        rows = [
-            self._identity(event) + blanks if delete else self._row(event)
-            for event, delete in zip(events, deletes, strict=True)
-        ]
-        return list(zip(*rows, strict=True)), [DELETE if delete else UPSERT for delete in deletes]
+        rows, actions = [], []
+        for event, delete in zip_longest(events, deletes):
+            values, action = (self._identity(event) + blanks, DELETE) if delete else self._change(event)
+            rows.append(values)
+            actions.append(action)
+        return list(zip(*rows, strict=True)), actions if set(actions) != {UPSERT} else None
+
+    def _change(self, event: Event) -> tuple[tuple[Any, ...], str]:
+        """Its values and its action. What is absent is not evaluated, since a function may fail on null."""
+        absent = [expression.is_absent(event) for expression in self._optional]
+        if not any(absent):
+            return self._row(event), UPSERT
+        rest = [None if gone else each.evaluate(event) for each, gone in zip(self._optional, absent, strict=True)]
+        marks = "".join([ABSENT if gone else GIVEN for gone in absent])
+        return (*self._identity(event), *rest), GIVEN * self._required + marks
+
+
+def _given(action: str, width: int) -> list[int]:
+    """The indexes of the columns that an upsert writes."""
+    return [index for index in range(width) if action == UPSERT or action[index] == GIVEN]
 
 
 def _refuse(reason: str, connection: Connection) -> None:

@@ -27,13 +27,14 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LOCAL_EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400_000_000  # in microseconds
 _DEBEZIUM_ENDLESS = {9223372036825200000: "infinity", -9223372036832400000: "-infinity"}
+_DEBEZIUM_ENDLESS_DAYS = {-2147472692: "infinity", -2147472691: "-infinity"}
 _COUNT = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 _DATE = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,30})?)?(?: ?(?:Z|[+-]\d\d(?::?\d\d(?::\d\d)?)?))?"
 _ISO = {date: _DATE, time: _CLOCK, datetime: f"{_DATE}[T ]{_CLOCK}"}
 _IS_ISO = {kind: re.compile(form, re.ASCII | re.IGNORECASE).fullmatch for kind, form in _ISO.items()}
-# As PostgreSQL writes the years that Python lacks.
-_FAR = re.compile(rf"(?:\d{{5,7}}-\d\d-\d\d|{_DATE}(?=.* BC))(?:[T ]{_CLOCK})?(?: BC)?", re.ASCII)
+# As PostgreSQL and ISO 8601 write the years that Python lacks.
+_FAR = re.compile(rf"(?:(?:\d{{5,7}}|[-+]\d{{4,9}})-\d\d-\d\d|{_DATE}(?=.* BC))(?:[T ]{_CLOCK})?(?: BC)?", re.ASCII)
 _DIGITS = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,9})?|NaN|-?Infinity")
 _DEBEZIUM_WORDS = {"NAN": "NaN", "POSITIVE_INFINITY": "Infinity", "NEGATIVE_INFINITY": "-Infinity"}
 _URL_SAFE = str.maketrans("-_", "+/")
@@ -80,6 +81,8 @@ def date_of(value: Any) -> Any:
         if _is_number(value) and (days := exact(value)) == int(days):
             return _EPOCH.date() + timedelta(int(days))
     except (ValueError, OverflowError):
+        if value in _DEBEZIUM_ENDLESS_DAYS:
+            return _DEBEZIUM_ENDLESS_DAYS[value]
         raise Invalid("date() was given no day of the years 1 to 9999. For a time, use day().") from None
     raise _needs("date", "a whole number of days since 1970 or text such as 2026-01-02", value)
 

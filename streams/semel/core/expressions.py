@@ -6,9 +6,10 @@ from typing import Any
 
 from jmespath.exceptions import JMESPathTypeError
 
+from semel.core.absence import lacks, paths_read
 from semel.core.compiler import Program
 from semel.core.errors import ConfigError, Invalid
-from semel.core.event import Event
+from semel.core.event import Event, parsed
 from semel.core.secrets import scrub
 from semel.core.standard import Stored
 from semel.core.syntax import Node, normal_form, parse, walk
@@ -49,6 +50,7 @@ class Expression:
             else:
                 self._code = _function(spec)
                 self.definition = "<function>"
+            self._reads = [()] if callable(self._code) else paths_read(self._code)
             self.evaluate = self._compiled(test=False)
             self.holds = self._compiled(test=True)
         except (ConfigError, Invalid) as error:
@@ -66,6 +68,11 @@ class Expression:
     @property
     def is_function(self) -> bool:
         return callable(self._code)
+
+    def is_absent(self, event: Event) -> bool:
+        """Whether the event leaves out every field that this reads. One that is null is not left out."""
+        value = parsed(event)
+        return all(lacks(value, path) for path in self._reads)
 
     def write(self, program: Program) -> str:
         """Add this expression to a program, and return the variable that holds its value."""

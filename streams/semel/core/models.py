@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from semel.core import misfits, schemas
 from semel.core.errors import ConfigError, Invalid
-from semel.core.json import read_float
+from semel.core.json import dumps, read_float
 from semel.core.numbers import ExactFloat, exact
 from semel.core.values import converted, is_object
 
@@ -39,7 +39,7 @@ class Model:
         """The model for what the format gave. `data` is its JSON, if the format is JSON. Raises `Invalid`."""
         try:
             if data is None:
-                model = self._checker.of_value(_copy(parsed))
+                model = self._checker.of_value(parsed)
             else:
                 model = self._checker.of_json(data.removeprefix(BOM_UTF8), parsed)
         except ValidationError as error:
@@ -68,7 +68,12 @@ class _Msgspec:
         return self._decode(data)
 
     def of_value(self, value: Any) -> Any:
-        return msgspec.convert(value, self._kind, from_attributes=True)
+        try:
+            return msgspec.convert(_copy(value), self._kind, from_attributes=True)
+        except msgspec.ValidationError:
+            if not _long_numbers(value):
+                raise
+        return self._decode(dumps(value))  # only its parser takes such a number for a `Decimal`
 
 
 class _Pydantic:
@@ -85,22 +90,28 @@ class _Pydantic:
         try:
             orjson.dumps(parsed)  # it refuses an `ExactFloat`, and finds one far sooner than a walk
         except TypeError:
-            if long := [number for number in _leaves(parsed) if type(number) is ExactFloat]:
-                return self._exactly(data, parsed, long)
+            if _long_numbers(parsed):
+                # Pydantic's own parser rounds each number with a fraction to a float, for a `Decimal` field too.
+                if self._strict:
+                    self._of_json(data)  # only there does strictness let text stand for a time
+                return self._exactly(parsed, strict=False)
         return self._of_json(data)
 
     def of_value(self, value: Any) -> Any:
-        return self._of_python(value, from_attributes=True)
+        return self._exactly(value, from_attributes=True)
 
-    def _exactly(self, data: bytes, parsed: Any, long: list[ExactFloat]) -> Any:
-        """Pydantic's own parser rounds each number with a fraction to a float, for a `Decimal` field too."""
-        if self._strict:
-            self._of_json(data)  # only there does strictness let text stand for a time
-        model = self._of_python(_copy(parsed), strict=False)
+    def _exactly(self, parsed: Any, **options: Any) -> Any:
+        long: list[float] = []
+
+        def noted(number: float) -> float:
+            long.append(number)
+            return number
+
+        model = self._of_python(_copy(parsed, noted), **options)
         # An `int` field takes any number whose nearest float is whole. From a `Decimal` it is exact, or refused.
         rounded = {int(number) for number in long if number.is_integer() and int(number) != exact(number)}
         if rounded and any(type(leaf) is int and leaf in rounded for leaf in _leaves(converted(model))):
-            return self._of_python(_copy(parsed, lambda number: Decimal(repr(number))), strict=False)
+            return self._of_python(_copy(parsed, lambda number: Decimal(repr(number))), **options)
         return model
 
 
@@ -113,6 +124,10 @@ def _copy(value: Any, long: Callable[[float], Any] | None = None) -> Any:
     if kind is list:
         return [_copy(item, long) for item in value]
     return long(value) if long and type(value) is ExactFloat else value
+
+
+def _long_numbers(value: Any) -> bool:
+    return any(type(leaf) is ExactFloat for leaf in _leaves(value))
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from operator import itemgetter
 from typing import Any
 
@@ -22,6 +23,7 @@ Each = Callable[[Any], Any]
 
 _AS_GIVEN = frozenset({"not_null", "to_string"})
 _READ_ITEMS = frozenset({"avg", "join", "max", "min", "sort", "sum"})
+_ARITHMETIC = frozenset({"abs", "avg", "ceil", "floor", "sum"})
 _ANY: Any = {"types": []}
 _LIST: Any = {"types": ["array"]}
 _NUMBER: Any = {"types": ["number"]}
@@ -62,7 +64,9 @@ def stored_text(value: Any, event: Event | None) -> Any:
 
     Ledgers remember Python's own text for the objects that a `format` function returns, so those stay as they are.
     """
-    if type(value) in (str, int) or (event is not None and has_own_format(event) and type(value) is not Time):
+    if type(value) in (str, int):
+        return value
+    if type(value) not in (Time, ExactFloat) and event is not None and has_own_format(event):
         return value
     return _as_in_json(converted(value))
 
@@ -72,9 +76,13 @@ def _as_in_json(value: Any) -> Any:
         return {name: _as_in_json(member) for name, member in value.items()}
     if isinstance(value, list):
         return list(map(_as_in_json, value))
-    if is_decimal(value) and exact(float(value)) != exact(value):
+    if _is_long_decimal(value):
         return decimal_form(value)
     return text_form(value) if isinstance(value, Time | bytes) else value
+
+
+def _is_long_decimal(value: Any) -> bool:
+    return is_decimal(value) and exact(float(value)) != exact(value)
 
 
 class Stored(Functions):
@@ -85,6 +93,10 @@ class Stored(Functions):
             resolved_args = list(map(plain, resolved_args))
         if function_name in _READ_ITEMS and type(resolved_args[-1]) is list:
             resolved_args[-1] = list(map(plain, resolved_args[-1]))
+        if function_name in _ARITHMETIC and not isinstance(self, Exact):
+            [given] = resolved_args
+            if any(map(_is_long_decimal, given if type(given) is list else [given])):  # floats would make two one
+                return numbers.from_decimal(Decimal(exact(Exact().call_function(function_name, resolved_args))))
         return super().call_function(function_name, resolved_args)
 
     @signature({"types": ["array", "string"]}, _ANY)

@@ -112,6 +112,11 @@ def field(of: Any, name: str, root: Any, optional: bool, last: bool) -> Any:
     raise Invalid(f'{type(of).__name__} has no field "{name}". {fix}')
 
 
+def attribute_name(model: Any, name: str) -> str | None:
+    """The attribute that holds a model's field, which `name` may be the alias of."""
+    return (_names(model.__class__) or {}).get(name)
+
+
 def items(of: Any, root: Any) -> list[Any] | None:
     """The items of a list, or of whatever stands for one."""
     if isinstance(found := plain(of), list):

@@ -20,6 +20,7 @@ from semel.core.options import checked
 from semel.core.settings import check_at_least, check_name
 from semel.core.signals import describe
 from semel.formats.format import JSON
+from semel.formats.items import item_format
 from semel.formats.records import RecordFormat
 from semel.formats.registry.registry import Registry
 from semel.log import EARLIEST, LATEST
@@ -78,7 +79,8 @@ class Pipeline(Generic[T]):
         self.registry = registry
         self.source_format = record_format(format, key_format, envelope, registry)
         #: For an event's own record. An item from `split` is JSON, whatever its record was.
-        self.format = self.source_format if split is None else RecordFormat(JSON, self.source_format.key)
+        items = RecordFormat(item_format(self.source_format.value), self.source_format.key)
+        self.format = self.source_format if split is None else items
         self.delivers_tombstones = tombstones == "deliver"
         supplied = self.source_format.envelope
         self.key = expressions(key, "key") or (supplied.key if supplied else ())
@@ -222,7 +224,7 @@ class Pipeline(Generic[T]):
                 fix = ", ".join(f'"{part.text}"' for part in step.overwrites) or "\"'all'\""
                 raise ConfigError(
                     "events with different keys overwrite one target here, in any order, so an old one could "
-                    f"win. Set order_by = [{fix}] on the pipeline, or version on the step."
+                    f"win. Set order_by = [{fix}] on the pipeline, or version on a step that writes every field."
                 )
 
 

@@ -1,15 +1,14 @@
 """`split`: turn a record into one record for each item of a list in it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from semel.core.errors import Invalid
 from semel.core.expressions import Expression
-from semel.core.json import dumps_plain
 from semel.core.settings import MIB
-from semel.core.values import converted, kind_of, plain
+from semel.core.values import kind_of, plain
 from semel.engine.decode.batch import OVERHEAD
 from semel.engine.event import Delivery
+from semel.formats.items import TYPES, written
 from semel.log import Record, metadata_size
 
 MAX_ITEMS = 10_000
@@ -26,17 +25,12 @@ def items(event: Delivery, split: Expression) -> Sequence[Record]:
         raise Invalid(f'split: "{split.text}" has {len(found)} items, past the limit of {MAX_ITEMS}.')
     if metadata_size(record) * len(found) > _MOST_BYTES:
         raise Invalid("split: each item gets the record's headers, and together they are past the limit of 32 MiB.")
+    format = event.origin.pipeline.format.value
+    inherited = [header for header in record.headers if header[0] != TYPES]
     return [
-        Record(record.offset, record.timestamp, record.key, _json(item), [*record.headers, (ITEM, b"%d" % number)])
-        for number, item in enumerate(found)
+        Record(record.offset, record.timestamp, record.key, data, [*inherited, *own, (ITEM, b"%d" % number)])
+        for number, (data, own) in enumerate(written(item, format) for item in found)
     ]
-
-
-def _json(item: Any) -> bytes:
-    try:
-        return dumps_plain(item)
-    except Invalid:
-        return dumps_plain(converted(item))
 
 
 def fitting(records: Sequence[Record], room: int) -> int:
