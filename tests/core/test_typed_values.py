@@ -22,9 +22,10 @@ from semel.core.errors import Invalid
 from semel.core.json import dumps_plain, loads
 from semel.core.models import Model
 from semel.steps import Change, Expression, dumps
-from semel_processors import OnlyHigher
+from semel_processors import Emit, OnlyHigher
 from semel_processors.http.forms import form_bytes
 from semel_processors.templates import Template
+from tests.engine.rig import order, receiver, simulate, step
 from tests.steps.calling import event
 
 LONG = Decimal("0.12345678901234567890")
@@ -113,6 +114,8 @@ def test_whole_columns_are_read_and_keyed_at_once():
     paths = [Expression(f"after.{name}") for name in ROW]
     columns = look_up(paths, [Change(after=ROW)] * 2)
     assert keys.plain_parts(columns) == [keys.Key(paths, "key")(event(Change(after=ROW)))] * 2
+    times = [datetime(44, 3, 15), datetime(2026, 1, 2, 3, 4, 5, 60, UTC), datetime(2026, 1, 2, tzinfo=UTC)]
+    assert keys.plain_parts([times]) == [keys.Key(paths[:1], "key").parts([each]) for each in times]
     assert keys.plain_parts([[Decimal("NaN")]]) is keys.plain_parts([[b"x" * 4000]]) is None
     assert look_up(paths, [Lenient(after=ROW)]) is None
 
@@ -127,6 +130,14 @@ async def test_a_guard_compares_them(low, high):
     await guard.run(event({"v": high}, "b", state=state))
     with pytest.raises(Skip):
         await guard.run(event({"v": low}, "c", state=state))
+
+
+def test_a_later_step_reads_them_back_from_a_result():
+    read = "result('make') | from_base64(photo) == from_base64('+/8=') && decimal(long) == `0.1234567890123456789`"
+    with simulate(step("make", receiver(a=[ROW])), ("emit", Emit("out", body="result('make')"), {"when": read})) as sim:
+        sim.send(order("a"))
+        sim.run()
+        assert [list(loads(each.value).values()) for each in sim.published("out")] == [TEXTS]
 
 
 def kinds(fields):

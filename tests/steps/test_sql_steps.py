@@ -275,7 +275,7 @@ async def test_odd_names_and_a_key_of_two_columns_work(db):
 
 async def test_a_number_that_json_cannot_hold_is_not_stored_as_null(db):
     step = await db.upsert()
-    for value in (float("nan"), [float("inf")]):
+    for value in ({"a": float("nan")}, [float("inf")]):
         with pytest.raises(Reject, match="cannot hold"):
             await step.run_batch(events({"id": 1, "name": value}))
 

@@ -179,7 +179,7 @@ def integer(value: Any) -> int:
     else:
         whole = bool(_WHOLE.fullmatch(value)) if isinstance(value, str) else isinstance(value, int)
     if not whole:
-        raise _no_number(value) if _is_encoded(value) else Unfit("is not an integer")
+        raise _no_number(value, "an integer")
     if not -(2**63) <= (int(value) if isinstance(value, str) else value) < 2**63:
         raise Unfit("is too large for a 64-bit integer")
     return int(value)
@@ -270,11 +270,11 @@ def _is_encoded(value: Any) -> bool:
     return isinstance(value, bytes) or (isinstance(value, dict) and value.keys() == {"scale", "value"})
 
 
-def _no_number(value: Any) -> Unfit:
+def _no_number(value: Any, kind: str = "a number") -> Unfit:
     if not _is_encoded(value):
-        return Unfit("is not a number")
+        return Unfit(f"is not {kind}")
     call = "decimal(x)" if isinstance(value, dict) else "decimal(x, 2), with its scale in place of 2"
-    return Unfit(f"is not a number. If it is a decimal as Kafka Connect encodes one, read it with {call}")
+    return Unfit(f"is not {kind}. If it is a decimal as Kafka Connect encodes one, read it with {call}")
 
 
 def shown(names: Sequence[str], values: Sequence[Any]) -> str:

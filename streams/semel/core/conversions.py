@@ -78,7 +78,7 @@ def date_of(value: Any) -> Any:
     try:
         if isinstance(value, str) and _IS_ISO[date](value):
             return date.fromisoformat(value)
-        if _is_number(value) and (days := exact(value)) == int(days):
+        if _is_number(value) and (days := _as_written(value)) == int(days):
             return _EPOCH.date() + timedelta(int(days))
     except (ValueError, OverflowError):
         if value in _DEBEZIUM_ENDLESS_DAYS:

@@ -4,11 +4,13 @@ Ledgers and receivers remember these encodings, so none of them may ever change.
 """
 
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from hashlib import blake2b
 from typing import Any
 from uuid import UUID, uuid5
+
+import orjson
 
 from semel.core.canonical import canonical, decimal_form, is_decimal, number_text, text_form
 from semel.core.errors import ConfigError, Invalid
@@ -23,6 +25,7 @@ MAX_BYTES = 4096
 _SEPARATOR = b"\xff"  # UTF-8 never holds this byte
 _NAMESPACE = UUID("6f1d3c0e-5b7a-4e52-9c48-2a7d8e93b1f4")
 _INTEGER_BOUND = 10**MAX_BYTES
+_LONGEST_TIME = len("2026-01-02T03:04:05.000006Z")
 _TEXTUAL = (Time, datetime, date, time, UUID, bytes)
 _new_hash = blake2b(digest_size=16).copy  # quicker than parsing the constructor's arguments each time
 
@@ -71,6 +74,8 @@ def plain_parts(columns: Sequence[Sequence[Any]]) -> list[tuple[str, ...]] | Non
             texts.append(column)
         elif types == {int} and max(-min(column), max(column)) < 10 ** min(share - 1, 20):
             texts.append(map(repr, column))
+        elif types == {datetime} and share >= _LONGEST_TIME and all(each.tzinfo in (UTC, None) for each in column):
+            texts.append(orjson.loads(orjson.dumps(column, option=orjson.OPT_UTC_Z)))  # as `text_form`, but quicker
         elif len(types) == 1 and types <= {Decimal, *_TEXTUAL}:
             try:
                 texts.append(forms := list(map(str if types == {UUID} else _text, column)))
