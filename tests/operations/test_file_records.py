@@ -85,7 +85,7 @@ def test_values_are_written_by_the_subjects_latest_schema(files, name, text):
     [
         ("a.jsonl", f'{PLAIN}\n\n{{"id": 2, "total": 1.234}}', r"a\.jsonl, line 3: .*total.*scale of 2"),
         ("a.json", f'[\n{PLAIN},\n\n{{\n"id": "x", "total": 1}}]', r"a\.json, line 4: .*id"),
-        ("a.csv", "id,Total\n1,5\n", r'a\.csv, line 2: .*no field "Total"'),
+        ("a.csv", "id,Total\n1,5\n", r'a\.csv, line 2: .*no field "Total", but it has "total"'),
         ("a.csv", "id,total\n1001.0,5\n", r'line 2: "id" is 1001\.0'),
     ],
 )
@@ -122,6 +122,27 @@ def test_cells_take_the_types_of_a_protobuf_message_and_of_a_json_schema(files):
     assert files.read("a.csv", table) == [(None, {"id": 1, "paid": True, "zip": "01234"})]
     with pytest.raises(SemelError, match=r"line 2: .*paid"):
         files.records("a.csv", "id,paid\n1,yes\n")
+
+
+def test_a_spreadsheets_booleans_and_empty_cells_are_read_and_no_number_is_made_up(files):
+    fields = {"id": "long", "paid": ["null", "boolean"], "note": "string", "tag": ["null", "string"]}
+    schema = {"type": "record", "name": "Row", "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+    (proto := files.directory / "row.proto").write_text(
+        'syntax = "proto3"; message Row { int64 id = 1; bool paid = 2; string note = 3; optional string tag = 4; }'
+    )
+    for format in ({"type": "avro", "schema": schema}, {"type": "protobuf", "schema": str(proto)}):
+        files.pipeline_with(format=format)
+        [(_, row)] = files.read("a.csv", "id,paid,note,tag\n1,FALSE,,\n")
+        assert row == {"id": 1, "paid": False, "note": "", "tag": None}
+        with pytest.raises(SemelError, match=r"line 2: .*id.* null"):
+            files.records("a.csv", "id,paid,note,tag\n,TRUE,,\n")
+
+
+def test_a_misspelt_column_that_a_json_schema_lets_through_is_refused(files):
+    files.registry.memory.register("orders-value", {"schemaType": "JSON", "schema": '{"type": "object"}'})
+    files.pipeline_with(format="registry", compare="total")
+    with pytest.raises(SemelError, match='reads "total", and no event has it, but there is "Total"'):
+        files.records("a.csv", "id,Total\n1,5\n")
 
 
 KCAT = '{"topic":"orders","partition":0,"offset":%d,"tstype":"create","ts":1,"broker":1,%s}\n'

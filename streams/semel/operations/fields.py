@@ -12,6 +12,7 @@ from semel.core.audit import printable
 from semel.core.errors import Invalid, SemelError
 from semel.core.settings import Settings
 from semel.engine import Decoder
+from semel.formats.format import JSON
 from semel.formats.registry.waiting import waited
 from semel.log import Outgoing, Record
 from semel.operations.reads import Field, expressions_of, fields_of, innermost
@@ -39,20 +40,27 @@ class FieldCheck:
         # What a `format` function makes of an event need not have the names that are in the file.
         self._read = fields_of(expressions_of(pipeline)) if pipeline.format.built_in else []
         self._format = pipeline.format
+        self._named_by_schema = False
         #: The fields that no event has had so far, and the names that were there instead.
         self._missing: dict[Field, set[str]] = {field: set() for field in self._read}
 
     def watch(self, events: Iterable[Outgoing]) -> Iterator[Outgoing]:
         """Pass the events on. After the last, raise `SemelError` if a field is misspelt."""
         for count, event in enumerate(events):
-            if self._missing and not (self.tabular and count):
+            if self._missing and not (self._by_columns and count):
                 for record in self._decoder.split(self._decoder.origin, [Record(0, 0, *event)])[0]:
                     with suppress(Invalid):
                         self._note(waited(partial(self._format.read, record)))
+                        codec = self._format.value.codec_of(record.value or b"", record.headers)
+                        self._named_by_schema = codec is not None and codec.language != "json_schema"
             yield event
-        by_columns = self.tabular and self._format.value.readable
-        if faults := list(self._column_faults() if by_columns else self._field_faults()):
+        if faults := list(self._column_faults() if self._by_columns else self._field_faults()):
             raise SemelError(f"{self._file}: " + "\n".join(faults))
+
+    @property
+    def _by_columns(self) -> bool:
+        """Whether each event has the file's columns and no other fields. A schema adds some, or leaves some out."""
+        return self.tabular and self._format.value is JSON
 
     def _note(self, value: Any) -> None:
         for field, others in list(self._missing.items()):
@@ -70,7 +78,7 @@ class FieldCheck:
             name, columns = ".".join(field), self._missing.get(field[:1], set())
             if field not in self._missing or not (columns or field[1:]):
                 continue
-            near = _nearest(name, self._unread(columns, ()))
+            near = nearest(name, self._unread(columns, ()))
             if near and field[1:]:
                 yield (
                     f'the pipeline reads {name}, and the column "{near}" is not that, because a row has no inner '
@@ -86,10 +94,10 @@ class FieldCheck:
 
     def _field_faults(self) -> Iterator[str]:
         for field, others in self._missing.items():
-            if near := _nearest(field[-1], self._unread(others, field[:-1])):
+            if near := nearest(field[-1], self._unread(others, field[:-1])):
                 name, other = ".".join(field), ".".join((*field[:-1], near))
                 cause = f'the pipeline reads "{name}", and no event has it, but there is "{other}".'
-                if not self._format.value.readable:  # the schema has the names, and a later one may add to them
+                if self._named_by_schema:  # the file is not at fault, and a later schema may have the field
                     self._warn(f"{cause} Check the pipeline's spelling against the schema.")
                 elif folded(near) == folded(field[-1]):
                     yield f'{cause} Rename that to "{field[-1]}". If it is something else, add "{name}" as null.'
@@ -103,7 +111,7 @@ class FieldCheck:
         logger.warning("%s", printable(f"{self._file}: {text}"))
 
 
-def _nearest(name: str, others: Collection[str]) -> str | None:
+def nearest(name: str, others: Collection[str]) -> str | None:
     """`address2` is no misspelling of `address1`, so the digits have to agree."""
     digits = re.findall(r"\d", wanted := folded(name))
     alike = {folded(other): other for other in others if re.findall(r"\d", folded(other)) == digits}

@@ -15,6 +15,7 @@ from semel.formats.options import Part
 from semel.formats.records import RecordFormat
 from semel.formats.registry.framing import Framed, header_name, is_framed
 from semel.log import Outgoing
+from semel.operations.avro_json import from_avro_json, root_of
 from semel.operations.cells import typing_for
 from semel.operations.dumps import Entry
 from semel.operations.fields import FieldCheck
@@ -113,10 +114,7 @@ class _FileWriter:
         if codec and file_format in TABLES:
             convert = typing_for(codec)
         elif codec and codec.language == "avro" and file_format in ("kcat", "console"):
-            from semel.formats.avro.schema import Schema
-            from semel.operations.avro_json import from_avro_json
-
-            convert = partial(from_avro_json, Schema(vars(codec)["schema"]).root)
+            convert = partial(from_avro_json, root_of(codec))
         else:
             return _loaded
         return lambda data: convert(_loaded(data))
