@@ -107,6 +107,13 @@ async def test_sqlite_gives_a_new_row_its_defaults(db):
     assert db("SELECT a, b, c, d, e, f, length(g), h FROM t") == [("open", "id", 2, -1.5, b"\xff", 1, 10, "it's")]
 
 
+@only_sqlite
+async def test_a_default_that_semel_cannot_evaluate_matters_only_with_keep(db):
+    db("CREATE TABLE t (id INTEGER PRIMARY KEY, a DEFAULT (the_apps_own()))")
+    await (await db.upsert("id a", table="t")).run_batch(events({"id": 1, "gone": True}, {"id": 2, "a": 1}))
+    assert db("SELECT * FROM t") == [(2, 1)]
+
+
 class Patch(pydantic.BaseModel):
     a: int | None = None
     b: int | None = pydantic.Field(None, alias="B")

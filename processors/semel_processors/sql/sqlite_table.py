@@ -16,7 +16,7 @@ from semel_processors.sql.sqlite_relation import SqliteRelation, values_list
 from semel_processors.sql.table import DELETE, KEEP, NO_ROW, UPSERT, Declaration, Table, Target
 
 # SQLite takes a name after DEFAULT for text.
-_NAME = re.compile(r"""(?is)(?!(?:null|true|false|current_(?:date|time|timestamp))$)(?:([a-z_]\w*)|["`[](.*)["`\]])""")
+_NAME = re.compile(r"""(?is)(?!(?:null|true|false|current_(?:date|time|timestamp))$)(?:([^\W\d]\w*)|["`[](.*)["`\]])""")
 
 
 class SqliteTable(Table, SqliteRelation):

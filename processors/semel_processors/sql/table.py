@@ -26,6 +26,7 @@ class Target:
     version: str | None
     columns: Sequence[str]
     deletes: bool
+    keeps_absent: bool = False
     dry_run: bool = False
 
 
@@ -67,6 +68,8 @@ class Table(Relation):
         self._check_unique(connection, target.key)
         declarations = self._declarations(connection)
         self._declared = [declarations[column] for column in target.columns]
+        if not target.keeps_absent:  # a default may call a function that only the table's own application has
+            self._declared = [each._replace(default="NULL") for each in self._declared]
         database.keep_owners(connection, self._prefix, trial=target.dry_run)
         if target.version:
             self._keep_deleted(connection)

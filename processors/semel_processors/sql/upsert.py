@@ -65,7 +65,9 @@ class SqlUpsert(BulkStep):
         names = list(dict.fromkeys([*identity, *columns]))
         expressions = [Expression(columns[name], f"columns.{name}") for name in names]
 
-        self._target = Target(table, key, version, names, deletes=delete_when is not None)
+        self._target = Target(
+            table, key, version, names, deletes=delete_when is not None, keeps_absent=missing == "keep"
+        )
         self._delete_when = None if delete_when is None else Expression(delete_when, "delete_when")
         self._row = row(expressions)
         self._columns = columns_of(expressions)
