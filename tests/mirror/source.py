@@ -83,8 +83,15 @@ class Source:
 
     def _record(self, op, row, after, **others):
         source = {"connector": "postgresql", "name": "pg", "schema": "public", "table": self.table, "lsn": self.lsn}
+        source["ts_ms"] = len(self.log) + 1
         key = row and self._key(row)
-        value = {"op": op, "before": key if op == "d" else None, "after": after, "source": source}
+        value = {
+            "op": op,
+            "before": key if op == "d" else None,
+            "after": after,
+            "source": source,
+            "ts_ms": source["ts_ms"],
+        }
         if self.schemas:
             schema = {"type": "struct", "fields": [{"field": "after", **self._struct(self.columns)}]}
             value, key = {"schema": schema, "payload": value}, key and {"schema": self._struct(key), "payload": key}

@@ -12,6 +12,7 @@ from semel_processors.sql import values
 from semel_processors.sql.database import Connection, quote
 from semel_processors.sql.mirror.edits import Document
 from semel_processors.sql.mirror.raw import Holds
+from semel_processors.sql.mirror.rows import Row
 from semel_processors.sql.mirror.table import Columns, MirrorTable
 from semel_processors.sql.postgres_relation import PostgresRelation, as_parameter, string
 from semel_processors.sql.relation import Column
@@ -49,6 +50,11 @@ _TYPES = {
 class PostgresMirror(MirrorTable, PostgresRelation):
     _ascii = 'text COLLATE "C"'
     _anything = "text"
+
+    def load_old(self, connection: Connection, rows: Sequence[Row]) -> None:
+        if rows:
+            connection.execute("SET LOCAL extra_float_digits = 3")  # with 0, a float's text is rounded
+        super().load_old(connection, rows)
 
     def _fitted(self, name: str, column: Sequence[Any], types: set[type]) -> Sequence[Any]:
         kind = self.columns[name].type

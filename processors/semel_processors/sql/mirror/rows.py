@@ -9,11 +9,11 @@ can be built again.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from semel import Reject
-from semel.steps import NotYet
+from semel.steps import Change, NotYet
 from semel_processors.sql.mirror.edits import Edit, Values
 
 #: A position before all others.
@@ -39,10 +39,10 @@ class Row:
     deleted: str = NEVER
     #: The positions of the columns that are older than the row.
     kept: dict[str, str] | None = None
-    #: What old keys have left for this one, by their place in the log.
+    #: What old keys have left for this one, by position.
     carried: dict[str, dict[str, Stored]] | None = None
     #: What the target has, if a delete may have to carry it.
-    old: dict[str, Stored] = field(default_factory=dict)
+    old: dict[str, Stored] | None = None
 
     # What has to be written.
     values: Values | None = None
@@ -50,27 +50,24 @@ class Row:
     advanced: bool = False
     carries_other: bool = False
 
-    @property
-    def exists(self) -> bool:
-        return self.stored or self.values is not None
-
     def put(self, edit: Edit, origin: "Row | None", columns: Collection[str]) -> bool:
         """Returns whether the change is news. `origin` is the row's old key, if it has just had another.
 
         `columns` are those that the target can take.
         """
-        position = edit.change.position
-        if position <= self.deleted:
+        position = edit.change.position_over(self._latest)
+        # The halves of a changed key tie, and to the target their keys may be one, as A and a can be.
+        if position < self.deleted or (position == self.deleted and origin is None):
             return False
         if position < self.position:
-            self._fill_in(edit, position)
+            self._fill_in(edit)
             return False
         values, kept, news = edit.values, None, position > self.position
         unchanged = edit.unchanged and edit.unchanged.intersection(columns)
         if origin is not None:
-            values = {**values, **self._take(unchanged, position, origin, news)}
+            values = {**values, **self._take(unchanged, edit.change, origin, news)}
         elif unchanged:
-            if not self.exists:
+            if not self.stored and self.values is None:
                 raise Reject(
                     f'the change leaves "{min(unchanged)}" as it was, but the target has no such row. {_SNAPSHOT}'
                 )
@@ -79,49 +76,47 @@ class Row:
         self.position, self.kept, self.advanced = position, kept, True
         return news
 
-    def delete(self, position: str, heir: "Row | None") -> None:
+    def delete(self, change: Change, heir: "Row | None") -> None:
         """`heir` is the row's new key. Nothing else of this batch may have come before such a delete."""
-        if position <= self.deleted:
+        if (position := change.position_over(self._latest)) <= self.deleted:
             return
         self.deleted, self.advanced = position, True
         if self.carried:
-            self.carried = {at: values for at, values in self.carried.items() if at >= _place(position)}
+            self.carried = {at: values for at, values in self.carried.items() if at >= change.position}
             self.carries_other = True
-        if position < self.position:
+        if position <= self.position:
             return  # the key has been used again
-        if heir is not None and self.stored and (heir is self or max(heir.position, heir.deleted) < position):
-            heir.carried, heir.carries_other = {**(heir.carried or {}), _place(position): self.old}, True
+        if heir is not None and self.stored and (heir is self or heir.lags(change)):
+            heir.carried, heir.carries_other = {**(heir.carried or {}), change.position: self.old or {}}, True
         self.removed |= self.stored
         self.stored, self.values, self.position, self.kept = False, None, NEVER, None
 
-    def _fill_in(self, edit: Edit, position: str) -> None:
+    def lags(self, change: Change) -> bool:
+        """Whether this key's lane has yet to come to a change's position."""
+        return self._latest < change.position_over(self._latest)
+
+    @property
+    def _latest(self) -> str:
+        return self.position if self.position > self.deleted else self.deleted
+
+    def _fill_in(self, edit: Edit) -> None:
         """An older change still gives the large values that all later ones left out."""
         kept = self.kept or {}
-        values = {name: edit.values[name] for name, at in kept.items() if at <= position and name in edit.values}
-        if values:
-            self.values = {**(self.values or {}), **values}
-            self.kept, self.advanced = kept | dict.fromkeys(values, position), True
+        for name, at in kept.items():
+            if name in edit.values and at <= (position := edit.change.position_over(at)):
+                self.values = {**(self.values or {}), name: edit.values[name]}
+                kept[name], self.advanced = position, True
 
-    def _take(self, unchanged: frozenset[str], position: str, origin: "Row", news: bool) -> Values:
-        if self.carried and (left := self.carried.get(_place(position))) is not None:
-            taken = {name: value for name, value in left.items() if name in unchanged}
-            self.carried[_place(position)] = taken
+    def _take(self, unchanged: frozenset[str], change: Change, origin: "Row", news: bool) -> Values:
+        if self.carried and (left := self.carried.get(change.position)) is not None:
+            taken = self.carried[change.position] = {name: left[name] for name in left if name in unchanged}
             self.carries_other |= len(taken) < len(left)
             return taken
         if not (unchanged and news):
             return {}
-        if origin.lags(position):
+        if origin.lags(change):
             raise NotYet(OLD_KEY_LAGS)
         raise Reject(
             f'the row\'s primary key has changed and "{min(unchanged)}" has not, but the target did not have '
             f"the row under its old key. {_SNAPSHOT}"
         )
-
-    def lags(self, position: str) -> bool:
-        """Whether this key's lane has yet to come to a position."""
-        return max(self.position, self.deleted) < _place(position)
-
-
-def _place(position: str) -> str:
-    """What the two halves of a changed primary key have in common: a position ends with the rank of its op."""
-    return position[:-1]

@@ -36,13 +36,16 @@ class SqliteMirror(MirrorTable, SqliteRelation):
     _anything = "BLOB"
 
     def _fitted(self, name: str, column: Sequence[Any], types: set[type]) -> Sequence[Any]:
-        if Document in types and self.holds.get(name) == "json":
+        if Document not in types:
+            return super()._fitted(name, column, types)
+        column = list(map(_whole, column))
+        if self.holds.get(name) == "json":
             return [self._document(name, value) for value in column]
         return super()._fitted(name, column, types)
 
     def _document(self, name: str, value: Any) -> Any:
         """The column's own fit would make a JSON string of the text."""
-        if type(value) is not Document or not isinstance(value.text, str):
+        if type(value) is not Document:
             return super()._fitted(name, [value], {type(value)})[0]
         fit = values.numeric if values.NUMBER.fullmatch(value.text) else values.text
         return values.fitted(name, fit, [value.text], {str})[0]
@@ -81,3 +84,10 @@ class SqliteMirror(MirrorTable, SqliteRelation):
     @classmethod
     def _quoted(cls, table: str) -> str:
         return quote(table.removeprefix("main."))
+
+
+def _whole(value: Any) -> Any:
+    """An array of documents is one list."""
+    if type(value) is Document and isinstance(value.text, list):
+        return Document(f"[{','.join(text or 'null' for text in value.text)}]")
+    return value

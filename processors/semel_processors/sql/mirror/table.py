@@ -118,7 +118,8 @@ class MirrorTable(Relation):
         columns = [self.fitted(name, [row[name]]) for name in names]
         if empty := [name for name in self._not_null(connection) if name in row and row[name] is None]:
             raise Reject(f'the value for "{empty[0]}" is null, and the column is NOT NULL.')
-        self._query(connection, "SELECT * FROM", "", self._types_of(names), columns)
+        counts = ", ".join(f"count(c{index})" for index in range(len(names)))
+        self._query(connection, f"SELECT {counts} FROM", "", self._types_of(names), columns)
 
     # Statements
 

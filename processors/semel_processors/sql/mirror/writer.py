@@ -42,15 +42,12 @@ class Writer:
         self.table = table
         self._database = database
         self._rules = rules
+        self._rehearsed = ""  # the source table
         self._doubtful = {name: holds for name, holds in table.holds.items() if name not in rules.overridden}
 
     def write(self, edits: Sequence[Edit], connection: Connection) -> None:
         source, truncated = self.table.lock(connection, edits[0].change.table)
-        if others := {edit.change.table for edit in edits} - {source}:
-            raise Reject(
-                f"{self.table} mirrors {source}, and this change is of {min(others)}. Give each table a step of its "
-                f"own, with a `when` on source.table. If it was renamed, run: {self.table.renaming(min(others))};"
-            )
+        self._check_source(source, edits)
         try:
             for is_truncate, run in groupby(edits, lambda edit: edit.action == "truncate"):
                 if not (fresh := [edit for edit in run if edit.change.position > truncated]):
@@ -68,6 +65,8 @@ class Writer:
             ) from None
 
     def rehearse(self, edit: Edit, connection: Connection) -> None:
+        self._rehearsed = self._rehearsed or edit.change.table
+        self._check_source(self._rehearsed, [edit])
         if edit.action == "truncate":
             return
         self._keys([edit.key], [edit])
@@ -110,7 +109,7 @@ class Writer:
         news = []
         for edit, key, other in zip(edits, keys, others, strict=True):
             if edit.action == "delete":
-                rows[key].delete(edit.change.position, rows[other] if other else None)
+                rows[key].delete(edit.change, rows[other] if other else None)
             elif rows[key].put(edit, rows[other] if other else None, table.columns):
                 news.append(edit)
         # A change that has been applied before may name a column that both tables have dropped since.
@@ -118,7 +117,7 @@ class Writer:
         try:
             table.save(connection, rows.values())
         except self._database.error as error:
-            early = any(other and rows[other].lags(edit.change.position) for edit, _, other in unusual if edit.values)
+            early = any(other and rows[other].lags(edit.change) for edit, _, other in unusual if edit.values)
             if early and self._database.is_about_other_rows(error):
                 raise NotYet(OLD_KEY_LAGS) from None  # the old row still has its unique values
             raise
@@ -147,6 +146,13 @@ class Writer:
         except TypeError:
             raise Reject("the primary key has a list or an object, which a mirror cannot go by.") from None
         return found
+
+    def _check_source(self, source: str, edits: Sequence[Edit]) -> None:
+        if others := {edit.change.table for edit in edits} - {source}:
+            raise Reject(
+                f"{self.table} mirrors {source}, and this change is of {min(others)}. Give each table a step of its "
+                f"own, with a `when` on source.table. If it was renamed, run: {self.table.renaming(min(others))};"
+            )
 
     def _check_values(self, edits: Sequence[Edit]) -> None:
         if rows := [edit.values for edit in edits if edit.change.columns is None]:

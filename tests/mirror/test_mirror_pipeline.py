@@ -1,0 +1,117 @@
+"""`sql_mirror` in the engine: holds, waits and bad values, and the contract of every step."""
+
+import dataclasses
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from semel import App
+from semel.testing import Simulation, StepContract
+from semel_processors import SqlMirror
+from tests.mirror.source import Source
+from tests.support.database import Database
+
+ITEMS = "CREATE TABLE items (id bigint PRIMARY KEY, name text CHECK (name <> 'bad'), body text, notes text)"
+
+
+@pytest.fixture
+def target(tmp_path):
+    target = Database(f"sqlite:///{tmp_path}/shop.db")
+    target(ITEMS)
+    return target
+
+
+@pytest.fixture
+def sim(target):
+    app = App("shop", broker="embedded")
+    items = app.pipeline("items", topic="items", envelope="debezium", remember="7d", start="earliest")
+    items.step("mirror", SqlMirror(target.url, table="items"), attempts=2)
+    with Simulation(app) as sim:
+        yield sim
+
+
+def send(sim, *records):
+    for record in records:
+        sim.send(record.value, key=record.key, headers=record.headers)
+
+
+@pytest.mark.parametrize(("decision", "left"), [("release", [(2,)]), ("discard", [(1,), (2,)])])
+def test_a_held_truncate_is_applied_by_a_release_that_outlasts_a_crash(sim, target, decision, left):
+    source = Source()
+    send(sim, source.insert(id=1), source.truncate(), source.insert(id=2))
+    sim.run()
+    [held] = sim.open_events()
+    assert (held.status, target("SELECT id FROM items")) == ("held", [(1,), (2,)])
+    sim.pause()
+    getattr(sim, decision)(held.key)
+    sim.run()
+    sim.crash()
+    sim.resume()
+    sim.run()
+    assert (sim.open_events(), target("SELECT id FROM items")) == ([], left)
+
+
+def test_a_new_key_waits_for_its_old_one_however_long_and_holds_up_no_other_row(sim, target):
+    source = Source()
+    made, (delete, create) = source.insert(id=1, body="large"), source.update(1, id=2)
+    send(sim, create, source.update(2, name="b"), source.insert(id=3))
+    sim.advance("20m")
+    assert target("SELECT id FROM items") == [(3,)]
+    assert "the delete of its old key has yet to come" in sim.open_events()[0].error
+    assert "failed" not in sim.outcomes()
+    send(sim, made, delete)
+    sim.advance("2m")
+    assert (sim.open_events(), target("SELECT * FROM items ORDER BY id")) == ([], source.contents())
+
+
+def test_a_bad_value_fails_alone(sim, target):
+    source = Source()
+    send(sim, *(source.insert(id=n, name="bad" if n == 5 else "good") for n in range(20)))
+    sim.run()
+    assert [event.status for event in sim.open_events()] == ["failed"]
+    assert target("SELECT count(*) FROM items") == [(19,)]
+
+
+class Enveloped(SqlMirror):
+    """The contract's pipeline has no envelope, so this makes a change of each event."""
+
+    async def open(self, context):
+        await super().open(dataclasses.replace(context, envelope="debezium"))
+
+    async def run_batch(self, events):
+        await super().run_batch(list(map(self._change, events)))
+
+    def preview(self, event):
+        return super().preview(self._change(event))
+
+    def _change(self, event):
+        return Source().insert(id=event.value["id"]).event(*event.owner)
+
+
+class TestSqlMirror(StepContract):
+    @pytest.fixture(autouse=True, params=["sqlite", "postgres"])
+    def _serve(self, request, tmp_path):
+        self.server = request.getfixturevalue("postgres") if request.param == "postgres" else None
+        self.db = Database(request.getfixturevalue("database_url") if self.server else f"sqlite:///{tmp_path}/shop.db")
+        self.db(ITEMS)
+
+    def step(self):
+        return Enveloped(self.db.url, table="items")
+
+    def effects(self):
+        return len(self.db("SELECT id FROM items"))
+
+    def reset(self):
+        self.db("DELETE FROM items")
+
+    @contextmanager
+    def receiver_down(self):
+        if self.server:
+            self.server.stop()
+            yield
+            self.server.start()
+        else:
+            moved = Path(self.db.path).rename(f"{self.db.path}.away")
+            yield
+            moved.rename(self.db.path)
