@@ -28,12 +28,21 @@ class Target(Database):
         )
 
 
+@pytest.fixture(scope="session")
+def shared_database(postgres):
+    postgres.start()
+    return postgres.create_database()
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 async def db(request, tmp_path):
-    db = Target(
-        f"sqlite:///{tmp_path}/shop.db" if request.param == "sqlite" else request.getfixturevalue("database_url")
-    )
-    db("SELECT 1")
+    if request.param == "sqlite":
+        db = Target(f"sqlite:///{tmp_path}/shop.db")
+        db("SELECT 1")
+    else:
+        request.getfixturevalue("postgres").start()
+        db = Target(request.getfixturevalue("shared_database"))
+        db("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")  # far quicker than a database for each test
     yield db
     for step in db.steps:
         await step.close()

@@ -31,6 +31,8 @@ class Source:
         self.columns, self.key, self.table, self.schemas, self.lsn = dict(columns), key, table, schemas, lsn
         self.rows = {}
         self.log = []
+        #: Every row that it has ever had, in its first four columns.
+        self.past = set()
 
     def insert(self, op="c", **row):
         row = dict.fromkeys(self.columns) | row
@@ -84,6 +86,7 @@ class Source:
     def _record(self, op, row, after, **others):
         source = {"connector": "postgresql", "name": "pg", "schema": "public", "table": self.table, "lsn": self.lsn}
         source["ts_ms"] = len(self.log) + 1
+        self.past |= {repr(list(row.values())[:4])} if row else set()
         key = row and self._key(row)
         value = {
             "op": op,

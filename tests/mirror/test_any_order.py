@@ -16,7 +16,7 @@ KEYS = range(6)  # few, so that they are used again
 
 
 def history(chance):
-    source = Source()
+    source, truncates = Source(), chance.choice([0, 0.02, 0.05])
 
     def values(names):
         return {name: chance.choice([None, *[f"{name} {chance.random()}"] * 5]) for name in names}
@@ -27,9 +27,9 @@ def history(chance):
         others, roll = [name for name in source.columns if name != "id"], chance.random()
         used, free = [key for (key,) in source.rows], [key for key in KEYS if (key,) not in source.rows]
         some = values(name for name in others if chance.random() < 0.3)
-        if roll < 0.015:
+        if roll < truncates:
             source.truncate()
-        elif roll < 0.035:
+        elif roll < truncates + 0.02:
             source.add_column(f"extra{len(source.columns)}")
         elif free and (roll < 0.25 or not used):
             source.insert(id=chance.choice(free), **values(others))
@@ -45,10 +45,10 @@ def history(chance):
 class Delivery:
     """Each lane's first deliveries are in order. Any earlier record may come again at any time."""
 
-    def __init__(self, log, chance):
-        self.chance = chance
+    def __init__(self, source, db, chance):
+        self.source, self.db, self.chance = source, db, chance
         self.lanes = defaultdict(list)
-        for record in log:
+        for record in source.log:
             self.lanes[record.lane].append(record)
         self.next = dict.fromkeys(self.lanes, 0)
 
@@ -71,10 +71,12 @@ class Delivery:
             except (NotYet, Hold):
                 continue
             self.next |= {lane: at[lane] for lane in lanes}
+            if batch and chance.random() < 0.1:
+                assert {repr(list(row)) for row in self.db.rows("id, name, body, notes")} <= self.source.past
 
 
-async def deliver(source, steps, chance):
-    delivery = Delivery(source.log, chance)
+async def deliver(source, db, steps, chance):
+    delivery = Delivery(source, db, chance)
     lanes = chance.sample(list(delivery.lanes), len(delivery.lanes))
     async with asyncio.timeout(60), asyncio.TaskGroup() as workers:
         for number, step in enumerate(steps):
@@ -95,10 +97,10 @@ async def test_the_mirror_ends_equal_and_can_be_built_again(db, seed):
             found = [dict(zip([c[0] for c in cursor.description], row, strict=True)) for row in cursor.fetchall()]
         assert [tuple(map(row.get, source.columns)) for row in found] == source.contents()
 
-    await deliver(source, steps, chance)
+    await deliver(source, db, steps, chance)
     check()
-    await deliver(source, steps, chance)
+    await deliver(source, db, steps, chance)
     check()
     db(chance.choice(["DELETE FROM items", "DELETE FROM items WHERE id < 3"]))
-    await deliver(source, steps, chance)
+    await deliver(source, db, steps, chance)
     check()

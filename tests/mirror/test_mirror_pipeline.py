@@ -56,12 +56,23 @@ def test_a_new_key_waits_for_its_old_one_however_long_and_holds_up_no_other_row(
     source = Source()
     made, (delete, create) = source.insert(id=1, body="large"), source.update(1, id=2)
     send(sim, create, source.update(2, name="b"), source.insert(id=3))
-    sim.advance("20m")
+    sim.run(patience="3m")
     assert target("SELECT id FROM items") == [(3,)]
     assert "the delete of its old key has yet to come" in sim.open_events()[0].error
     assert "failed" not in sim.outcomes()
     send(sim, made, delete)
     sim.advance("2m")
+    assert (sim.open_events(), target("SELECT * FROM items ORDER BY id")) == ([], source.contents())
+
+
+def test_all_keys_change_at_once(sim, target):
+    source = Source()
+    for n in range(40):
+        source.insert(id=n, body=f"large {n}")
+    for n in reversed(range(40)):
+        source.update(n, id=n + 1)
+    send(sim, *source.log)
+    sim.run()
     assert (sim.open_events(), target("SELECT * FROM items ORDER BY id")) == ([], source.contents())
 
 

@@ -62,6 +62,15 @@ async def test_a_change_that_was_set_aside_still_gives_the_large_value(db):
     assert db.rows() == source.contents()
 
 
+async def test_a_delete_that_was_set_aside_spares_the_row_that_has_its_key_now(db):
+    db(ITEMS)
+    step, source = await db.mirror(), Source()
+    first, delete, second = source.insert(id=1), source.delete(1), source.insert(id=1, name="second")
+    for record in (first, second, delete):
+        await run(step, record)
+    assert db.rows() == source.contents()
+
+
 async def test_an_unchanged_value_that_the_target_never_had_fails(db):
     db(ITEMS)
     step, source = await db.mirror(), Source()

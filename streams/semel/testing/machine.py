@@ -11,7 +11,7 @@ from typing import Any, cast
 from semel.core.errors import SemelError
 from semel.core.event import Event, Owner
 from semel.core.settings import Settings
-from semel.core.signals import Unavailable
+from semel.core.signals import NotYet, Unavailable
 from semel.engine import Host, Worker, default_grace
 from semel.ledger.store import Store
 from semel.log import Log
@@ -53,6 +53,7 @@ class Machine:
         self._chores: list[asyncio.Task[None]] = []
         self._trap: Point | None = None
         self._active_at = self._answered_at = loop.time()
+        self._put_off = False  # the last call raised `NotYet`
         #: How often it has come to each point since `arm`, in the order of their first times.
         self.reached: Counter[Point] = Counter()
 
@@ -115,7 +116,7 @@ class Machine:
                 return
 
     async def settle(self, patience: float) -> bool:
-        """Run until idle, which gives True; or until dead, or `patience` seconds with a step unavailable."""
+        """Run until idle, which gives True; or until dead, or `patience` seconds of nothing but outages and `NotYet`."""
         loop = self._loop
         self._active_at = self._answered_at = loop.time()
         due = self._next_due
@@ -128,7 +129,7 @@ class Machine:
             sweeping = any(runner.sweeping for runner in self._worker.runners.values())
             if not sweeping and await self._worker.is_idle():
                 return True
-            if loop.time() - self._answered_at > patience and self.unavailable:
+            if loop.time() - self._answered_at > patience and (self.unavailable or self._put_off):
                 break
             if (lull := loop.time() - self._active_at) > _HOPELESS:
                 raise SemelError("the app is not idle, yet nothing has happened for over a year of its time.")
@@ -219,7 +220,7 @@ class Machine:
 
         async def watch(call: Callable[[], Awaitable[Any]], owners: Iterable[Owner], events: Sequence[Event]) -> Any:
             self._reach("before_call", [name])
-            answered = True
+            answered, put_off = True, False
             try:
                 result = await make(noting(call, events), stage.timeout)
                 if isinstance(result, _Outcomes):
@@ -227,9 +228,13 @@ class Machine:
             except Unavailable:
                 answered = False
                 raise
+            except NotYet:
+                put_off = True
+                raise
             finally:
                 if answered:
-                    self._answered_at = self._loop.time()
+                    self._put_off = put_off
+                    self._answered_at = self._answered_at if put_off else self._loop.time()
                     for owner in owners:
                         self._log.call_ended(name, int(owner.name.split("/")[2]))
             self._reach("after_effect", [name])
