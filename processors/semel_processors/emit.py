@@ -20,7 +20,7 @@ from semel.steps import (
     preparing,
 )
 from semel_processors.bodies import Body, body_reader
-from semel_processors.templates import Template, as_text
+from semel_processors.templates import Template, text_of
 
 _Headers = list[tuple[str, bytes | None]]
 _Record = tuple[bytes, bytes | None, _Headers]
@@ -111,7 +111,7 @@ class Emit(BulkStep):
         if len(self._encodings) > 1:
             key = self._encodings[1].write(self._key_of(event), headers)
         elif self._key is not None:
-            key = as_text(self._key.evaluate(event), f"key: {self._key.text}").encode()
+            key = text_of(self._key, event, f"key: {self._key.text}").encode()
         else:
             key = event.lane[0].encode() if len(event.lane) == 1 else dumps(list(event.lane))
         if (content := self._content(event)) is None and is_tombstone(event):

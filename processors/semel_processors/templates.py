@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from semel import ConfigError, Event, Reject
-from semel.steps import Expression, dumps
+from semel.steps import Expression, dumps, has_format_function
 
 _TOKEN = re.compile(r"""\{\{|\}\}|\{((?:'[^']*'|"[^"]*"|`[^`]*`|[^{}'"`])+)\}|[{}]|[^{}]+""")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -38,11 +38,18 @@ class Template:
 
     def values(self, event: Event) -> list[str]:
         """What the event puts in each hole."""
-        return [as_text(hole.evaluate(event), f"{self.option}: {{{hole.text}}}") for hole in self.holes]
+        return [text_of(hole, event, f"{self.option}: {{{hole.text}}}") for hole in self.holes]
 
     def render(self, event: Event, escape: Callable[[str], str] = str) -> str:
         filled = zip(self.values(event), self.literals[1:], strict=True)
         return self.literals[0] + "".join(escape(value) + literal for value, literal in filled)
+
+
+def text_of(expression: Expression, event: Event, what: str) -> str:
+    value = expression.evaluate(event)
+    if isinstance(value, date | time | Decimal) and (expression.is_function or has_format_function(event)):
+        return str(value)  # receivers have URLs and keys in this form
+    return as_text(value, what)
 
 
 def as_text(value: Any, what: str) -> str:

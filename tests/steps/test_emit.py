@@ -1,7 +1,10 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from semel import ConfigError, Reject
 from semel_processors import Emit
+from tests.engine.rig import simulate
 from tests.steps.calling import event
 
 
@@ -38,3 +41,19 @@ async def test_a_missing_value_is_rejected(option):
 def test_a_name_that_kafka_refuses_is_refused_at_load(topic):
     with pytest.raises(ConfigError, match="is not a topic's name"):
         Emit(topic)
+
+
+def test_a_time_from_the_users_own_code_keeps_pythons_form_in_a_key_or_a_template():
+    at = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
+    own = Emit("own", body="id", key="at", headers={"at": "{at}"})
+    with simulate(("own", own, {}), format=lambda data: {"id": 1, "lane": 1, "at": at}) as sim:
+        sim.send(b"any")
+        sim.run()
+        [record] = sim.published("own")
+        assert (record.key, dict(record.headers)["at"]) == (b"2026-01-02 03:04:05+00:00",) * 2
+    steps = [("made", Emit("made", key=lambda event: at), {}), ("read", Emit("read", key="timestamp(at)"), {})]
+    with simulate(*steps) as sim:
+        sim.send({"id": 1, "lane": 1, "at": str(at)})
+        sim.run()
+        keys = [sim.published(name)[0].key for name in ("made", "read")]
+        assert keys == [b"2026-01-02 03:04:05+00:00", b"2026-01-02T03:04:05Z"]

@@ -11,7 +11,7 @@ from semel_processors.http.call import HttpCall
 from semel_processors.http.client import Reply
 from semel_processors.http.headers import header_value
 from semel_processors.http.outcomes import Outcome
-from semel_processors.templates import as_text
+from semel_processors.templates import text_of
 
 
 class _Overwrite(HttpCall):
@@ -78,4 +78,4 @@ class HttpDelete(_Overwrite):
 
 
 def _version_header(version: Expression, event: Event) -> str:
-    return header_value(as_text(version.evaluate(event), f"version: {version.text}"), "version")
+    return header_value(text_of(version, event, f"version: {version.text}"), "version")

@@ -109,6 +109,12 @@ def is_released(event: Event) -> bool:
     return getattr(event, "released", False) is True
 
 
+def has_format_function(event: Event) -> bool:
+    """Whether a function of the user's parsed it."""
+    origin = getattr(event, "origin", None)
+    return origin is not None and not origin.pipeline.format.value.built_in
+
+
 def parsed(event: Event) -> Any:
     """What the format gave, before any `model`. Expressions read this.
 

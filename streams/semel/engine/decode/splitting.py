@@ -33,11 +33,13 @@ def items(event: Delivery, split: Expression) -> Sequence[Record]:
     ]
 
 
-def fitting(records: Sequence[Record], room: int) -> int:
-    """How many of the records can be split at once, and at least one. Commas tell how many items there may be."""
+def fitting(records: Sequence[Record], room: int, *, is_text: bool) -> int:
+    """How many of the records can be split at once, and at least one. In text, commas bound the number of items."""
     for count, record in enumerate(records):
         data = record.value or b""
-        room -= len(data) + min(data.count(b",") + 1, MAX_ITEMS) * (OVERHEAD + metadata_size(record))
+        room -= len(data) + min((data.count(b",") if is_text else len(data)) + 1, MAX_ITEMS) * (
+            OVERHEAD + metadata_size(record)
+        )
         if room < 0:
             return max(count, 1)
     return len(records)

@@ -259,7 +259,8 @@ class Reader:
     def _fitting(self, place: TopicPartition, fetch: _Fetch) -> int:
         """How many of the next records fit in memory once they are split."""
         if fetch.piece and self._splits(place):
-            return splitting.fitting(fetch.piece[0], self._read_ahead.budget)
+            is_text = self._pipeline.source_format.value.readable
+            return splitting.fitting(fetch.piece[0], self._read_ahead.budget, is_text=is_text)
         return sys.maxsize
 
     def _splits(self, place: TopicPartition) -> bool:
