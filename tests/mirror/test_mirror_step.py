@@ -184,6 +184,12 @@ async def test_a_dropped_column_keeps_its_values_and_a_replay_does_not_ask_for_i
     assert db.rows() == source.contents()
 
 
+async def test_a_created_table_holds_any_float(db):
+    step, source = await db.mirror(create_table=True), Source({"id": "int64", "x": "double"})
+    await run(step, *(source.insert(id=n, x=x) for n, x in enumerate([0.1, "NaN", "-Infinity"])))
+    assert [str(float(x)) for _, x in db.rows()] == ["0.1", "nan", "-inf"]
+
+
 async def test_a_generated_column_is_left_to_the_target(db):
     db("CREATE TABLE items (id bigint PRIMARY KEY, twice bigint GENERATED ALWAYS AS (2 * id) STORED)")
     await run(await db.mirror(), Source({"id": "int64", "twice": "int64"}).insert(id=2, twice=4))

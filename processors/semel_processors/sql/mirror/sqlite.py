@@ -10,6 +10,7 @@ from semel_processors.sql.database import Connection, quote
 from semel_processors.sql.dialect import literal
 from semel_processors.sql.mirror.edits import Document
 from semel_processors.sql.mirror.raw import Holds
+from semel_processors.sql.mirror.rows import Stored
 from semel_processors.sql.mirror.table import Columns, MirrorTable
 from semel_processors.sql.relation import Column
 from semel_processors.sql.sqlite_relation import SqliteRelation, values_list
@@ -36,6 +37,9 @@ class SqliteMirror(MirrorTable, SqliteRelation):
     _anything = "BLOB"
 
     def _fitted(self, name: str, column: Sequence[Any], types: set[type]) -> Sequence[Any]:
+        if float in types and self.columns[name].fit is values.real and any(value != value for value in column):
+            # SQLite has no NaN, and would store null. A column of floats keeps this text as it is.
+            return self.fitted(name, [Stored("NaN") if value != value else value for value in column])
         if Document not in types:
             return super()._fitted(name, column, types)
         column = list(map(_whole, column))
