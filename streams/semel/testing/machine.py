@@ -116,7 +116,7 @@ class Machine:
                 return
 
     async def settle(self, patience: float) -> bool:
-        """Run until idle, which gives True; or until dead, or `patience` seconds of nothing but outages and `NotYet`."""
+        """Run until idle, which gives True; or until dead, or `patience` seconds of only outages and `NotYet`."""
         loop = self._loop
         self._active_at = self._answered_at = loop.time()
         due = self._next_due
