@@ -59,6 +59,11 @@ PINNED = [
         b'"done":{"a":[123456789012345678901234567890,0.1234567890123456789012]},"claims":{"s":["token",12.5]}}\n'
         b"one\ntwo",
     ),
+    (
+        replace(BARE, record=Record(3, 4, None, None, []), released="s"),
+        BARE_LINE + b',"key_version":1,"status":"received","since":0,"revision":"","step":null,"attempts":0,'
+        b'"error":null,"not_before":0,"verifications":0,"done":{},"claims":{},"released":"s"}',
+    ),
     (LaneMark(lane=("l",), first=1, end=2, waits="!", aside="01"), b'[["l"],1,2,"!","01"]'),
     (
         LaneMark(("l",), 1, 3, None, None, (Parked(2, "0a0b0c0d", 5000),)),

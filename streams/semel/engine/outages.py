@@ -29,13 +29,13 @@ class CannotRead(LogError):
         self.wait = wait
 
 
-class NotYet(CannotRead):
+class Fetching(CannotRead):
     """A schema is on its way, which is no outage so far."""
 
 
 def raise_if_outage(error: Invalid) -> None:
     if pending := pending_behind(error):
-        raise NotYet(str(pending), pending.pause) from None
+        raise Fetching(str(pending), pending.pause) from None
     if signal := outage_behind(error):
         raise CannotRead(printable(str(signal)), probe_wait(signal)) from None
 

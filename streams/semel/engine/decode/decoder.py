@@ -22,7 +22,7 @@ from semel.core.standard import Stored
 from semel.engine.decode import splitting
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.event import Delivery, Name, Origin
-from semel.engine.outages import NotYet, raise_if_outage
+from semel.engine.outages import Fetching, raise_if_outage
 from semel.formats.records import RecordFormat
 from semel.formats.registry.waiting import waited
 from semel.ledger.ledger import key_ids
@@ -47,7 +47,7 @@ class Refusal(NamedTuple):
 
 class Decoder:
     def __init__(self, pipeline: Pipeline, max_event_size: int, app: str = "", *, blocks: bool = True) -> None:
-        """One that `blocks` waits for a schema that is on its way. Any other raises `NotYet`."""
+        """One that `blocks` waits for a schema that is on its way. Any other raises `Fetching`."""
         self._pipeline = pipeline
         self._blocks = blocks
         self._limit = max_event_size
@@ -182,7 +182,7 @@ class Decoder:
         if len(ahead) == len(records) and not any(heavy):
             return Batch(origins, list(records), ahead, sizes)
         values, kept = ahead + [None] * (len(records) - len(ahead)), []
-        read, not_yet = self._reading(format), None
+        read, fetching = self._reading(format), None
         for index, (record, data) in enumerate(zip(records, datas, strict=True)):
             try:
                 if data is None and not self._pipeline.delivers_tombstones:
@@ -198,10 +198,10 @@ class Decoder:
             except Invalid as error:
                 try:
                     refusals.append(_invalid(origins[index], record, error))
-                except NotYet as fetching:  # reading on asks for the other records' schemas meanwhile
-                    not_yet = fetching
-        if not_yet:
-            raise not_yet
+                except Fetching as wait:  # reading on asks for the other records' schemas meanwhile
+                    fetching = wait
+        if fetching:
+            raise fetching
         return Batch(origins, list(records), values, sizes).only(kept)
 
     def _reading(self, format: RecordFormat) -> Callable[[Record], Any]:

@@ -10,7 +10,7 @@ from semel.core.settings import MIB
 from semel.engine.commit.transaction import Transaction
 from semel.engine.decode import splitting
 from semel.engine.decode.decoder import Refusal
-from semel.engine.outages import CannotRead, NotYet, Outages, Wait
+from semel.engine.outages import CannotRead, Fetching, Outages, Wait
 from semel.engine.schedule.ingest import Ingest
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LARGE_BATCH, LargeBatches
@@ -192,7 +192,7 @@ class Reader:
             position = fetch.position
             try:
                 await work(place, fetch)
-            except NotYet as error:
+            except Fetching as error:
                 fetch.most = 1
                 await asyncio.sleep(error.wait)
             except CannotRead as error:
