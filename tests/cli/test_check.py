@@ -1,4 +1,5 @@
 import json
+import sqlite3
 
 STEPS = """\
 type = "http_post"
@@ -55,3 +56,13 @@ def test_a_sample_and_a_send_stop_at_an_id_that_was_saved_as_a_float(project):
     file = project.write("orders.csv", "id,total\n1001.0,5\n")
     for command in (["check", "--offline", "--sample", file], ["send", "orders", file]):
         assert 'orders.csv, line 2: "id" is 1001.0' in project(*command, code=1).stderr
+
+
+def test_a_sample_is_shown_even_if_a_step_does_not_open(project):
+    step = (
+        'type = "sql_upsert"\nurl = "sqlite:///shop.db"\ntable = "gone"\nprimary_key = ["id"]\ncolumns = { id = "id" }'
+    )
+    project.configure(step=step)
+    sqlite3.connect(project.directory / "shop.db").close()
+    done = project("check", "--sample", project.write("sample.jsonl", '{"id": 1}'), code=2)
+    assert "Event 1, key 1: new" in done.stdout and "gone" in done.stderr

@@ -48,7 +48,7 @@ def test_check_opens_them_unless_it_is_offline(env, journal, tmp_path):
     assert (done.returncode, journal()) == (1, []) and "--offline opens none" in done.stderr
     done = semel("-A", APP, "check", "--sample", "events.jsonl", env=env, cwd=tmp_path)
     assert "1 event: 1 new" in done.stdout and "Every resource and step opens" in done.stdout
-    assert journal() == ["codec opens", "crm opens", "crm closes", "codec closes"] * 2
+    assert journal() == ["codec opens", "crm opens", "crm closes", "codec closes"]
 
 
 @pytest.mark.long

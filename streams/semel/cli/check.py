@@ -1,7 +1,7 @@
 """`semel check`."""
 
 from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,7 +64,8 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
         reached = "Kafka and the steps' targets were not tried."
     else:
         answers = _ask_registry(pipelines)
-        reached = f"{_open(app, pipelines, show)} {answers}{run_async(_reach_kafka(app.settings, pipelines))}"
+        opens = run_async(_open(app, pipelines, show))
+        reached = f"{opens} {answers}{run_async(_reach_kafka(app.settings, pipelines))}"
     if not as_json:
         _say(f"The configuration is valid. {reached}")
 
@@ -80,32 +81,26 @@ def _ask_registry(pipelines: "list[Pipeline]") -> str:
     return "The schema registry answers and takes the login. "
 
 
-def _open(app: "App", pipelines: "list[Pipeline]", show: "Callable[..., Coroutine[Any, Any, None]] | None") -> str:
-    """Open the resources and the steps, and meanwhile show the sample. If one does not open, it is shown untried."""
-    from semel.cli.resources import on_demand
+async def _open(app: "App", pipelines: "list[Pipeline]", show: "Callable[..., Awaitable[None]] | None") -> str:
+    """Open the resources and the steps, and show the sample meanwhile. If a step does not open, it is shown untried."""
     from semel.engine import open_steps
     from semel.pipeline.resources import Resources
 
-    async def work() -> None:
-        nonlocal show
-        with (resources := Resources(app.resources.values())).running():
-            await resources.open()
-            try:
-                for pipeline in pipelines:
-                    async with await open_steps(app.settings, pipeline, dry_run=True):
-                        if showing := show:
-                            show = None
-                            await showing(pipeline, rehearse=True)
-            finally:
-                await resources.close()
-
-    try:
-        run_async(work())
-    except SemelError:
-        if show:
-            with on_demand(app.resources.values()):
-                run_async(show(pipelines[0]))
-        raise
+    with (resources := Resources(app.resources.values())).running():
+        await resources.open()
+        try:
+            for pipeline in pipelines:
+                try:
+                    steps = await open_steps(app.settings, pipeline, dry_run=True)
+                except SemelError:
+                    if show:
+                        await show(pipeline)
+                    raise
+                async with steps:
+                    if show:
+                        await show(pipeline, rehearse=True)
+        finally:
+            await resources.close()
     return "Every resource and step opens." if app.resources else "Every step opens."
 
 
