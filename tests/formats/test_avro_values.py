@@ -169,18 +169,18 @@ def test_writing_takes_what_plainly_stands_for_a_value(type, given, value):
 @pytest.mark.parametrize(
     ("type", "given", "cause"),
     [
-        ("int", 2**31, "32 bits"),
-        ("long", "9223372036854775808", "64 bits"),
+        ("int", 2**31, "to 2147483647"),
+        ("long", "9223372036854775808", "to 9223372036854775807"),
         ("long", 77.5, "whole number"),
         ("long", True, "a number"),
         *[("long", text, "plainly") for text in ("", "077", "7,700", "7_7", " 77", "\N{ARABIC-INDIC DIGIT SEVEN}")],
         ("long", "77e999999999", "4300 digits"),
         ("long", None, "not be null"),
-        ("double", 2**53 + 1, "all its digits"),
-        ("double", "1e400", "all its digits"),
-        ("double", Decimal("0.77000000000000000001"), "all its digits"),
-        ("float", 0.123456789, "32 bits"),
-        ("float", 1e39, "32 bits"),
+        ("double", 2**53 + 1, "64-bit float would round"),
+        ("double", "1e400", "64-bit float would round"),
+        ("double", Decimal("0.77000000000000000001"), "64-bit float would round"),
+        ("float", 0.123456789, "32-bit float would round"),
+        ("float", 1e39, "32-bit float would round"),
         ("boolean", 1, "true or false"),
         ("string", 77, "to_string"),
         ("string", b"77", "to_string"),
@@ -201,7 +201,7 @@ def test_writing_takes_what_plainly_stands_for_a_value(type, given, value):
         (MILLIS, "1977-01-01T00:00:00.0001Z", "decimal places"),
         (MILLIS, datetime(1977, 1, 1, 0, 0, 0, 1, UTC), "decimal places"),
         (MILLIS, 1_777_000_000, "timestamp()"),
-        (NANOS, "2777-01-01T00:00:00Z", "64 bits"),
+        (NANOS, "2777-01-01T00:00:00Z", "to 9223372036854775807"),
         (NANOS, "1977-01-01T00:00:00.0000000001Z", "nanosecond"),
         (LOCAL, datetime(1977, 1, 1, tzinfo=UTC), "would lose"),
         (DATE, datetime(1977, 1, 1), "a date"),
@@ -220,7 +220,7 @@ def test_writing_refuses_to_round_or_guess_and_shows_no_content(type, given, cau
     with pytest.raises(Invalid, match=r"^field: ") as caught:
         through(type, given)
     assert cause in str(caught.value)
-    assert "77" not in str(caught.value)
+    assert "77" not in str(caught.value).replace(str(2**63), "").replace(str(2**63 - 1), "")
 
 
 @pytest.mark.parametrize(

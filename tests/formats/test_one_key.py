@@ -16,6 +16,7 @@ import pytest
 import semel
 from semel.core.json import dumps, loads
 from semel.engine import Decoder
+from semel.formats.avro.codec import Avro
 from semel.formats.protobuf.codec import Protobuf
 from semel.log import Record
 from semel.testing import Keyed, Simulation
@@ -232,3 +233,10 @@ def test_items_of_a_split_keep_their_types_through_the_ledger():
     assert repr([value for _, value in seen]) == repr(
         fastavro.schemaless_reader(io.BytesIO(avro(sample, schema)), schema)
     )
+
+
+def test_avro_and_protobuf_take_the_same_text_for_a_value(tmp_path):
+    (proto := tmp_path / "row.proto").write_text(PROTO)
+    for codec in (Avro(json.dumps(AVRO)), Protobuf.from_options(schema=proto)):
+        for row in rows(20):
+            assert codec.write(loads(dumps(row | {"count": str(row["count"])}))) == codec.write(row)

@@ -16,7 +16,7 @@ from semel.core.errors import ConfigError, Invalid, within
 from semel.core.json import dumps, loads
 from semel.core.numbers import ExactFloat, from_decimal
 from semel.formats.codec import Codec, Reference
-from semel.formats.models import opened
+from semel.formats.inputs import opened
 from semel.formats.schema_files import parsed, schema_text
 
 _DRAFT = "http://json-schema.org/draft-07/schema#"  # what Confluent's serializers assume

@@ -8,8 +8,10 @@ from uuid import UUID
 
 import msgspec
 
-from semel.core.errors import Invalid
-from semel.formats.avro import numbers, times
+from semel.formats import times
+from semel.formats.avro.decimals import Decimals, read_big_decimal, write_big_decimal
+from semel.formats.avro.durations import read_duration, write_duration
+from semel.formats.misfit import Misfit
 
 
 class Logical(NamedTuple):
@@ -26,7 +28,7 @@ def logical_of(node: dict[str, Any]) -> Logical | None:
     name, kind = node.get("logicalType"), node["type"]
     if name == "decimal" and kind in ("bytes", "fixed") and type(scale := node.get("scale", 0)) is int:
         precision = node["precision"] if type(node.get("precision")) is int else None
-        decimals = numbers.Decimals(precision, scale, node["size"] if kind == "fixed" else None)
+        decimals = Decimals(precision, scale, node["size"] if kind == "fixed" else None)
         return Logical(Decimal, decimals.read, decimals.write)
     return _KNOWN.get((name, node["size"] if kind == "fixed" else kind)) if isinstance(name, str) else None
 
@@ -37,7 +39,7 @@ def _uuid(value: Any) -> UUID:
             return msgspec.convert(value, UUID)
     except ValueError:
         pass
-    raise Invalid("it should be a UUID.")
+    raise Misfit("it should be a UUID.")
 
 
 def _clock(digits: int) -> Logical:
@@ -56,10 +58,10 @@ _DIGITS = {"millis": 3, "micros": 6, "nanos": 9}
 
 #: By name and underlying type. A number is a fixed of that size.
 _KNOWN: dict[tuple[str, str | int], Logical] = {
-    ("big-decimal", "bytes"): Logical(Decimal, numbers.read_big_decimal, numbers.write_big_decimal),
+    ("big-decimal", "bytes"): Logical(Decimal, read_big_decimal, write_big_decimal),
     ("uuid", "string"): Logical(UUID, _uuid, lambda value: str(_uuid(value))),
     ("uuid", 16): Logical(UUID, lambda data: UUID(bytes=data), lambda value: _uuid(value).bytes),
-    ("duration", 12): Logical(str, times.read_duration, times.write_duration),
+    ("duration", 12): Logical(str, read_duration, write_duration),
     ("date", "int"): Logical(date, times.read_date, times.write_date),
     ("time-millis", "int"): _clock(3),
     ("time-micros", "long"): _clock(6),

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable
 from traceback import walk_tb
 from typing import Any
 
-from semel.core.audit import printable
 from semel.core.errors import Invalid
 from semel.core.json import MAX_DEPTH
 from semel.formats.avro import wire
-from semel.formats.avro.numbers import shortest
 from semel.formats.avro.schema import Type
+from semel.formats.misfit import at_path
+from semel.formats.numbers import shortest
 
 #: How many values that take no bytes a record may hold, besides one for each of its bytes.
 MAX_EMPTY = 65_536
@@ -98,7 +98,7 @@ class Reader:
             cause = _CUT_OFF
         else:
             cause = str(error) if isinstance(error, Invalid) else "it is not UTF-8 text."
-        return at_path([self._places.get(line, "") for _, line in frames], cause)
+        return at_path([place for _, line in frames if (place := self._places.get(line))], cause)
 
     def _function(self, type: Type) -> str:
         """The name of a function that reads it."""
@@ -173,13 +173,6 @@ class Reader:
         for line in _indented(lines):
             self._lines.append(line)
             self._places[len(self._lines)] = place
-
-
-def at_path(steps: list[str], cause: str) -> Invalid:
-    """A map's keys are content, so a path has none."""
-    steps = [step for step in steps if step]
-    path = "".join(steps if len(steps) <= 12 else [*steps[:8], " … ", *steps[-3:]]).removeprefix(".")
-    return Invalid(f"{printable(path)}: {cause}" if path else cause)
 
 
 def _number(target: str, function: str, is_small: str) -> list[str]:

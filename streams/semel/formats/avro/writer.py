@@ -4,8 +4,8 @@ fastavro gets the underlying types alone, and is told each union's branch: left 
 time zone, and passes over fields that the schema lacks.
 """
 
-import binascii
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from io import BytesIO
 from typing import Any, Literal
@@ -15,11 +15,11 @@ import fastavro
 from semel.core.audit import printable
 from semel.core.errors import Invalid
 from semel.core.json import MAX_DEPTH
-from semel.core.objects import as_json
-from semel.formats.avro import numbers
-from semel.formats.avro.reader import MAX_EMPTY, TOO_DEEP, TOO_EMPTY, at_path
+from semel.formats import numbers
+from semel.formats.avro.reader import MAX_EMPTY, TOO_DEEP, TOO_EMPTY
 from semel.formats.avro.schema import PRIMITIVES, Type
-from semel.formats.models import opened
+from semel.formats.inputs import as_boolean, as_bytes, as_list, as_object, as_text, opened
+from semel.formats.misfit import Misfit
 
 #: What a value may be: just what reading gives; anything that stands for that; or a default, as a schema writes it.
 Mode = Literal["exact", "readable", "default"]
@@ -47,8 +47,8 @@ class Writer:
         fitting, out = _Fitting(self._names), BytesIO()
         try:
             fitted = fitting.fit(self._root, value, 1, "readable")
-        except _Misfit as misfit:
-            raise at_path(misfit.path, misfit.cause) from None
+        except Misfit as misfit:
+            raise misfit.invalid() from None
         except RecursionError:
             raise Invalid(TOO_DEEP) from None
         fastavro.schemaless_writer(out, self._schema, {"value": fitted})
@@ -74,12 +74,6 @@ class Writer:
         return {"type": "fixed", "name": name, "size": type.size}
 
 
-class _Misfit(Exception):
-    def __init__(self, cause: str, *path: str) -> None:
-        self.cause = cause
-        self.path = list(path)
-
-
 class _Fitting:
     """One value's way into the form that fastavro takes."""
 
@@ -91,27 +85,23 @@ class _Fitting:
         self.empty = 0
 
     def fit(self, avro: Type, value: Any, depth: int, mode: Mode) -> Any:
-        try:
-            if avro.kind == "union":
-                return self._union(avro, value, depth, mode)
-            value = opened(value)
-            if mode == "exact" and not isinstance(value, _gives(avro)):
-                raise Invalid("it is of another type.")
-            if avro.kind not in _CONTAINERS:
-                return _scalar(avro, value, mode)
-            if not isinstance(value, _CONTAINERS[avro.kind]):
-                raise Invalid(f"it should be {'a list' if avro.kind == 'array' else 'an object'}.")
-            if depth > MAX_DEPTH:
-                raise Invalid(TOO_DEEP)
-            return (self._record if avro.kind == "record" else self._items)(avro, value, depth + 1, mode)
-        except Invalid as error:
-            raise _Misfit(str(error)) from None
+        if avro.kind == "union":
+            return self._union(avro, value, depth, mode)
+        value = opened(value)
+        if mode == "exact" and not isinstance(value, _gives(avro)):
+            raise Misfit("it is of another type.")
+        if avro.kind not in _CONTAINERS:
+            return _scalar(avro, value, mode)
+        value = as_list(value) if avro.kind == "array" else as_object(value)
+        if depth > MAX_DEPTH:
+            raise Misfit(TOO_DEEP)
+        return (self._record if avro.kind == "record" else self._items)(avro, value, depth + 1, mode)
 
     def _record(self, avro: Type, value: Any, depth: int, mode: Mode) -> dict[str, Any]:
         if not value.keys() <= avro.fields.keys():
             extra = next(name for name in value if name not in avro.fields)
             shown = f'"{printable(extra[:64])}"' if isinstance(extra, str) else "whose name is not text"
-            raise Invalid(f"the schema has no field {shown}. Leave it out, or add it to the schema.")
+            raise Misfit(f"the schema has no field {shown}. Leave it out, or add it to the schema.")
         fitted = {}
         for name, each in avro.fields.items():
             try:
@@ -120,30 +110,30 @@ class _Fitting:
                 elif name in avro.defaults and mode != "exact":
                     fitted[name] = self._default(each, avro.defaults[name], depth)
                 else:
-                    raise _Misfit("it is missing, and the schema has no default for it.")
-            except _Misfit as misfit:
-                raise _Misfit(misfit.cause, f".{name}", *misfit.path) from None
+                    raise Misfit("it is missing, and the schema has no default for it.")
+            except Misfit as misfit:
+                raise misfit.at(name) from None
             self.empty += each.is_empty
         return fitted
 
     def _default(self, avro: Type, default: Any, depth: int) -> Any:
         try:
             return self.fit(avro, default, depth, "default")
-        except _Misfit:
-            raise _Misfit("it is missing, and the schema's default does not fit its type.") from None
+        except Misfit:
+            raise Misfit("it is missing, and the schema's default does not fit its type.") from None
 
     def _items(self, avro: Type, value: Any, depth: int, mode: Mode) -> Any:
         [inner], is_array = avro.inner, avro.kind == "array"
         if not is_array and not all(isinstance(key, str) for key in value):
-            raise Invalid("a map's keys should be text.")
+            raise Misfit("a map's keys should be text.")
         fitted = []
         try:
             for item in value if is_array else value.values():
                 fitted.append(self.fit(inner, item, depth, mode))
-        except _Misfit as misfit:
-            raise _Misfit(misfit.cause, f"[{len(fitted)}]" if is_array else ".*", *misfit.path) from None
+        except Misfit as misfit:
+            raise misfit.at(len(fitted) if is_array else None) from None
         self.empty += len(fitted) * (is_array and inner.is_empty)
-        return fitted if is_array else dict(zip(map(_string, value), fitted, strict=True))
+        return fitted if is_array else dict(zip(map(as_text, value), fitted, strict=True))
 
     def _union(self, avro: Type, given: Any, depth: int, mode: Mode) -> tuple[str, Any]:
         value = opened(given)
@@ -153,10 +143,10 @@ class _Fitting:
         if (key := (avro, id(given), depth, mode)) not in self._tried:
             try:
                 self._tried[key] = given, self._chosen(branches, value, depth, mode)
-            except _Misfit as misfit:
+            except Misfit as misfit:
                 self._tried[key] = given, misfit
-        if isinstance(found := self._tried[key][1], _Misfit):
-            raise _Misfit(found.cause, *found.path)
+        if isinstance(found := self._tried[key][1], Misfit):
+            raise copy(found)  # it gets a path on its way out
         return found[0], found[1]
 
     def _chosen(self, branches: list[Type], value: Any, depth: int, mode: Mode) -> tuple[str, Any]:
@@ -166,7 +156,7 @@ class _Fitting:
             for branch in branches:
                 try:
                     fits.append((branch, self._branch(branch, value, depth, attempt)))
-                except _Misfit as misfit:
+                except Misfit as misfit:
                     if attempt == mode and isinstance(value, _gives(branch)):
                         misfits.append(misfit)
                 if fits and attempt != "readable":
@@ -174,10 +164,10 @@ class _Fitting:
         if len(fits) == 1 or (fits and all(each.kind in _NUMBERS and not each.logical for each, _ in fits)):
             return fits[0][1]
         if fits:
-            raise _Misfit(f"it could be any of {_listed([each for each, _ in fits])}. Give it as one of them exactly.")
+            raise Misfit(f"it could be any of {_listed([each for each, _ in fits])}. Give it as one of them exactly.")
         if len(misfits) == 1:
             raise misfits[0]
-        raise _Misfit("it should not be null." if value is None else f"it fits none of {_listed(branches)}.")
+        raise Misfit("it should not be null." if value is None else f"it fits none of {_listed(branches)}.")
 
     def _branch(self, branch: Type, value: Any, depth: int, mode: Mode) -> tuple[str, Any]:
         return self._names.get(branch, branch.kind), self.fit(branch, value, depth, mode)
@@ -193,7 +183,7 @@ def _listed(types: list[Type]) -> str:
 
 def _scalar(avro: Type, value: Any, mode: Mode) -> Any:
     if value is None and avro.kind != "null":
-        raise Invalid("it should not be null.")
+        raise Misfit("it should not be null.")
     if mode == "default":
         if avro.kind in ("float", "double") and isinstance(value, float):
             value = numbers.narrowed(value) if avro.kind == "float" else float(value)
@@ -203,55 +193,31 @@ def _scalar(avro: Type, value: Any, mode: Mode) -> Any:
         value = avro.logical.write(value)
     if avro.kind == "enum":
         if not isinstance(value, str) or value not in avro.symbols:
-            raise Invalid(f"it is none of the symbols of {printable(avro.name)}.")
+            raise Misfit(f"it is none of the symbols of {printable(avro.name)}.")
         return {"index": avro.symbols.index(value)}
     fitted = _SCALARS[avro.kind](value)
     if mode == "exact" and avro.kind == "float" and fitted == value != numbers.shortest(fitted):
-        raise Invalid("it would read back with fewer digits.")
+        raise Misfit("it would read back with fewer digits.")
     if avro.kind != "fixed":
         return fitted
     if len(fitted) != avro.size:
-        raise Invalid(f"it should be {avro.size} bytes.")
+        raise Misfit(f"it should be {avro.size} bytes.")
     return fitted or {}
 
 
 def _null(value: Any) -> None:
     if value is not None:
-        raise Invalid("it should be null.")
-
-
-def _boolean(value: Any) -> bool:
-    if not isinstance(value, bool | str) or value not in (True, False, "true", "false"):
-        raise Invalid("it should be true or false.")
-    return value in (True, "true")
-
-
-def _string(value: Any) -> str:
-    if type(value) is str and value.isascii():
-        return value
-    if isinstance(value, bytes) or not isinstance(text := as_json(value), str):
-        raise Invalid("it should be text. Convert it with to_string().")
-    try:
-        return text.encode().decode()
-    except UnicodeEncodeError:
-        raise Invalid("it holds half of a surrogate pair, so it is not Unicode.") from None
-
-
-def _bytes(value: Any) -> bytes:
-    try:
-        return value if isinstance(value, bytes) else binascii.a2b_base64(str.encode(value), strict_mode=True)
-    except (TypeError, ValueError):
-        raise Invalid("it should be bytes, or those as base64 text.") from None
+        raise Misfit("it should be null.")
 
 
 _SCALARS: dict[str, Callable[[Any], Any]] = {
     "null": _null,
-    "boolean": _boolean,
-    "int": partial(numbers.whole, 32),
-    "long": partial(numbers.whole, 64),
-    "float": numbers.single,
-    "double": numbers.double,
-    "string": _string,
-    "bytes": _bytes,
-    "fixed": _bytes,
+    "boolean": as_boolean,
+    "int": partial(numbers.as_integer, fitting=numbers.INT32),
+    "long": partial(numbers.as_integer, fitting=numbers.INT64),
+    "float": numbers.as_single,
+    "double": numbers.as_double,
+    "string": as_text,
+    "bytes": as_bytes,
+    "fixed": as_bytes,
 }

@@ -12,10 +12,10 @@ from google.protobuf.message import Message
 from semel.core.errors import ConfigError, Invalid, within
 from semel.core.options import checked, unknown
 from semel.formats.codec import Codec, Reference
-from semel.formats.protobuf.misfit import TOO_DEEP, Misfit
+from semel.formats.misfit import Misfit
 from semel.formats.protobuf.reading import Reader
 from semel.formats.protobuf.schema import Indexes, Schema
-from semel.formats.protobuf.wire import budget_of
+from semel.formats.protobuf.wire import TOO_DEEP, budget_of
 from semel.formats.protobuf.writing import Writer
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import Descriptor
 
-from semel.formats.protobuf import numbers, times
+from semel.formats.protobuf import decimals, times
 from semel.formats.protobuf.built_in import is_built_in
 
 
@@ -19,8 +19,8 @@ CONVERSIONS = {
     "google.protobuf.Duration": Conversion(times.read_duration, times.write_duration),
     "google.type.Date": Conversion(times.read_date, times.write_date),
     "google.type.TimeOfDay": Conversion(times.read_time_of_day, times.write_time_of_day),
-    "google.type.Decimal": Conversion(numbers.read_text_decimal, numbers.write_text_decimal),
-    "confluent.type.Decimal": Conversion(numbers.read_scaled_decimal, numbers.write_scaled_decimal),
+    "google.type.Decimal": Conversion(decimals.read_text, decimals.write_text),
+    "confluent.type.Decimal": Conversion(decimals.read_scaled, decimals.write_scaled),
 }
 ANY, VALUE = "google.protobuf.Any", "google.protobuf.Value"
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")

@@ -8,10 +8,10 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from semel.formats.avro.numbers import shortest
+from semel.formats.misfit import Misfit
+from semel.formats.numbers import shortest
 from semel.formats.protobuf.fields import Plans, entry_of, fields_of, name_of
 from semel.formats.protobuf.known import ANY, CONVERSIONS, MOST_ANYS, TOO_MANY_ANYS, VALUE, WRAPPERS, known_as
-from semel.formats.protobuf.misfit import Misfit
 from semel.formats.protobuf.wire import DAMAGED, FREE_FIELDS, Budget, Inspector, budget_of
 
 Read = Callable[[Any, Budget], Any]

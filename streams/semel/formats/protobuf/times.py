@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from semel.formats.protobuf.misfit import Misfit, wrong
-from semel.formats.protobuf.numbers import as_integer
+from semel.formats.misfit import Misfit, wrong
+from semel.formats.numbers import as_integer
+from semel.formats.times import Timestamps
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = timedelta(seconds=1)
 _NANOS = 10**9
+_IN_NANOS = Timestamps(9, zoned=True)
 _INSTANTS = range(-62_135_596_800, 253_402_300_800)  # the years 1 to 9999
 _LONGEST = 315_576_000_000  # seconds in 10,000 years
 _DATE_PARTS = {"year": range(10_000), "month": range(13), "day": range(32)}
 
 _FRACTION = r"(?:\.(\d{1,9})0*+)?"
-_INSTANT = re.compile(rf"(\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d){_FRACTION}(Z|[+-]\d\d(?::?\d\d){{0,2}})", re.ASCII)
 _CLOCK = re.compile(rf"(\d\d):(\d\d)(?::(\d\d){_FRACTION})?", re.ASCII)
 _COUNT = r"(\d{1,15})"
 _PERIOD = re.compile(
@@ -29,19 +29,14 @@ def read_timestamp(message: Any) -> datetime | str:
     seconds, nanos = message.seconds, message.nanos
     if seconds not in _INSTANTS or not 0 <= nanos < _NANOS:
         raise _out_of_range("a Timestamp")
-    if nanos % 1000:
-        return f"{(_EPOCH + timedelta(0, seconds)).isoformat()[:19]}.{nanos:09}Z"
-    return _EPOCH + timedelta(0, seconds, nanos // 1000)
+    return _IN_NANOS.text(seconds * _NANOS + nanos) if nanos % 1000 else _EPOCH + timedelta(0, seconds, nanos // 1000)
 
 
 def write_timestamp(message: Any, value: Any) -> None:
-    # By way of text, which also has the nanoseconds of a subclass such as pandas's.
-    found = _INSTANT.fullmatch(_text(value, datetime, "a time"))
-    with suppress(ValueError):
-        if found and (seconds := (datetime.fromisoformat(found[1] + found[3]) - _EPOCH) // _SECOND) in _INSTANTS:
-            message.seconds, message.nanos = seconds, _nanos(found[2])
-            return
-    raise Misfit("it should be a time with an offset and up to 9 decimals, such as 2026-01-02T03:04:05Z.")
+    seconds, nanos = divmod(_IN_NANOS.write(value), _NANOS)
+    if seconds not in _INSTANTS:
+        raise _out_of_range("a Timestamp")
+    message.seconds, message.nanos = seconds, nanos
 
 
 def read_duration(message: Any) -> str:

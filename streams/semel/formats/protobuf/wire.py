@@ -10,8 +10,12 @@ from typing import NamedTuple
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
 
+from semel.formats.misfit import Misfit
 from semel.formats.protobuf.fields import fields_of, name_of
-from semel.formats.protobuf.misfit import MAX_DEPTH, TOO_DEEP, Misfit
+
+#: Messages inside one another. It is the protobuf library's limit.
+MAX_DEPTH = 100
+TOO_DEEP = f"its messages are nested more than {MAX_DEPTH} deep, which is the limit. Flatten it."
 
 DAMAGED = "it is cut off or damaged, or has text that is not UTF-8."
 

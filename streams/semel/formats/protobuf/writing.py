@@ -8,12 +8,13 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message_factory import GetMessageClass
 
 from semel.core.objects import as_json
+from semel.formats.inputs import as_bytes, as_list, as_object, as_text
+from semel.formats.misfit import Misfit, wrong
+from semel.formats.numbers import as_double
 from semel.formats.protobuf.fields import Plans, entry_of, fields_of, name_of
-from semel.formats.protobuf.inputs import as_bytes, as_text, items_of, key_of, members_of, scalar_of
 from semel.formats.protobuf.known import ANY, CONVERSIONS, MOST_ANYS, TOO_MANY_ANYS, VALUE, WRAPPERS, known_as
-from semel.formats.protobuf.misfit import MAX_DEPTH, TOO_DEEP, Misfit, wrong
-from semel.formats.protobuf.numbers import as_double
-from semel.formats.protobuf.wire import Budget
+from semel.formats.protobuf.scalars import scalar_of
+from semel.formats.protobuf.wire import MAX_DEPTH, TOO_DEEP, Budget
 
 #: It puts a value into a message, which lies so deep.
 Write = Callable[[Any, Any, Budget, int], None]
@@ -63,7 +64,7 @@ class Writer:
         oneofs = [[field.name for field in each.fields] for each in descriptor.oneofs if len(each.fields) > 1]
 
         def write(message: Any, value: Any, budget: Budget, depth: int) -> None:
-            members = members_of(value)
+            members = as_object(value)
             try:
                 for name, member in members.items():
                     if name not in steps:
@@ -108,7 +109,7 @@ class Writer:
         inner, convert = field.message_type, scalar_of(field)
 
         def write(target: Any, value: Any, budget: Budget, depth: int) -> None:
-            for index, item in enumerate(items_of(value)):
+            for index, item in enumerate(as_list(value)):
                 try:
                     if inner is None:
                         target.append(convert(item))
@@ -120,10 +121,10 @@ class Writer:
         return write
 
     def _map(self, keys: Field, values: Field) -> Write:
-        inner, convert, as_key = values.message_type, scalar_of(values), key_of(keys)
+        inner, convert, as_key = values.message_type, scalar_of(values), scalar_of(keys)
 
         def write(target: Any, value: Any, budget: Budget, depth: int) -> None:
-            if (members := members_of(value)) and depth >= MAX_DEPTH:  # an entry is a message
+            if (members := as_object(value)) and depth >= MAX_DEPTH:  # an entry is a message
                 raise Misfit(TOO_DEEP)
             try:
                 for key, member in members.items():
@@ -159,7 +160,7 @@ class Writer:
         return write
 
     def _any(self, message: Any, value: Any, budget: Budget, depth: int) -> None:
-        members = dict(members_of(value))
+        members = dict(as_object(value))
         if not isinstance(url := members.pop("@type", None), str):
             raise Misfit('it should have "@type", such as "type.googleapis.com/shop.Order".')
         message.type_url = as_text(url)

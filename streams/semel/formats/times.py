@@ -1,12 +1,11 @@
-"""Avro's dates, times and durations. What Python's types cannot hold is ISO 8601 text."""
+"""Dates and times from counts, and back. What Python's types cannot hold is ISO 8601 text."""
 
 import re
-import struct
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from semel.core.errors import Invalid
+from semel.formats.misfit import Misfit
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _CYCLE = 146_097  # the days in 400 years, after which the calendar repeats
@@ -19,13 +18,6 @@ _TOO_FINE = "it has more decimal places of a second than the {} that its type ho
 _DATE = re.compile(r"(\d{4}|[+-]\d{4,9})-(\d\d)-(\d\d)", re.ASCII)
 _TIME = re.compile(r"([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9})0*+)?)?", re.ASCII)
 _TIMESTAMP = re.compile(r"([+-]?[\d-]++)[Tt ]([\d:.,]++)(?:([Zz])|([+-])(\d\d):?(\d\d(?::\d\d)?)?)?", re.ASCII)
-_COUNT = r"(\d{1,10})"
-_DURATION = re.compile(
-    rf"P(?!$)(?:{_COUNT}Y)?(?:{_COUNT}M)?(?:{_COUNT}W)?(?:{_COUNT}D)?"
-    rf"(?:T(?!$)(?:{_COUNT}H)?(?:{_COUNT}M)?(?:{_COUNT}(?:[.,](\d{{1,3}})0*+)?S)?)?",
-    re.ASCII,
-)
-_PARTS = struct.Struct("<III")
 
 
 class Timestamps:
@@ -52,12 +44,12 @@ class Timestamps:
         if type(value) is datetime and (value.utcoffset() is not None) == self._zoned:
             return _counted((value - self._epoch) // _MICROSECOND * 1000, self._digits)
         if not (found := _TIMESTAMP.fullmatch(_text(value))):
-            raise Invalid("it should be a date and a time, such as 2026-01-15T10:00:00Z. Convert it with timestamp().")
+            raise Misfit("it should be a date and a time, such as 2026-01-15T10:00:00Z. Convert it with timestamp().")
         day, clock, utc, sign, hours, minutes = found.groups()
         if self._zoned and not (utc or sign):
-            raise Invalid("it has no offset from UTC, and none is guessed. Give it one.")
+            raise Misfit("it has no offset from UTC, and none is guessed. Give it one.")
         if not self._zoned and (utc or sign):
-            raise Invalid("it has an offset from UTC, which a local timestamp would lose. Give the local time alone.")
+            raise Misfit("it has an offset from UTC, which a local timestamp would lose. Give the local time alone.")
         offset = _nanos_of(f"{hours}:{minutes or '00'}") * int(f"{sign}1") if sign else 0
         return _counted(write_date(day) * _DAY + _nanos_of(clock) - offset, self._digits)
 
@@ -74,7 +66,7 @@ class Clock:
             return (datetime.min + _MICROSECOND * (nanos // 1000)).time()
         if nanos == _DAY:  # databases allow it
             return _END_OF_DAY
-        raise Invalid("it is not a time of day.")
+        raise Misfit("it is not a time of day.")
 
     def write(self, value: Any) -> int:
         text = _text(value)
@@ -96,24 +88,7 @@ def write_date(value: Any) -> int:
         cycles, rest = divmod(year - 1970, 400)
         with suppress(ValueError):
             return date(1970 + rest, month, day).toordinal() - _EPOCH + cycles * _CYCLE
-    raise Invalid("it should be a date, such as 2026-01-15. Convert it with date().")
-
-
-def read_duration(data: bytes) -> str:
-    months, days, millis = _PARTS.unpack(data)
-    seconds = f"{millis // 1000}.{millis % 1000:03}".removesuffix(".000")
-    return f"P{months}M{days}DT{seconds}S"
-
-
-def write_duration(value: Any) -> bytes:
-    if isinstance(value, timedelta):
-        value = f"P{value.days}DT{value.seconds}.{value.microseconds:06}S"
-    if found := _DURATION.fullmatch(_text(value)):
-        years, months, weeks, days, hours, minutes, seconds = map(int, found.groups("0")[:-1])
-        millis = ((hours * 60 + minutes) * 60 + seconds) * 1000 + int((found[8] or "").ljust(3, "0"))
-        with suppress(struct.error):
-            return _PARTS.pack(years * 12 + months, weeks * 7 + days, millis)
-    raise Invalid("it should be a duration such as P1M2DT3.004S, with 32 bits each of months, days and milliseconds.")
+    raise Misfit("it should be a date, such as 2026-01-15. Convert it with date().")
 
 
 def _text(value: Any) -> str:
@@ -123,7 +98,7 @@ def _text(value: Any) -> str:
 
 def _nanos_of(clock: str) -> int:
     if not (found := _TIME.fullmatch(clock)):
-        raise Invalid("it should have a time of day such as 10:00:00, to the nanosecond at most and with no offset.")
+        raise Misfit("it should have a time of day such as 10:00:00, to the nanosecond at most and with no offset.")
     hours, minutes, seconds, fraction = found.groups("0")
     return ((int(hours) * 60 + int(minutes)) * 60 + int(seconds)) * _SECOND + int(fraction.ljust(9, "0"))
 
@@ -131,7 +106,7 @@ def _nanos_of(clock: str) -> int:
 def _counted(nanos: int, digits: int) -> int:
     count, rest = divmod(nanos, 10 ** (9 - digits))
     if rest:
-        raise Invalid(_TOO_FINE.format(digits))
+        raise Misfit(_TOO_FINE.format(digits))
     return int(count)
 
 
