@@ -34,16 +34,23 @@ class _Fetch:
     def __init__(self, pieces: Iterator[tuple[list[Record], int]]) -> None:
         self._pieces = pieces
         self.piece = next(pieces, None)
-        #: After an outage, records are tried from one upwards, so that all before the one that met it get on.
-        self.most = sys.maxsize
+        #: Records that could not be read together are tried from one upwards, so that all before the cause get on.
+        #: Those after them are tried together again, or each would wait for its schema in turn.
+        self._suspects, self._most = 0, 1
         self.position = -1  # after what has been taken
 
     def take(self, count: int, work: Callable[[list[Record]], object]) -> None:
         """If `work` raises, the records stay."""
         assert self.piece is not None
-        (records, end), count = self.piece, min(count, self.most)
-        work(records[:count])
-        self.most = min(2 * self.most, sys.maxsize)
+        records, end = self.piece
+        count = min(count, self._most, self._suspects) if self._suspects else min(count, len(records))
+        try:
+            work(records[:count])
+        except CannotRead:
+            self._suspects, self._most = self._suspects or count, 1
+            raise
+        if self._suspects:
+            self._suspects, self._most = self._suspects - count, min(2 * self._most, self._suspects)
         if count < len(records):
             self.piece, self.position = (records[count:], end), records[count].offset
         else:
@@ -193,12 +200,10 @@ class Reader:
             try:
                 await work(place, fetch)
             except Fetching as error:
-                fetch.most = 1
                 await asyncio.sleep(error.wait)
             except CannotRead as error:
                 if fetch.position != position:
                     self._outages.eased(outage)
-                fetch.most = 1
                 await asyncio.sleep(self._outages.probed(outage, str(error), error.wait))
         self._outages.end(outage)
 
