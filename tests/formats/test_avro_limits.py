@@ -146,3 +146,13 @@ def test_a_wide_record_and_a_wide_union_are_read():
     codec = avro(record(event=branches, **{name: ["null", "long"] for name in value}))
     value["event"] = {"field299": 1}
     assert codec.read(codec.write(value)) == value
+
+
+def test_records_that_only_wrap_one_another_cannot_multiply_a_byte():
+    def wrapped(times):
+        return record(f"Wrap{times}", inner=wrapped(times - 1) if times else "boolean")
+
+    many = varint(MAX_EMPTY) + bytes(MAX_EMPTY) + b"\0"
+    assert len(avro(array(wrapped(1))).read(many)) == MAX_EMPTY
+    with within_memory(40 << 20), pytest.raises(Invalid, match="take no bytes"):
+        avro(array(wrapped(30))).read(many)

@@ -21,7 +21,7 @@ from semel.formats.numbers import shortest
 MAX_EMPTY = 65_536
 
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep, which is the limit. Flatten it."
-TOO_EMPTY = f"it holds more than {MAX_EMPTY} nulls or empty records that take no bytes, which is the limit."
+TOO_EMPTY = f"it holds more than {MAX_EMPTY} nulls or records that take no bytes of their own, which is the limit."
 _CUT_OFF = "the bytes end before the value does."
 _MOST_INLINE_BRANCHES = 4
 _CONTAINERS = ("record", "array", "map")
@@ -123,8 +123,8 @@ class Reader:
             self._items(type)
 
     def _record(self, type: Type) -> None:
-        if empty := sum(each.is_empty for each in type.fields.values()):
-            self._add([f"spend(spare, {empty})"])
+        if type.hollow:
+            self._add([f"spend(spare, {type.hollow})"])
         for number, (name, each) in enumerate(type.fields.items()):
             self._add(self._value(each, f"field{number}"), f".{name}")
         members = ", ".join(f"{name!r}: field{number}" for number, name in enumerate(type.fields))

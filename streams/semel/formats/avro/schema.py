@@ -28,6 +28,8 @@ class Type:
     size: int = 0
     #: Whether its values take no bytes, so that a record's length does not bound their number.
     is_empty: bool = False
+    #: How many of a record's values take no bytes of their own: the empty ones, and itself if it only wraps a record.
+    hollow: int = 0
 
 
 class Schema:
@@ -81,7 +83,8 @@ class Schema:
         else:
             for each in _member(node, "fields", list, "a record"):
                 self._add_field(made, each)
-            made.is_empty = all(each.is_empty for each in made.fields.values())
+            filled = [each.kind for each in made.fields.values() if not each.is_empty]
+            made.is_empty, made.hollow = not filled, len(made.fields) - len(filled) + (filled == ["record"])
         return made
 
     def _add_field(self, record: Type, node: Any) -> None:

@@ -113,7 +113,7 @@ class _Fitting:
                     raise Misfit("it is missing, and the schema has no default for it.")
             except Misfit as misfit:
                 raise misfit.at(name) from None
-            self.empty += each.is_empty
+        self.empty += avro.hollow
         return fitted
 
     def _default(self, avro: Type, default: Any, depth: int) -> Any:
