@@ -157,3 +157,12 @@ def test_damaged_bytes_raise_nothing_but_invalid():
         except Invalid:
             outcomes.add(Invalid)
     assert outcomes == {dict, Invalid}
+
+
+def test_a_large_value_that_fails_a_choice_is_not_explained_item_by_item():
+    """The library would make an error of some kilobytes for each item in each branch."""
+    either = codec({"properties": {"ids": {"anyOf": [{"items": {"type": "string"}}, {"items": {"type": "null"}}]}}})
+    with pytest.raises(Invalid, match=r'^ids\[0\]: its "type"'):
+        either.read(dumps({"ids": [1] * 10}))
+    with pytest.raises(Invalid, match=r"""^ids: it fails the schema's "anyOf"\.$"""):
+        either.read(dumps({"ids": [1] * 20_000}))

@@ -22,6 +22,8 @@ from semel.formats.schema_files import parsed, schema_text
 _DRAFT = "http://json-schema.org/draft-07/schema#"  # what Confluent's serializers assume
 _BASE = "semel:///"
 _CHOICES = ("anyOf", "oneOf")
+#: Past so many bytes no choice is explained: the library would take kilobytes for each fault in each branch.
+_MOST_EXPLAINED = 32 << 10
 
 
 class JsonSchema(Codec):
@@ -46,7 +48,7 @@ class JsonSchema(Codec):
     def read(self, data: bytes) -> Any:
         value = loads(data)
         if not self._fits(value):
-            raise Invalid(self._misfit(_exact(value)))
+            raise Invalid(self._misfit(_exact(value), brief=len(data) > _MOST_EXPLAINED))
         return value
 
     def write(self, value: Any) -> bytes:
@@ -85,10 +87,10 @@ class JsonSchema(Codec):
                 ) from None
             raise ConfigError(f"it is not a JSON Schema: {printable(str(error).splitlines()[0][:300])}") from None
 
-    def _misfit(self, value: Any) -> str:
+    def _misfit(self, value: Any, *, brief: bool) -> str:
         try:
-            if self._explainer is not None:
-                self._explainer.validate(value)
+            if explainer := self._brief_explainer if brief else self._explainer:
+                explainer.validate(value)
         except ValidationError as error:
             found = _deepest(error)
             return printable(f"{self._place(found) or 'the value'}: {_cause(found)}")
@@ -106,10 +108,17 @@ class JsonSchema(Codec):
 
     @cached_property
     def _explainer(self) -> jsonschema_rs.Validator | None:
-        """None if a `$ref` points into the branches that it hides."""
+        return self._hiding(2)
+
+    @cached_property
+    def _brief_explainer(self) -> jsonschema_rs.Validator | None:
+        return self._hiding(0)
+
+    def _hiding(self, least: int) -> jsonschema_rs.Validator | None:
+        """It hides each choice with so many branches that refer. None if a `$ref` points into one of those."""
         annotated = any("unevaluatedItems" in node or "unevaluatedProperties" in node for node in self._nodes())
         with suppress(ConfigError):
-            return self._compiled(lambda document: _opaque(document, annotated=annotated)[0])
+            return self._compiled(lambda document: _opaque(document, least, annotated=annotated)[0])
         return None
 
     @cached_property
@@ -132,27 +141,27 @@ def _document(text: str) -> Any:
     return {"$schema": _DRAFT} | document if isinstance(document, dict) else document
 
 
-def _opaque(node: Any, *, annotated: bool) -> tuple[Any, bool]:
+def _opaque(node: Any, least: int, *, annotated: bool) -> tuple[Any, bool]:
     """A schema that takes the same values, and whether it has a `$ref`.
 
     The library explains each branch of a failed choice, which takes exponential time where several recurse. Under `not`
     it only decides. So it does under `if`, which newer drafts have, and which keeps what `unevaluated…` goes by.
     """
     if isinstance(node, list):
-        items = [_opaque(item, annotated=annotated) for item in node]
+        items = [_opaque(item, least, annotated=annotated) for item in node]
         return [item for item, _ in items], any(refers for _, refers in items)
     if not isinstance(node, dict):
         return node, False
     made, refers = {}, not node.keys().isdisjoint(("$ref", "$dynamicRef", "$recursiveRef"))
     for name, member in node.items():
         if name in _CHOICES and isinstance(member, list):
-            branches = [_opaque(branch, annotated=annotated) for branch in member]
+            branches = [_opaque(branch, least, annotated=annotated) for branch in member]
             made[name], found = [branch for branch, _ in branches], sum(each for _, each in branches)
-            if found > 1:
+            if found >= least:
                 choice = {name: made[name]}
                 made[name] = [{"if": choice, "else": False} if annotated else {"not": {"not": choice}}]
         else:
-            made[name], found = _opaque(member, annotated=annotated)
+            made[name], found = _opaque(member, least, annotated=annotated)
         refers = refers or bool(found)
     return made, refers
 
