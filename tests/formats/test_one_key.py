@@ -240,3 +240,19 @@ def test_avro_and_protobuf_take_the_same_text_for_a_value(tmp_path):
     for codec in (Avro(json.dumps(AVRO)), Protobuf.from_options(schema=proto)):
         for row in rows(20):
             assert codec.write(loads(dumps(row | {"count": str(row["count"])}))) == codec.write(row)
+
+
+@pytest.mark.parametrize("split", [None, "[@]"])
+@pytest.mark.parametrize("language", ["avro", "protobuf"])
+def test_times_with_nanoseconds_are_ordered_as_times(tmp_path, language, split):
+    """As text, 05Z comes after 05.000000001Z."""
+    (proto := tmp_path / "row.proto").write_text(PROTO)
+    nanos = AVRO | {"fields": [{"name": "at", "type": {"type": "long", "logicalType": "timestamp-nanos"}}]}
+    format = {"type": language, "schema": nanos if language == "avro" else str(proto)}
+    when = "at > '2026-01-02T03:04:05Z'"
+    app = semel.App("shop", broker="localhost:9092")
+    pipeline = app.pipeline("rows", topic="rows", key="at", remember="1d", format=format, when=when, split=split)
+    write = pipeline.source_format.value.writer("rows").write
+    times = [f"2026-01-02T03:04:0{seconds}Z" for seconds in ("4.999999999", "5", "5.000000001")]
+    records = [Record(offset, 0, None, write({"at": at}), []) for offset, at in enumerate(times)]
+    assert list(Decoder(pipeline, 1000).events(records)[0].keys) == [(times[2],)]

@@ -14,6 +14,7 @@ from semel.core.event import Headers
 from semel.core.json import MAX_DEPTH, dumps_plain, loads
 from semel.core.numbers import exact
 from semel.core.scalars import scalar_text
+from semel.core.times import Time
 from semel.core.values import converted
 from semel.formats.format import JSON, TEXT, Format
 
@@ -28,8 +29,9 @@ _READERS: dict[type, Callable[[str], Any]] = {
     UUID: UUID,
     bytes: b64decode,
     float: float,
+    Time: lambda text: Time.read(text, datetime if "T" in text else time),
 }
-_BY_NAME = {kind.__name__: read for kind, read in _READERS.items()}
+_BY_NAME = {kind.__qualname__: read for kind, read in _READERS.items()}
 
 
 class TypedItems(Format):
@@ -75,7 +77,7 @@ def _untyped(value: Any, depth: int) -> tuple[Any, Any]:
         value = exact(value)
     if type(value) not in _READERS or (type(value) is float and math.isfinite(value)):
         return value, None
-    return scalar_text(Decimal(value) if type(value) is float else value), type(value).__name__
+    return scalar_text(Decimal(value) if type(value) is float else value), type(value).__qualname__
 
 
 def _typed(value: Any, types: Any) -> Any:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
+from semel.core.times import Time
 from semel.formats.misfit import Misfit
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -37,8 +38,12 @@ class Timestamps:
             return self.text(count)
 
     def text(self, count: int) -> str:
-        days, nanos = divmod(count * self._nanos, _DAY)
-        return f"{read_date(days)}T{_time_text(nanos)}{'Z' if self._zoned else ''}"
+        """Within Python's years, expressions compare it as a time."""
+        micros, beyond = divmod(count * self._nanos, 1000)
+        with suppress(OverflowError):
+            return Time.of(self._epoch + _MICROSECOND * micros, f"{beyond:03}".rstrip("0"))
+        days, micros = divmod(micros, _DAY // 1000)
+        return f"{read_date(days)}T{_clock(micros)}{'Z' if self._zoned else ''}"
 
     def write(self, value: Any) -> int:
         if type(value) is datetime and (value.utcoffset() is not None) == self._zoned:
@@ -63,7 +68,7 @@ class Clock:
 
     def read(self, count: int) -> time | str:
         if 0 <= (nanos := count * self._nanos) < _DAY:
-            return (datetime.min + _MICROSECOND * (nanos // 1000)).time()
+            return _clock(nanos // 1000)
         if nanos == _DAY:  # databases allow it
             return _END_OF_DAY
         raise Misfit("it is not a time of day.")
@@ -110,8 +115,5 @@ def _counted(nanos: int, digits: int) -> int:
     return int(count)
 
 
-def _time_text(nanos: int) -> str:
-    """As a `datetime` is written where one could hold it, so that both make one key."""
-    seconds, fraction = divmod(nanos, _SECOND)
-    text = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-    return f"{text}.{fraction:09}".removesuffix("000") if fraction else text
+def _clock(micros: int) -> time:
+    return (datetime.min + _MICROSECOND * micros).time()
