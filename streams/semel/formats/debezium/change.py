@@ -49,6 +49,7 @@ class Change(dict[str, Any]):
     #: Its table, row, op and place in the log, which are a pipeline's key. None if its row is unknown.
     identity: tuple[str, str, str, str] | None
     #: ASCII whose order, byte by byte, is that of one row's changes and its table's truncates. Copies share it.
+    #: So do the halves of a changed primary key.
     position: str
     #: The row's columns, if the record has a schema.
     columns: Sequence[Column] | None
@@ -61,5 +62,5 @@ class Change(dict[str, Any]):
     moved_from: Mapping[str, Any] | None
 
     def position_over(self, stored: str) -> str:
-        """Its position for a row that is at `stored`. It is higher if that came of a snapshot which lacks this change."""
+        """Its position for a row that is at `stored`. It is higher if a snapshot that lacks it put the row there."""
         return self.position if stored <= self.position else lifted(self.position, self.get("ts_ms") or 0, stored)

@@ -1,6 +1,6 @@
 """Read a Debezium record as a `Change`, and give a pipeline its key and lane."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from semel.core.errors import ConfigError, Invalid
@@ -8,10 +8,10 @@ from semel.core.event import Headers
 from semel.core.expressions import Expression
 from semel.core.json import loads
 from semel.core.options import checked
+from semel.core.placeholders import is_placeholder
 from semel.formats.codec import Codec
 from semel.formats.debezium.change import Change
 from semel.formats.debezium.identity import KEY, LANE, WHOLE_TABLE, row_name
-from semel.formats.debezium.placeholders import is_placeholder
 from semel.formats.debezium.positions import place_of
 from semel.formats.debezium.rows import MISSHAPEN, Plan, Row, unwrapped
 
@@ -67,14 +67,8 @@ class Debezium:
             change.row_key, row = key_plan.read(key) if key_plan else key, row_name(key.values())
         elif self._primary_key:
             side = "before" if op == "d" else "after"
-            for name in self._primary_key:
-                if payload[side].get(name) is None:
-                    raise Invalid(
-                        f"primary_key: {side}.{name} is missing or null. Name columns that every change has; "
-                        "for a PostgreSQL table with no primary key, set REPLICA IDENTITY FULL."
-                    )
+            row = row_name(_key_values(self._primary_key, payload, side))
             change.row_key = {name: change[side][name] for name in self._primary_key}
-            row = row_name(payload[side][name] for name in self._primary_key)
         else:
             return
         change.identity = (change.table, row, op, f"{source['name']}@{place}")
@@ -99,9 +93,22 @@ def _read_rows(change: Change, plan: Plan | None) -> None:
 
 
 def _placeholders(row: Row) -> frozenset[str]:
-    return frozenset(
-        [name for name, value in row.items() if type(value) in (str, list, dict) and is_placeholder(value)]
-    )
+    return frozenset([name for name, value in row.items() if is_placeholder(value)])
+
+
+def _key_values(names: Sequence[str], payload: Row, side: str) -> Iterator[Any]:
+    for name in names:
+        if (value := payload[side].get(name)) is None:
+            raise Invalid(
+                f"primary_key: {side}.{name} is missing or null. Name columns that every change has. "
+                "A PostgreSQL table with no primary key needs REPLICA IDENTITY FULL."
+            )
+        if (payload.get("before") or {}).get(name) not in (None, value):
+            raise Invalid(
+                f'primary_key: the update changes "{name}", so it is of two rows. Name the columns in the '
+                "connector's message.key.columns, and Debezium sends a delete and a create."
+            )
+        yield value
 
 
 def _columns(key: Row) -> Row:

@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from semel.core.errors import Invalid
+from semel.core.placeholders import is_placeholder
 from semel.formats.codec import Codec
-from semel.formats.debezium.placeholders import is_placeholder
 from semel.formats.debezium.schemas import connect_schema
 from semel.formats.debezium.types import Schema, described
 

@@ -15,8 +15,7 @@ def connect_schema(codec: Codec) -> Schema:
     if codec.language == "avro":
         return _Avro().convert(getattr(codec, "schema"), "")  # noqa: B009
     if codec.language == "json_schema":
-        root = loads(codec.text.encode())
-        return _from_json_schema(root, root)
+        return _from_json_schema(loads(codec.text.encode()))
     raise Invalid("Debezium's envelope is read from JSON, JSON Schema and Avro. Give the connector one's converter.")
 
 
@@ -55,15 +54,10 @@ class _Avro:
         return schema
 
 
-def _from_json_schema(part: dict[str, Any], root: dict[str, Any]) -> Schema:
-    if "$ref" in part:
-        target = root
-        for step in part["$ref"].split("/")[1:]:
-            target = target[step]
-        return _from_json_schema(target, root)
+def _from_json_schema(part: dict[str, Any]) -> Schema:
     if "oneOf" in part:
         (only,) = (branch for branch in part["oneOf"] if branch.get("type") != "null")
-        return {"default": part.get("default"), **_from_json_schema(only, root), "optional": len(part["oneOf"]) > 1}
+        return {**_from_json_schema(only), "optional": len(part["oneOf"]) > 1}
     kind = part.get("connect.type") or part["type"]
     schema = {
         "type": _JSON_TYPES.get(kind, kind),
@@ -74,10 +68,10 @@ def _from_json_schema(part: dict[str, Any], root: dict[str, Any]) -> Schema:
         schema["default"] = part["default"]
     if kind == "object":
         members = sorted(part.get("properties", {}).items(), key=lambda member: member[1].get("connect.index", 0))
-        fields = [{**_from_json_schema(member, root), "field": name} for name, member in members]
+        fields = [{**_from_json_schema(member), "field": name} for name, member in members]
         schema |= {"type": "struct", "fields": fields}
     elif kind == "array":
-        schema["items"] = _from_json_schema(part["items"], root)
+        schema["items"] = _from_json_schema(part["items"])
     elif kind == "map":
-        schema["values"] = _from_json_schema(part["additionalProperties"], root)
+        schema["values"] = _from_json_schema(part["additionalProperties"])
     return schema

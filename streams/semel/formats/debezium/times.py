@@ -26,28 +26,28 @@ _YEAR = re.compile(r"([+-]?\d{4,9})(-\d\d-\d\d)T?(.*)")
 _FINER_THAN_MICROS = re.compile(r"\.\d{6}0*[1-9]")
 
 
-def from_days(days: int | date | str) -> date | str:
+def from_days(days: Any) -> date | str:
     """Here and below, what is not a count has been read by Avro already."""
-    if not isinstance(days, int):
+    if type(days) is not int:
         return days if isinstance(days, date) else iso_date(days)
     if 0 < days + _EPOCH_DAY <= date.max.toordinal():
         return date.fromordinal(days + _EPOCH_DAY)
     return _INFINITE_DAYS.get(days) or _far_day(days)
 
 
-def since_midnight(unit: int, count: int | time | str) -> time | str:
+def since_midnight(unit: int, count: Any) -> time | str:
     """MySQL's run from -838 hours to 838, and PostgreSQL's include 24:00."""
-    if isinstance(count, time | str):
-        return count
+    if type(count) is not int:
+        return count if isinstance(count, time) else iso_time(count)
     nanos = count * unit
     if 0 <= nanos < _DAY and not nanos % MICRO:
         return (_EPOCH + timedelta(0, 0, nanos // MICRO)).time()
     return f"{'-' * (nanos < 0)}{_clock(abs(nanos))}"
 
 
-def since_epoch(unit: int, count: int | datetime | str) -> datetime | str:
+def since_epoch(unit: int, count: Any) -> datetime | str:
     """A column with no zone. Avro's own timestamps come in UTC, which the column never said."""
-    if not isinstance(count, int):
+    if type(count) is not int:
         return count.replace(tzinfo=None) if isinstance(count, datetime) else iso_timestamp(count)
     nanos = count * unit
     if _FIRST <= nanos < _END and not nanos % MICRO and count not in _INFINITE_TIMESTAMPS:
@@ -90,6 +90,8 @@ def iso_timestamp(text: str) -> datetime | str:
 
 def duration(unit: int, count: int) -> str:
     """In ISO 8601, as `interval.handling.mode=string` has it."""
+    if type(count) is not int:
+        raise TypeError
     days, nanos = divmod(abs(count) * unit, _DAY)
     minutes, nanos = divmod(nanos, 60 * _SECOND)
     parts = (days, *divmod(minutes, 60), f"{nanos // _SECOND}{_fraction(nanos)}")

@@ -118,7 +118,7 @@ def _json(text: str) -> Any:
 
 
 def _uuid(value: str | UUID) -> UUID | str:
-    return UUID(value) if value and isinstance(value, str) else value
+    return value if value == "" or isinstance(value, UUID) else UUID(value)
 
 
 _PRIMITIVE: dict[str, tuple[ColumnType, Reader]] = {
