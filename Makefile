@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TESTS := not long
 
-.PHONY: check test test-long lint demo bench chaos dist-check constraints postgres
+.PHONY: check test test-long lint demo bench chaos debezium dist-check constraints postgres
 
 # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile semel again.
 test: $(VENV)/has-dev postgres
@@ -33,6 +33,10 @@ bench: $(VENV)/has-bench
 
 chaos: $(VENV)/has-dev postgres
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Mirror a real PostgreSQL table through real Debezium. It needs a JDK.
+debezium: $(VENV)/has-dev postgres
+	$(BIN)/python -m tests.debezium $(ARGS)
 
 # Install a wheel and a git URL as a user would, and run the demo from each. ARGS is wheel or git, for one alone.
 dist-check:

@@ -155,13 +155,12 @@ _KINDS = {"items": {"id": Kind("bigint", None)} | COLUMNS | ADDED, "parts": PART
 _TOASTED = ("tree", "blob", "body", "numbers", "words", "tokens")
 
 
-def rows_of(connection, table, name=None):
-    """A table's rows, or those of its mirror `name`, as text that can be compared."""
-    name = name or table
+def rows_of(connection, table):
+    """A table's rows, in the source or in a mirror, as text that can be compared."""
     connection.execute("SET TimeZone = 'UTC'")
-    present = {column.name for column in connection.execute(f"SELECT * FROM {name} LIMIT 0").description}
+    present = {column.name for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description}
     shown = (f'{kind.shown.format(f"t.{each}")} AS "{each}"' for each, kind in _KINDS[table].items() if each in present)
-    rows = connection.cursor(row_factory=dict_row).execute(f"SELECT {', '.join(shown)} FROM {name} t").fetchall()
+    rows = connection.cursor(row_factory=dict_row).execute(f"SELECT {', '.join(shown)} FROM {table} t").fetchall()
     return sorted(rows, key=lambda row: [row[each] for each in KEYS[table]])
 
 

@@ -54,6 +54,21 @@ POSTGRES_SAMPLES = {
     "months": Sample("interval", "1 year 2 months", "interval", "P0Y0M426DT3H0M0S"),
 }
 
+_ITEMS = {"smallint": "1", "integer": "1", "bigint": "1", "real": "1", "float8": "1", "numeric": "1", "boolean": "t"}
+_ITEMS |= {"text": "a", "varchar": "a", "bytea": "a", "jsonb": "1", "uuid": _UUID, "mood": "ok", "inet": "192.0.2.1"}
+_ITEMS |= dict.fromkeys(("date", "timestamp", "timestamptz"), "2026-02-28")
+#: By type, values that PostgreSQL stores out of line.
+LARGE = {
+    "text": "a" * 3000,
+    "bytea": "a" * 3000,
+    "jsonb": f'"{"a" * 3000}"',
+    "xml": f"<{'a' * 3000}/>",
+    "varbit": "1" * 24000,
+    "numeric": "1" * 4200,
+    "hstore": "a=>" + "a" * 3000,
+    **{f"{kind}[]": "{" + ",".join([item] * (3000 // len(item) + 200)) + "}" for kind, item in _ITEMS.items()},
+}
+
 SETTINGS = {
     "defaults": {},
     "connect": {

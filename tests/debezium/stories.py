@@ -4,7 +4,7 @@ from tests.debezium.connector import Connectors
 from tests.debezium.mysql_source import MySql
 from tests.debezium.postgres_source import KEYS, Database, Shop
 from tests.debezium.recording import Stage
-from tests.debezium.samples import POSTGRES_SAMPLES, SETTINGS
+from tests.debezium.samples import LARGE, POSTGRES_SAMPLES, SETTINGS
 from tests.support.waiting import until
 
 _STREAMING = "Processing messages"
@@ -79,6 +79,10 @@ def settings(lab, seed, size):
     columns = ", ".join(f"{name} {sample.sql}" for name, sample in POSTGRES_SAMPLES.items())
     source.run(f"CREATE TABLE samples (id int PRIMARY KEY, {columns})")
     source.run("CREATE TABLE keyless (code text); CREATE TABLE keyed (at timestamp(3) PRIMARY KEY)")
+    large = ", ".join(f'"{kind.replace("[]", "s")}" {kind}' for kind in LARGE)
+    source.run(f"CREATE TABLE large (id int PRIMARY KEY, {large})")
+    for kind in LARGE:
+        source.run(f'ALTER TABLE large ALTER "{kind.replace("[]", "s")}" SET STORAGE EXTERNAL')
 
     def insert(id):
         values = [sample.text for sample in POSTGRES_SAMPLES.values()]
@@ -91,9 +95,12 @@ def settings(lab, seed, size):
         insert(2)
         source.run("DELETE FROM samples WHERE id = 2")
         source.run("INSERT INTO keyless VALUES ('a'); INSERT INTO keyed VALUES ('2026-02-28 01:02:03.456')")
+        source.run(f"INSERT INTO large VALUES (1{', %s' * len(LARGE)})", list(LARGE.values()))
+        source.run("UPDATE large SET id = 1")
         source.run("SELECT pg_logical_emit_message(true, 'note', 'text')")
         debezium.catch_up()
         topics = {name: f"{name}.public.samples" for name in SETTINGS} | {
+            **{f"large {name}": f"{name}.public.large" for name in ("defaults", "connect", "isostring")},
             "keyless": "defaults.public.keyless",
             "keyed": "connect.public.keyed",
             "message": "defaults.message",
