@@ -13,6 +13,22 @@ type = "http_post"
 url = "http://127.0.0.1/receipts/{result('first').id}"
 """
 
+APP_WITH_A_BROKEN_RESOURCE = """\
+from semel import App
+
+app = App("shop", broker="embedded")
+
+
+@app.resource
+def pool():
+    raise OSError("refused")
+    yield
+
+
+@app.pipeline("orders", topic="orders", key="id", remember="1d", start="earliest").idempotent("save")
+def save(event): ...
+"""
+
 
 def test_a_sample_shows_what_each_event_would_do(project):
     project.configure(pipeline='key = "id"\nwhen = "!test"\ncompare = "customer"', step=STEPS)
@@ -66,3 +82,9 @@ def test_a_sample_is_shown_even_if_a_step_does_not_open(project):
     sqlite3.connect(project.directory / "shop.db").close()
     done = project("check", "--sample", project.write("sample.jsonl", '{"id": 1}'), code=2)
     assert "Event 1, key 1: new" in done.stdout and "gone" in done.stderr
+
+
+def test_a_sample_is_shown_even_if_a_resource_does_not_open(project):
+    project.write("shop.py", APP_WITH_A_BROKEN_RESOURCE)
+    done = project("-A", "shop", "check", "--sample", project.write("sample.jsonl", '{"id": 1}'), code=1)
+    assert "Event 1, key 1: new" in done.stdout and 'resource "pool" failed to open' in done.stderr

@@ -82,12 +82,19 @@ def _ask_registry(pipelines: "list[Pipeline]") -> str:
 
 
 async def _open(app: "App", pipelines: "list[Pipeline]", show: "Callable[..., Awaitable[None]] | None") -> str:
-    """Open the resources and the steps, and show the sample meanwhile. If a step does not open, it is shown untried."""
+    """Open the resources and the steps, and show the sample meanwhile. If one does not open, it is shown untried."""
+    from semel.cli.resources import on_demand
     from semel.engine import open_steps
     from semel.pipeline.resources import Resources
 
     with (resources := Resources(app.resources.values())).running():
-        await resources.open()
+        try:
+            await resources.open()
+        except SemelError:
+            if show:
+                with on_demand(app.resources.values()):
+                    await show(pipelines[0])
+            raise
         try:
             for pipeline in pipelines:
                 try:
