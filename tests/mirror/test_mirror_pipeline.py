@@ -60,6 +60,7 @@ def test_a_new_key_waits_for_its_old_one_however_long_and_holds_up_no_other_row(
     assert target("SELECT id FROM items") == [(3,)]
     assert "the delete of its old key has yet to come" in sim.open_events()[0].error
     assert "failed" not in sim.outcomes()
+    assert sim.outcomes().count("retrying") == 1
     send(sim, made, delete)
     sim.advance("2m")
     assert (sim.open_events(), target("SELECT * FROM items ORDER BY id")) == ([], source.contents())

@@ -114,8 +114,7 @@ class Outcomes:
         wait, remark = waits.asked_wait(error)
         cause, last = (describe(error) + remark).lstrip(), number >= stage.attempts or wait > waits.LONGEST_WAIT
         if isinstance(error, NotYet) and stage.kind == "idempotent":
-            waited = self._clock.now() - self._entry(job).since
-            self.put_off([job], cause, waits.probe_wait(error) or waits.patient_wait(waited))
+            self._look_again(job, printable(cause), waits.probe_wait(error))
             return
         follows = state.after(error, stage.kind, last_attempt=last, unsure=unsure)
         if not unsure and follows in (Input.FAIL, Input.SKIP, Input.HOLD):
@@ -171,6 +170,14 @@ class Outcomes:
         """Returns whether that is news."""
         self._outages.begin(self._outage, cause, wait)
         return self._gate.unavailable(cause, wait)
+
+    def _look_again(self, job: Job, cause: str, wait: float) -> None:
+        """The wait may have no end, so it is audited once and not at every look."""
+        entry, now = self._entry(job), self._clock.now()
+        if entry.error != cause:
+            self._transaction.note("retrying", job.key, job.source, step=self._stage.name, error=cause)
+        state.retry(entry, cause, now + (wait or waits.patient_wait(now - entry.since)))
+        self._scheduler.put_back([job], first=False)
 
     def _kept(self, call: Call) -> bool:
         """Stage what a call left. Returns whether its job may go on now."""
