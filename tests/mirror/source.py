@@ -27,8 +27,9 @@ class Record(NamedTuple):
 class Source:
     """`columns` has a type of Kafka Connect's for each, or its whole schema. Values are as its JSON has them."""
 
-    def __init__(self, columns=COLUMNS, key=("id",), table="items", schemas=True, lsn=100):
+    def __init__(self, columns=COLUMNS, key=("id",), table="items", schemas=True, lsn=100, **source):
         self.columns, self.key, self.table, self.schemas, self.lsn = dict(columns), key, table, schemas, lsn
+        self.source = {"connector": "postgresql", "name": "pg", "schema": "public"} | source
         self.rows = {}
         self.log = []
         #: Every row that it has ever had, in its first four columns.
@@ -84,8 +85,7 @@ class Source:
         return {"type": "struct", "fields": fields}
 
     def _record(self, op, row, after, **others):
-        source = {"connector": "postgresql", "name": "pg", "schema": "public", "table": self.table, "lsn": self.lsn}
-        source["ts_ms"] = len(self.log) + 1
+        source = self.source | {"table": self.table, "lsn": self.lsn, "ts_ms": len(self.log) + 1}
         self.past |= {repr(list(row.values())[:4])} if row else set()
         key = row and self._key(row)
         value = {

@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -227,11 +227,43 @@ async def test_a_second_source_table_is_refused_until_the_mirror_is_told_of_a_re
     await run(await db.mirror(), Source().insert(id=1))
     step, other = await db.mirror(on_truncate="apply"), Source(table="goods", lsn=200)
     for record in (other.truncate(), other.insert(id=2)):
-        with pytest.raises(Reject, match=r"mirrors public\.items, and this change is of public\.goods") as refusal:
+        with pytest.raises(
+            Reject, match=r"mirrors pg\.public\.items, and this change is of pg\.public\.goods"
+        ) as refusal:
             await run(step, record)
     db(str(refusal.value).partition("run: ")[2])
     await run(step, record)
     assert db.rows("id") == [(1,), (2,)]
+
+
+async def test_a_table_of_the_same_name_on_another_server_is_refused_and_not_taken_for_old(db):
+    db(ITEMS)
+    step = await db.mirror()
+    await run(step, Source(name="east", lsn=9000).insert(id=1, name="east"))
+    with pytest.raises(Reject, match=r"mirrors east\.public\.items, and this change is of west\."):
+        await run(step, Source(name="west").insert(id=1, name="west"))
+
+
+async def test_a_view_that_has_the_targets_name_is_an_outage(db):
+    db("CREATE VIEW items AS SELECT 1 AS id")
+    step = await db.mirror(create_table=True)
+    with pytest.raises(Unavailable, match="cannot be created"):
+        async with asyncio.timeout(10):
+            await run(step, Source().insert(id=1))
+
+
+@only_postgres
+async def test_a_created_table_takes_any_time_of_mysql(db):
+    kind = {"type": "int64", "name": "io.debezium.time.MicroTime"}
+    source = Source({"id": "int64", "took": kind}, connector="mysql", db="shop", file="binlog.000001", pos=4, row=0)
+    spans = [timedelta(hours=12, microseconds=5), timedelta(hours=838), -timedelta(minutes=61, microseconds=7)]
+    for n, span in enumerate(spans):
+        source.insert(id=n, took=span // timedelta(microseconds=1))
+    source.add_column("more", kind)
+    source.insert(id=3, more=-1)
+    step = await db.mirror(create_table=True, on_new_column="add")
+    await run(step, *source.log)
+    assert db.rows("id, coalesce(took, more)") == list(enumerate([*spans, timedelta(microseconds=-1)]))
 
 
 @pytest.mark.parametrize("key", [("id", "name"), ("name",)])
@@ -366,7 +398,7 @@ async def test_a_dry_run_tries_values_and_writes_nothing(db):
     for bad in ({"id": 2}, {"id": 2, "name": "a", "body": "no number"}):
         with pytest.raises(Reject):
             await step.rehearse(source.insert(**bad).event())
-    with pytest.raises(Reject, match="mirrors public"):
+    with pytest.raises(Reject, match="mirrors pg.public"):
         await step.rehearse(Source(table="other").insert(id=1, name="a").event())
     absent = await db.mirror(dry_run=True, table="absent", create_table=True)
     await absent.rehearse(good)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from semel import Event, Reject
-from semel.steps import Change, Expression, is_released, is_tombstone, parsed
+from semel.steps import Change, Column, Expression, is_released, is_tombstone, parsed
 from semel_processors.sql.mirror.overrides import UNCHANGED, evaluate, with_row
 
 NO_ENVELOPE = 'sql_mirror writes change events. Set envelope = "debezium" on the pipeline.'
@@ -35,6 +35,19 @@ class Edit:
     #: For half of a changed primary key, the other half's key.
     other: Values | None = None
     released: bool = False
+
+    @property
+    def source(self) -> str:
+        """The source table after its connector's `topic.prefix`, since another server's positions mean nothing here."""
+        return f"{self.change['source']['name']}.{self.change.table}"
+
+    @property
+    def columns(self) -> Sequence[Column] | None:
+        """To create in the target. MySQL's TIME is a span of up to 838 hours either way."""
+        columns = self.change.columns
+        if columns is None or self.change["source"]["connector"] == "postgresql":
+            return columns
+        return [column._replace(type="interval") if column.type == "time" else column for column in columns]
 
 
 class Reader:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from semel import ConfigError, Event, Reject, Unavailable
-from semel.steps import BatchStep, Column, Context, Expression, NotYet, Spec, checked, preparing
+from semel.steps import BatchStep, Context, Expression, NotYet, Spec, checked, preparing
 from semel_processors.sql.database import Changed, Connection, Database
 from semel_processors.sql.mirror.edits import NO_ENVELOPE, Document, Edit, Reader
 from semel_processors.sql.mirror.postgres import PostgresMirror
@@ -63,13 +63,16 @@ class SqlMirror(BatchStep):
     async def run_batch(self, events: Sequence[Event]) -> None:
         database = self._database
         assert database, "the step is not open"
-        edits = self._edits(events)
+        edits, created = self._edits(events), False
         while edits:
             if self._suspect or not self._writer:
                 self._writer = await database.inspect(partial(self._read_table, database))
                 self._suspect = False
             if not (writer := self._writer):
+                if created:
+                    raise Unavailable(f"{self._table} cannot be created, because a view or an index has that name.")
                 await self._alter(database, partial(_execute, self._creation(edits)))
+                created = True
                 continue
             try:
                 await database.transact(events[0].owner, partial(writer.write, edits), writer.table.watch)
@@ -141,8 +144,7 @@ class SqlMirror(BatchStep):
         edit = next((edit for edit in edits if edit.action != "truncate"), None)
         if edit is None:
             raise NotYet(f"{self._table} will be created with the first row, and the truncate waits for that.")
-        columns: Sequence[Column] | None = edit.change.columns
-        if columns is None:
+        if (columns := edit.columns) is None:
             raise Reject(
                 f"the record has no schema to create {self._table} from. Create the table, or set "
                 "value.converter.schemas.enable to true on the connector."

@@ -46,7 +46,7 @@ class Writer:
         self._doubtful = {name: holds for name, holds in table.holds.items() if name not in rules.overridden}
 
     def write(self, edits: Sequence[Edit], connection: Connection) -> None:
-        source, truncated = self.table.lock(connection, edits[0].change.table)
+        source, truncated = self.table.lock(connection, edits[0].source)
         self._check_source(source, edits)
         try:
             for is_truncate, run in groupby(edits, lambda edit: edit.action == "truncate"):
@@ -65,7 +65,7 @@ class Writer:
             ) from None
 
     def rehearse(self, edit: Edit, connection: Connection) -> None:
-        self._rehearsed = self._rehearsed or edit.change.table
+        self._rehearsed = self._rehearsed or edit.source
         self._check_source(self._rehearsed, [edit])
         if edit.action == "truncate":
             return
@@ -148,10 +148,11 @@ class Writer:
         return found
 
     def _check_source(self, source: str, edits: Sequence[Edit]) -> None:
-        if others := {edit.change.table for edit in edits} - {source}:
+        if others := {edit.source for edit in edits} - {source}:
             raise Reject(
                 f"{self.table} mirrors {source}, and this change is of {min(others)}. Give each table a step of its "
-                f"own, with a `when` on source.table. If it was renamed, run: {self.table.renaming(min(others))};"
+                "own, with a `when` on source.table. If it is the same table on the same server under a new name, "
+                f"run: {self.table.renaming(min(others))};"
             )
 
     def _check_values(self, edits: Sequence[Edit]) -> None:
@@ -174,7 +175,7 @@ class Writer:
                 rules.ignored.add(name)
                 logger.warning('%s has no column "%s", so its values are ignored.', self.table, name)
             return
-        described = {column.name: column for column in edit.change.columns or ()}
+        described = {column.name: column for column in edit.columns or ()}
         lacks = f'{edit.change.table} has the column "{names[0]}", and {self.table} does not.'
         if not all(name in described for name in names):
             raise Reject(
