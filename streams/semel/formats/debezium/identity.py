@@ -58,5 +58,5 @@ class _Supplied(Expression):
         self.text, self.definition = text, definition
 
 
-KEY = _Supplied(_key, "Debezium's table, row, op and position", "<debezium change>")
-LANE = _Supplied(_lane, "Debezium's table and row", "<debezium row>")
+KEY = _Supplied(_key, "table, row, op and position", "<debezium change>")
+LANE = _Supplied(_lane, "table and row", "<debezium row>")
