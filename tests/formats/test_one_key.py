@@ -256,3 +256,12 @@ def test_times_with_nanoseconds_are_ordered_as_times(tmp_path, language, split):
     times = [f"2026-01-02T03:04:0{seconds}Z" for seconds in ("4.999999999", "5", "5.000000001")]
     records = [Record(offset, 0, None, write({"at": at}), []) for offset, at in enumerate(times)]
     assert list(Decoder(pipeline, 1000).events(records)[0].keys) == [(times[2],)]
+
+
+def test_a_function_for_kafka_keys_changes_no_key_made_of_the_value():
+    def key(**options):
+        format = {"type": "avro", "schema": AVRO}
+        pipeline = semel.Pipeline("p", topic="t", key="to_string([at, photo])", remember="1d", format=format, **options)
+        return Decoder(pipeline, 1000).events([Record(0, 0, b"7", avro(next(rows(5))), [])])[0].keys[0]
+
+    assert key(key_format=int) == key()

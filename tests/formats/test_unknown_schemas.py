@@ -24,7 +24,7 @@ class Machine:
     def monotonic(self):
         return self.now
 
-    def Thread(self, target, args, **_):  # noqa: N802
+    def Thread(self, target, args, **_):
         self.start = lambda: target(*args)
         return self
 

@@ -98,12 +98,6 @@ def is_tombstone(event: Event) -> bool:
     return record is not None and record.value is None
 
 
-def has_own_format(event: Event) -> bool:
-    """Whether it may have been read by a user's `format` function."""
-    origin = getattr(event, "origin", None)
-    return origin is None or not origin.pipeline.source_format.built_in
-
-
 def is_released(event: Event) -> bool:
     """For a step that `runs_when_released`: whether it has held this event, and a person has released it."""
     return getattr(event, "released", False) is True

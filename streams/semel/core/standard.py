@@ -13,7 +13,7 @@ from jmespath.functions import Functions, signature
 from semel.core import numbers
 from semel.core.canonical import decimal_form, is_decimal, text_form
 from semel.core.errors import Invalid
-from semel.core.event import Event, has_own_format
+from semel.core.event import Event, has_format_function
 from semel.core.numbers import ExactFloat, exact
 from semel.core.scalars import scalar_text
 from semel.core.times import Time
@@ -66,7 +66,7 @@ def stored_text(value: Any, event: Event | None) -> Any:
     """
     if type(value) in (str, int):
         return value
-    if type(value) not in (Time, ExactFloat) and event is not None and has_own_format(event):
+    if type(value) not in (Time, ExactFloat) and event is not None and has_format_function(event):
         return value
     return _as_in_json(converted(value))
 
