@@ -14,6 +14,7 @@ from semel.steps import Expression, dumps, has_format_function
 
 _TOKEN = re.compile(r"""\{\{|\}\}|\{((?:'[^']*'|"[^"]*"|`[^`]*`|[^{}'"`])+)\}|[{}]|[^{}]+""")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TYPED, _WRITTEN_AS_IN_JSON = (date, time, Decimal), (date, time, bytes)
 
 
 class Template:
@@ -47,7 +48,7 @@ class Template:
 
 def text_of(expression: Expression, event: Event, what: str) -> str:
     value = expression.evaluate(event)
-    if isinstance(value, date | time | Decimal) and (expression.is_function or has_format_function(event)):
+    if isinstance(value, _TYPED) and (expression.is_function or has_format_function(event)):
         return str(value)  # receivers have URLs and keys in this form
     return as_text(value, what)
 
@@ -64,7 +65,7 @@ def as_text(value: Any, what: str) -> str:
         return "true" if value else "false"
     if isinstance(value, float):
         return format(Decimal(repr(value)), "f").removesuffix(".0")
-    if isinstance(value, date | time | bytes) or (isinstance(value, Decimal) and value.is_finite()):
+    if isinstance(value, _WRITTEN_AS_IN_JSON) or (isinstance(value, Decimal) and value.is_finite()):
         return dumps(value)[1:-1].decode()
     if _has_no_text(value):
         raise Reject(f"{what} is a value of type {type(value).__name__} in this event. It should be text or a number.")
