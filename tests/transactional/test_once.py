@@ -8,7 +8,7 @@ import pytest
 
 from semel import ConfigError, Hold, Reject, Retry, Skip, Unavailable
 from semel.steps import Context, dumps, loads
-from semel_processors import Sql
+from semel_processors import Sql, Transactional
 from tests.transactional.drivers import book, event, on, on_postgres, sql
 
 RELEASED = (
@@ -160,3 +160,11 @@ async def test_a_function_may_change_the_search_path(db):
     step = await db.open(work)
     assert [await step.run(event(key)) for key in "aba"] == [1, 1, 1]
     assert db.booked() == ["x", "x"]
+
+
+async def test_a_dry_run_leaves_no_table(db):
+    for step in (Transactional(db.function(book), **db.target()), Sql(db.url, statement="DELETE FROM bookings")):
+        await step.open(Context("shop", "orders", "book", 1, 30, None, dry_run=True))
+        await step.close()
+    names = "name FROM sqlite_master WHERE name" if db.path else "relname FROM pg_class WHERE relname"
+    assert db(f"SELECT {names} LIKE 'semel%'") == []

@@ -12,7 +12,7 @@ _LONGEST_REASON = 300  # a database may quote the value that it refuses
 
 
 class Dialect(ABC):
-    """For one step. A `connection` here needs only `execute` and `commit`."""
+    """For one step. A `connection` here needs only `execute`, `commit` and `rollback`."""
 
     #: The base class of the driver's errors.
     error: type[Exception]
@@ -21,16 +21,17 @@ class Dialect(ABC):
 
     def __init__(self, context: Context) -> None:
         self.timeout = context.timeout
+        self.dry_run = context.dry_run
         self._owners = ""
 
-    def keep_owners(self, connection: Any, prefix: str = "", *, trial: bool = False) -> None:
+    def keep_owners(self, connection: Any, prefix: str = "") -> None:
         """Use the table of owners in the schema that `prefix` names."""
         self._owners = f"{prefix}semel_owners"
         create = f"CREATE TABLE {self._owners} (name text PRIMARY KEY, epoch bigint NOT NULL)"
-        self.provide(connection, self._owners, create, trial=trial)
+        self.provide(connection, self._owners, create)
 
-    def provide(self, connection: Any, table: str, *create: str, trial: bool = False) -> None:
-        """Create a table of semel's if it is missing. Other workers may be doing the same. A trial is rolled back."""
+    def provide(self, connection: Any, table: str, *create: str) -> None:
+        """Create a table of semel's if it is missing. Other workers may be doing the same. A dry run only tries."""
         if self._exists(connection, table):
             return
         self._lock_schema(connection)
@@ -38,7 +39,7 @@ class Dialect(ABC):
             if not self._exists(connection, table):
                 for statement in create:
                     connection.execute(statement)
-            (connection.rollback if trial else connection.commit)()
+            (connection.rollback if self.dry_run else connection.commit)()
         except self.error as error:
             raise ConfigError(
                 f"the table {table} is missing from {self.name}, and semel cannot create it: "

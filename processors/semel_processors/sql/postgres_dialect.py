@@ -55,7 +55,8 @@ def hang_up(descriptor: int) -> None:
 class PostgresDialect(Dialect):
     def pin(self, connection: Any, table: str) -> str:
         query = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass($1)"
-        return f"{connection.execute(query, (table,)).fetchone()[0]}.{table}"
+        found = connection.execute(query, (table,)).fetchall()
+        return f"{found[0][0]}.{table}" if found else table  # a dry run has created none
 
     def fence(self, owners: str, owner: Owner, lane: str | None) -> list[str]:
         limits = [

@@ -80,7 +80,6 @@ class Sqlite(Database, SqliteDialect):
         if not self._path.is_file():
             raise ConfigError(f"url: there is no file {self._path}. Create it with its tables, or correct the path.")
         super().__init__(context, threads=1)
-        self._dry_run = context.dry_run
 
     def _connect(self) -> Connection:
         return self.connect()
@@ -98,7 +97,7 @@ class Sqlite(Database, SqliteDialect):
         )
         connection.inode = inode
         try:
-            if not self._dry_run:  # the mode is stored in the file
+            if not self.dry_run:  # the mode is stored in the file
                 _use_wal(connection, self.patience)
             for setting in ("synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY", "cache_size=-16384"):
                 connection.execute(f"PRAGMA {setting}")

@@ -70,7 +70,7 @@ class Table(Relation):
         self._declared = [declarations[column] for column in target.columns]
         if not target.keeps_absent:  # a default may call a function that only the table's own application has
             self._declared = [each._replace(default="NULL") for each in self._declared]
-        database.keep_owners(connection, self._prefix, trial=target.dry_run)
+        database.keep_owners(connection, self._prefix)
         if target.version:
             self._keep_deleted(connection)
 
@@ -79,7 +79,7 @@ class Table(Relation):
             f"{quote(name)} {column.type} NOT NULL" for name, column in zip(self._identity, self.columns, strict=False)
         )
         create = f"CREATE TABLE {self._deleted} ({declared}, PRIMARY KEY ({listed(self.target.key)}))"
-        self._database.provide(connection, self._deleted, create, trial=self.target.dry_run)
+        self._database.provide(connection, self._deleted, create)
         if not self._database.has(connection, self._deleted):  # a dry run, which only compiles its statements
             self._deleted = f"(SELECT {listed(self._identity)} FROM {self._table})"
             return

@@ -24,7 +24,6 @@ class SqlMirror(BatchStep):
     _database: Database | None = None
     _writer: Writer | None = None  # while there is no table, there is none
     _suspect = False  # an outage may have come of a change that the table's watch does not see
-    _dry_run = False
 
     @checked
     def __init__(
@@ -51,7 +50,7 @@ class SqlMirror(BatchStep):
     async def open(self, context: Context) -> None:
         if context.envelope != "debezium":
             raise ConfigError(NO_ENVELOPE)
-        database, self._dry_run = self._url.database(context), context.dry_run
+        database = self._url.database(context)
         self._writer = await database.open(partial(self._read_table, database))
         self._database, self._suspect = database, False
 
@@ -136,7 +135,7 @@ class SqlMirror(BatchStep):
                 f'columns: the table {table} has no column "{min(missing)}" that can be written. '
                 f"Add it, or choose from: {', '.join(table.columns)}."
             )
-        if not self._dry_run:
+        if not database.dry_run:
             table.provide(connection)
         return Writer(database, table, self._rules)
 

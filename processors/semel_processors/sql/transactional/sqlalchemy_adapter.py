@@ -324,5 +324,9 @@ class _Setup:
         self._open = False
         self._adapter.end(commit=True)
 
+    def rollback(self) -> None:
+        self._open = False
+        self._adapter.end(commit=False)
+
     def close(self) -> None:
         self._adapter.discard()
