@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from semel.core.errors import ConfigError
 from semel.core.event import Headers
@@ -17,7 +19,7 @@ _SCANNER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=le
 _KCATS = {"topic", "partition", "offset", "key", "payload"}
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, gc=False):
     """An event as a file has it."""
 
     line: int

@@ -48,14 +48,16 @@ class Sender:
 
     def survey(self, events: Iterable[Outgoing]) -> Survey:
         survey = Survey()
-        for chunk in _chunks(events):
-            lanes = self._lanes(chunk, survey.refused)
-            for number, ((key, value, headers), lane) in enumerate(zip(chunk, lanes, strict=True), survey.events + 1):
-                key = lane if self._makes_keys else key
-                if (size := size_in_kafka((key, value, headers))) > survey.largest[0]:
-                    survey.largest = size, number
-                if key is None:
-                    survey.first_keyless = survey.first_keyless or number
+        for chunk, sizes in _chunks(events):
+            keys = self._lanes(chunk, survey.refused)
+            if self._makes_keys:
+                sizes = [size + len(key or b"") for size, key in zip(sizes, keys, strict=True)]
+            else:
+                keys = [key for key, _, _ in chunk]
+            if (largest := max(sizes)) > survey.largest[0]:
+                survey.largest = largest, survey.events + 1 + sizes.index(largest)
+            if not survey.first_keyless and None in keys:
+                survey.first_keyless = survey.events + 1 + keys.index(None)
             survey.events += len(chunk)
         return survey
 
@@ -77,7 +79,7 @@ class Sender:
             )
 
     async def send(self, log: Log, events: Iterable[Outgoing]) -> None:
-        for chunk in _chunks(events):
+        for chunk, _ in _chunks(events):
             records: defaultdict[TopicPartition, list[Outgoing]] = defaultdict(list)
             for (key, value, headers), lane in zip(chunk, self._lanes(chunk, Counter()), strict=True):
                 by = lane if key is None else key
@@ -92,7 +94,7 @@ class Sender:
 
     def _lanes(self, events: list[Outgoing], refused: Counter[str]) -> list[bytes | None]:
         """Each event's lane as a Kafka key, or None if it has none. With `split` it is its first item's."""
-        records = [Record(n, 0, *event) for n, event in enumerate(events)]
+        records = [Record(n, 0, key, value, headers) for n, (key, value, headers) in enumerate(events)]
         batch, refusals = self._decoder.events(records)
         refused.update(refusal.outcome for refusal in refusals)
         lanes: list[bytes | None] = [None] * len(events)
@@ -101,12 +103,14 @@ class Sender:
         return lanes
 
 
-def _chunks(events: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
-    chunk, size = [], 0
+def _chunks(events: Iterable[Outgoing]) -> Iterator[tuple[list[Outgoing], list[int]]]:
+    """Each with its events' sizes."""
+    chunk, sizes, total = [], [], 0
     for event in events:
         chunk.append(event)
-        if (size := size + size_in_kafka(event) + _OVERHEAD) >= _CHUNK:
-            yield chunk
-            chunk, size = [], 0
+        sizes.append(size := size_in_kafka(event))
+        if (total := total + size + _OVERHEAD) >= _CHUNK:
+            yield chunk, sizes
+            chunk, sizes, total = [], [], 0
     if chunk:
-        yield chunk
+        yield chunk, sizes
