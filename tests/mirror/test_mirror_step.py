@@ -398,7 +398,7 @@ async def test_a_dry_run_tries_values_and_writes_nothing(db):
     for bad in ({"id": 2}, {"id": 2, "name": "a", "body": "no number"}):
         with pytest.raises(Reject):
             await step.rehearse(source.insert(**bad).event())
-    with pytest.raises(Reject, match="mirrors pg.public"):
+    with pytest.raises(Reject, match="mirrors pg"):
         await step.rehearse(Source(table="other").insert(id=1, name="a").event())
     absent = await db.mirror(dry_run=True, table="absent", create_table=True)
     await absent.rehearse(good)

@@ -1,7 +1,7 @@
 """The contract of a schema language. Its library is an extra, and is imported on first use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +10,9 @@ from semel.core.peek import Path
 
 #: Each language's class, by the name that is its `type` in a format and its extra.
 LANGUAGES = {"avro": "avro.codec:Avro", "protobuf": "protobuf.codec:Protobuf", "json_schema": "json_schema:JsonSchema"}
+
+#: For each field, JSON's names for its types. "text" stands for any other that `write` takes as text, such as a date.
+Kinds = Mapping[str, set[str]]
 
 
 class Reference(NamedTuple):
@@ -53,6 +56,10 @@ class Codec(ABC):
     @abstractmethod
     def write(self, value: Any) -> bytes:
         """It takes what `read` gives, that value's JSON, and models. Nothing is rounded or left out."""
+
+    @abstractmethod
+    def kinds(self) -> Kinds:
+        """Of its top-level fields, so that a table's cells can be given types."""
 
     def skimmer(self, paths: tuple[Path, ...]) -> Callable[[bytes], Any] | None:
         """A quicker `read`, if there is one. Its value is right at `paths` alone, and it may miss a fault elsewhere."""

@@ -1,11 +1,12 @@
 """How a step writes records' values or keys in a format."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from semel.core.errors import ConfigError, within
 from semel.core.signals import Unavailable
-from semel.formats.format import Writer
+from semel.formats.format import Format, Writer
 from semel.formats.options import OPTIONS, FormatSpec, Part, format_of
 from semel.formats.registry.waiting import awaited
 
@@ -52,3 +53,8 @@ class Encoding:
 
     async def _fetch(self) -> None:
         self._writer = await awaited(lambda: self._format.writer(self._topic, dry_run=self._dry_run))
+
+
+def formats_among(encodings: Iterable[Encoding], topic: str, part: Part) -> list[Format]:
+    """Those in which they write a topic's values or keys."""
+    return [each._format for each in encodings if (each._topic, each._option) == (topic, OPTIONS[part])]

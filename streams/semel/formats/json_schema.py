@@ -15,7 +15,7 @@ from semel.core.audit import printable
 from semel.core.errors import ConfigError, Invalid, within
 from semel.core.json import dumps, loads
 from semel.core.numbers import ExactFloat, from_decimal
-from semel.formats.codec import Codec, Reference
+from semel.formats.codec import Codec, Kinds, Reference
 from semel.formats.inputs import opened
 from semel.formats.schema_files import parsed, schema_text
 
@@ -57,6 +57,26 @@ class JsonSchema(Codec):
         if not self._fits(loads(data)):
             self.read(data := dumps(_replaced(value, Decimal, from_decimal)))
         return data
+
+    def kinds(self) -> Kinds:
+        kinds: dict[str, set[str]] = {}
+        for holder in self._parts(self._root):
+            for name, field in holder.get("properties", {}).items():
+                types = (part.get("type", []) for part in self._parts(field))
+                kinds.setdefault(name, set()).update(*([each] if isinstance(each, str) else each for each in types))
+        return kinds
+
+    def _parts(self, schema: Any, depth: int = 8) -> list[dict[str, Any]]:
+        """A schema, and those that it stands for."""
+        if not (isinstance(schema, dict) and depth):
+            return []
+        inner = [each for word in ("allOf", *_CHOICES) for each in schema.get(word, ())]
+        if (reference := schema.get("$ref", "")).startswith("#/"):
+            target = self._root
+            for name in reference[2:].split("/"):
+                target = target.get(name) if isinstance(target, dict) else None
+            inner.append(target)
+        return [schema, *(part for each in inner for part in self._parts(each, depth - 1))]
 
     def _fits(self, value: Any) -> bool:
         try:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from semel.core.json import loads
-from semel.formats.encoding import Encoding
+from semel.formats.encoding import Encoding, formats_among
 from semel.formats.format import JSON, Format
-from semel.formats.options import OPTIONS, Part
+from semel.formats.options import Part
 from semel.formats.records import RecordFormat
 from semel.formats.registry.framing import Framed, is_framed
 from semel.log import Record
@@ -25,10 +25,10 @@ def of_published(pipelines: Sequence[Pipeline], topic: str) -> Callable[[Record]
     """A record may name its schema. Otherwise it has the format of the first step that writes the topic in one."""
     registry = pipelines[0].registry
     stages = [stage for pipeline in pipelines for stage in pipeline.stages if topic in stage.step.topics]
-    encodings = [each for each in held_in(stages, Encoding) if each._topic == topic]
+    encodings = list(held_in(stages, Encoding))
 
     def format_of(part: Part, data: bytes | None, record: Record) -> Format | None:
-        formats = [each._format for each in encodings if each._option == OPTIONS[part]]
+        formats = formats_among(encodings, topic, part)
         unframed = next((each for each in formats if not isinstance(each, Framed)), None)
         may_be_framed = registry and (unframed is None or unframed.readable)
         return (

@@ -7,10 +7,10 @@ from semel.core.errors import ConfigError, within
 from semel.core.peek import Path
 from semel.formats.avro import wire
 from semel.formats.avro.reader import Reader
-from semel.formats.avro.schema import PRIMITIVES, Schema
+from semel.formats.avro.schema import PRIMITIVES, Schema, Type
 from semel.formats.avro.skimming import skimmed
 from semel.formats.avro.writer import Writer
-from semel.formats.codec import Codec, Reference
+from semel.formats.codec import Codec, Kinds, Reference
 from semel.formats.schema_files import parsed, schema_text
 
 
@@ -47,6 +47,9 @@ class Avro(Codec):
         # Confluent's serializers leave out the length where the schema is `bytes` alone.
         return self._reader.read(wire.varint(len(data)) + data if self._root.kind == "bytes" else data)
 
+    def kinds(self) -> Kinds:
+        return {name: _kinds(field) for name, field in self._root.fields.items()}
+
     def skimmer(self, paths: tuple[Path, ...]) -> Callable[[bytes], Any]:
         if paths not in self._skimmers:
             self._skimmers[paths] = Reader(skimmed(self._root, paths), leaves_rest=True)
@@ -55,6 +58,12 @@ class Avro(Codec):
     def write(self, value: Any) -> bytes:
         data = self._writer.write(value)
         return wire.chunk(data, 0)[0] if self._root.kind == "bytes" else data
+
+
+def _kinds(field: Type) -> set[str]:
+    if field.kind == "union":
+        return {kind for branch in field.inner for kind in _kinds(branch)}
+    return {field.kind if field.kind in ("null", "boolean", "string") and not field.logical else "text"}
 
 
 def _document(text: str) -> Any:

@@ -11,8 +11,9 @@ from google.protobuf.message import Message
 
 from semel.core.errors import ConfigError, Invalid, within
 from semel.core.options import checked, unknown
-from semel.formats.codec import Codec, Reference
+from semel.formats.codec import Codec, Kinds, Reference
 from semel.formats.misfit import Misfit
+from semel.formats.protobuf.fields import kinds_of
 from semel.formats.protobuf.reading import Reader
 from semel.formats.protobuf.schema import Indexes, Schema
 from semel.formats.protobuf.wire import TOO_DEEP, budget_of
@@ -79,6 +80,9 @@ class Protobuf(Codec):
             raise misfit.invalid() from None
         except RecursionError:
             raise Invalid(TOO_DEEP) from None
+
+    def kinds(self) -> Kinds:
+        return {field.name: kinds_of(field) for field in self._descriptor.fields}
 
     def _indexes(self, name: str) -> Indexes:
         """The package may be left out."""

@@ -7,6 +7,12 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 T = TypeVar("T")
 
+_KINDS = {
+    FieldDescriptor.TYPE_STRING: "string",
+    FieldDescriptor.TYPE_BOOL: "boolean",
+    **dict.fromkeys((FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_ENUM, FieldDescriptor.TYPE_MESSAGE), "text"),
+}
+
 
 def fields_of(message: Descriptor) -> list[FieldDescriptor]:
     extensions = message.file.pool.FindAllExtensions(message) if message.is_extendable else ()
@@ -24,6 +30,14 @@ def entry_of(field: FieldDescriptor) -> tuple[FieldDescriptor, FieldDescriptor] 
     if entry is None or not field.is_repeated or not entry.GetOptions().map_entry:
         return None
     return entry.fields_by_number[1], entry.fields_by_number[2]
+
+
+def kinds_of(field: FieldDescriptor) -> set[str]:
+    """As `Codec.kinds` has them."""
+    null = {"null"} if field.has_presence else set()
+    if field.message_type and field.message_type.file.name == "google/protobuf/wrappers.proto":
+        [field] = field.message_type.fields
+    return null | {_KINDS.get(field.type, "number")}
 
 
 class Plans(dict[Descriptor, T]):
