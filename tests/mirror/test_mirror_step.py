@@ -252,6 +252,15 @@ async def test_a_view_that_has_the_targets_name_is_an_outage(db):
             await run(step, Source().insert(id=1))
 
 
+async def test_a_decimal_key_is_the_same_as_a_number_in_a_header(db):
+    kind = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+    step, source = await db.mirror(create_table=True), Source({"id": kind, "body": "string"})
+    made, (delete, create) = source.insert(id="B8Y=", body="large"), source.update("B8Y=", id="B9A=")
+    delete.headers["__debezium.newkey"], create.headers["__debezium.oldkey"] = '{"id":20.00}', '{"id":19.90}'
+    await run(step, made, delete, create)
+    assert db.rows("CAST(id AS text), body") == [("20.00", "large")]
+
+
 @only_postgres
 async def test_a_created_table_takes_any_time_of_mysql(db):
     kind = {"type": "int64", "name": "io.debezium.time.MicroTime"}

@@ -68,7 +68,7 @@ class RecordWriter:
 
 def _key_columns(pipeline: Pipeline) -> Sequence[str]:
     envelope = pipeline.source_format.envelope
-    if envelope is None or envelope._primary_key:
+    if envelope is None or envelope.primary_key:
         return ()
     return next(filter(None, (getattr(stage.step, "primary_key", None) for stage in pipeline.stages)), ())
 

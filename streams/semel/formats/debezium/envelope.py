@@ -31,7 +31,7 @@ class Debezium:
     def __init__(self, *, primary_key: str | list[str] | None = None) -> None:
         if primary_key is not None and not primary_key:
             raise ConfigError("primary_key: it is empty. Name at least one column.")
-        self._primary_key = [primary_key] if isinstance(primary_key, str) else primary_key
+        self.primary_key = [primary_key] if isinstance(primary_key, str) else primary_key
 
     def open(self, value: Any, codec: Codec | None, key: Any, key_codec: Codec | None, headers: Headers) -> Change:
         """From what the formats gave for a record's value and key. Raises `Invalid`."""
@@ -65,10 +65,10 @@ class Debezium:
         elif type(key) is dict and key:
             key = _columns(key)
             change.row_key, row = key_plan.read(key) if key_plan else key, row_name(key.values())
-        elif self._primary_key:
+        elif self.primary_key:
             side = "before" if op == "d" else "after"
-            row = row_name(_key_values(self._primary_key, payload, side))
-            change.row_key = {name: change[side][name] for name in self._primary_key}
+            row = row_name(_key_values(self.primary_key, payload, side))
+            change.row_key = {name: change[side][name] for name in self.primary_key}
         else:
             return
         change.identity = (change.table, row, op, f"{source['name']}@{place}")

@@ -12,6 +12,7 @@ from semel.core.event import Event, parsed
 from semel.core.expressions import Expression
 from semel.core.json import dumps
 from semel.formats.debezium.times import as_number
+from semel.formats.numbers import packed
 
 #: In place of a row. No row is written so, since text is quoted.
 WHOLE_TABLE = "*"
@@ -32,8 +33,7 @@ def row_name(values: Iterable[Any]) -> str:
 def _as_json(value: Any) -> Any:
     if isinstance(value, Decimal):
         sign, digits, _ = value.as_tuple()
-        unscaled = int(Decimal((sign, digits, 0)))
-        value = unscaled.to_bytes(max(unscaled, ~unscaled).bit_length() // 8 + 1, signed=True)
+        value = packed(int(Decimal((sign, digits, 0))))
     if isinstance(value, bytes):
         return b64encode(value).decode()
     if isinstance(value, dict):

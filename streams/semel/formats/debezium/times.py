@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
+from semel.formats.times import read_date, write_date
+
 #: Nanoseconds in each unit.
 MILLI, MICRO, NANO = 1_000_000, 1000, 1
 
@@ -13,7 +15,6 @@ _EPOCH_DAY = _EPOCH.toordinal()
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
 _FIRST, _END = (1 - _EPOCH_DAY) * _DAY, (date.max.toordinal() + 1 - _EPOCH_DAY) * _DAY
-_DAYS_IN_400_YEARS = 146_097
 _INFINITIES = ("infinity", "-infinity")
 # What stands for them depends on Debezium's version and on the column's unit.
 _INFINITE_TIMESTAMPS: dict[int | str, str] = {
@@ -30,9 +31,7 @@ def from_days(days: Any) -> date | str:
     """Here and below, what is not a count has been read by Avro already."""
     if type(days) is not int:
         return days if isinstance(days, date) else iso_date(days)
-    if 0 < days + _EPOCH_DAY <= date.max.toordinal():
-        return date.fromordinal(days + _EPOCH_DAY)
-    return _INFINITE_DAYS.get(days) or _far_day(days)
+    return day if isinstance(day := read_date(days), date) else _INFINITE_DAYS.get(days) or _far_day(days)
 
 
 def since_midnight(unit: int, count: Any) -> time | str:
@@ -75,9 +74,7 @@ def iso_date(text: str) -> date | str:
     if text in _INFINITIES:
         return text
     year, day, _ = _parts(text)
-    cycles, year = divmod(year - 1, 400)
-    days = date.fromisoformat(f"{year + 1:04}{day}").toordinal() + cycles * _DAYS_IN_400_YEARS
-    return from_days(days - _EPOCH_DAY)
+    return from_days(write_date(f"{year:+05}{day}"))
 
 
 def iso_time(text: str) -> time | str:
@@ -139,9 +136,8 @@ def _parts(text: str) -> tuple[int, str, str]:
 
 
 def _far_day(days: int, clock: str = "") -> str:
-    cycles, ordinal = divmod(days + _EPOCH_DAY - 1, _DAYS_IN_400_YEARS)
-    day = date.fromordinal(ordinal + 1)
-    return _with_era(day.year + 400 * cycles, f"-{day:%m-%d}", clock)
+    year, day, _ = _parts(str(read_date(days)))
+    return _with_era(year, day, clock)
 
 
 def _with_era(year: int, day: str, clock: str) -> str:

@@ -1,6 +1,6 @@
 """What each of Kafka Connect's and Debezium's types holds, and how its value is read from JSON or from Avro."""
 
-import struct
+import math
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -10,10 +10,11 @@ from uuid import UUID
 
 from semel.core.errors import Invalid
 from semel.core.json import loads
-from semel.core.numbers import MAX_DIGITS, TOO_LONG
+from semel.core.numbers import UNROUNDED
 from semel.formats.debezium import times
 from semel.formats.debezium.change import Column, ColumnType
 from semel.formats.debezium.times import MICRO, MILLI, NANO
+from semel.formats.numbers import as_decimal, narrowed, shortest, unpacked
 
 #: A schema as Kafka Connect's JSON has it.
 Schema = Mapping[str, Any]
@@ -24,7 +25,6 @@ DECIMAL = "org.apache.kafka.connect.data.Decimal"
 
 _BITS = "io.debezium.data.Bits"
 _MOST_BITS = 1 << 16  # a longer length is that of a `varbit` with no limit
-_FLOAT32 = struct.Struct("f")
 
 
 def described(name: str, schema: Schema) -> tuple[Column, Reader]:
@@ -86,12 +86,11 @@ def _bytes(value: str | bytes) -> bytes:
 def _decimal(scale: int, value: Any) -> Decimal:
     if isinstance(value, Decimal):
         return value
-    if isinstance(value, int | float):  # the converter's `decimal.format=numeric`
-        return Decimal(repr(value))
-    data = _bytes(value)
-    if len(data) > MAX_DIGITS // 2 or abs(scale) > MAX_DIGITS:
-        raise Invalid(TOO_LONG)
-    return Decimal(f"{int.from_bytes(data, signed=True)}E{-scale}")
+    if not isinstance(value, int | float):
+        return unpacked(_bytes(value), scale)
+    # In a header, or with `decimal.format=numeric`. A JSON number has lost the zeros that it ended in.
+    padded = UNROUNDED.quantize(number := as_decimal(value), unpacked(b"", scale))
+    return padded if padded == number else number
 
 
 def _variable_decimal(value: dict[str, Any]) -> Decimal:
@@ -104,12 +103,8 @@ def _bits(length: int, value: str | bytes) -> str:
 
 def _float32(value: float | str) -> float:
     """The shortest number that is this 32-bit one, so that JSON and Avro give the same."""
-    packed = _FLOAT32.pack(float(value))
-    exact: float = _FLOAT32.unpack(packed)[0]
-    for digits in (6, 7, 8, 9):
-        if _FLOAT32.pack(short := float(f"{exact:.{digits}g}")) == packed:
-            return short
-    return exact
+    near = narrowed(number := float(value))
+    return shortest(near) if math.isfinite(near) else number
 
 
 # A delete's `before` has empty text in each column that cannot be null and that the source did not log.
