@@ -101,10 +101,10 @@ def test_mysqls_file_numbers_gain_a_digit():
     assert old.position < new.position
 
 
-def test_changes_in_a_compressed_mysql_transaction_share_keys_and_compare_tells():
+def test_changes_in_a_compressed_mysql_transaction_share_keys_and_are_conflicts():
     records = load("mysql").stages["a compressed transaction"].records["items"]["json"]
     app = semel.App("shop", broker="localhost:9092")
-    pipeline = app.pipeline("c", topic="c", envelope="debezium", compare="after", remember="7d", start="earliest")
+    pipeline = app.pipeline("c", topic="c", envelope="debezium", remember="7d", start="earliest")
     pipeline.idempotent("see")(lambda event: None)
     with Simulation(app) as sim:
         sim.send(*(Message(key, value, {}) for key, value, _ in records))
@@ -142,10 +142,10 @@ def test_keys_lanes_positions_and_the_manifests_names_never_change():
         (("shop.t", '7,"a,b"', "u", "my@10:4:2"), ("shop.t", '7,"a,b"')),
     ]
     assert [Debezium(**options).open(event, None, None, None, ()).position for event in events] == [
-        "0000000000000010.000000000ff.00000000000000000",
-        "0000000000000020.~.00000000000000102",
-        "0000000000000010.~.00000000000000101",
-        "0000000a0000000000000004000000022",
+        "0000000000000010.000000000ff.00000000000000000@000000000",
+        "0000000000000020.~.00000000000000102@000000000",
+        "0000000000000010.~.00000000000000101@000000000",
+        "0000000a0000000000000004000000022@000000000",
     ]
     assert [each.definition for each in (*Debezium.key, *Debezium.order_by)] == ["<debezium change>", "<debezium row>"]
 

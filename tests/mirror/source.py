@@ -32,6 +32,7 @@ class Source:
         self.source = {"connector": "postgresql", "name": "pg", "schema": "public"} | source
         self.rows = {}
         self.log = []
+        self.time = 0
         #: Every row that it has ever had, in its first four columns.
         self.past = set()
 
@@ -85,7 +86,7 @@ class Source:
         return {"type": "struct", "fields": fields}
 
     def _record(self, op, row, after, **others):
-        source = self.source | {"table": self.table, "lsn": self.lsn, "ts_ms": len(self.log) + 1}
+        source = self.source | {"table": self.table, "lsn": self.lsn, "ts_ms": self.time + len(self.log) + 1}
         self.past |= {repr(list(row.values())[:4])} if row else set()
         key = row and self._key(row)
         value = {

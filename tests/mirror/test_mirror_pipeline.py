@@ -52,6 +52,33 @@ def test_a_held_truncate_is_applied_by_a_release_that_outlasts_a_crash(sim, targ
     assert (sim.open_events(), target("SELECT id FROM items")) == ([], left)
 
 
+@pytest.mark.parametrize("before", ["insert", "delete", "truncate"])
+@pytest.mark.parametrize("after", ["insert", "delete"])
+def test_a_change_from_a_log_that_has_started_again_fails_where_an_old_one_is_passed_over(sim, target, before, after):
+    source, restarted = Source(), Source(lsn=10)
+    old = source.insert(id=1)
+    source.time, restarted.time = 1_000_000, 2_000_000
+    send(
+        sim,
+        source.truncate() if before == "truncate" else source.delete(1) if before == "delete" else source.insert(id=1),
+    )
+    sim.run()
+    for held in sim.open_events():
+        sim.release(held.key)
+    sim.run()
+    rows = target("SELECT * FROM items")
+    send(sim, old)
+    sim.run()
+    assert sim.open_events() == []
+
+    made = restarted.insert(id=1, name="new")
+    send(sim, made if after == "insert" else restarted.delete(1))
+    sim.run()
+    [failed] = sim.open_events()
+    assert "that log has started again" in failed.error
+    assert target("SELECT * FROM items") == rows
+
+
 def test_a_new_key_waits_for_its_old_one_however_long_and_holds_up_no_other_row(sim, target):
     source = Source()
     made, (delete, create) = source.insert(id=1, body="large"), source.update(1, id=2)

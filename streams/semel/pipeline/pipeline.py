@@ -90,7 +90,7 @@ class Pipeline(Generic[T]):
         self.when = expressions(when, "when")[0] if when is not None else None
         self.split = expressions(split, "split")[0] if split is not None else None
         self.model = None if model is None else Model(_load(model) if isinstance(model, str) else model)
-        self.compare = expressions(compare, "compare")
+        self.compare = expressions(compare, "compare") or (supplied.compare if supplied and key is None else ())
         self.partitioned = partitioned
         self.blocks = on_failure == "block"
         self.expect_every = None if expect_every is None else seconds(expect_every, "expect_every")

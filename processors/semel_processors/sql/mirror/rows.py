@@ -23,6 +23,16 @@ OLD_KEY_LAGS = "the row's primary key has changed, and the delete of its old key
 _SNAPSHOT = "Have the connector take a snapshot of the row, and discard this event."
 
 
+def check_overtaken(change: Change, stored: str) -> None:
+    """Before a change is passed over for lying below `stored`."""
+    if change.contradicts(stored):
+        raise Reject(
+            "the change is earlier in the source's log than what the target has, but later in time. So that log has "
+            "started again, as after a failover or a restore. Take a snapshot under a new topic.prefix, and build "
+            "the mirror again."
+        )
+
+
 @dataclass(slots=True)
 class Stored:
     """A value as the target had it, which needs no fit."""
@@ -58,8 +68,10 @@ class Row:
         position = edit.change.position_over(self._latest)
         # The halves of a changed key tie, and to the target their keys may be one, as A and a can be.
         if position < self.deleted or (position == self.deleted and origin is None):
+            check_overtaken(edit.change, self._latest)
             return False
         if position < self.position:
+            check_overtaken(edit.change, self._latest)
             self._fill_in(edit)
             return False
         values, kept, news = edit.values, None, position > self.position
@@ -78,6 +90,7 @@ class Row:
 
     def delete(self, change: Change, heir: "Row | None") -> None:
         """`heir` is the row's new key. Nothing else of this batch may have come before such a delete."""
+        check_overtaken(change, self._latest)
         if (position := change.position_over(self._latest)) <= self.deleted:
             return
         self.deleted, self.advanced = position, True

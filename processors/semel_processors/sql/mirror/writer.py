@@ -11,7 +11,7 @@ from semel.steps import Column, NotYet
 from semel_processors.sql.database import Connection, Database
 from semel_processors.sql.mirror import raw
 from semel_processors.sql.mirror.edits import Edit, Values
-from semel_processors.sql.mirror.rows import OLD_KEY_LAGS, Row
+from semel_processors.sql.mirror.rows import OLD_KEY_LAGS, Row, check_overtaken
 from semel_processors.sql.mirror.table import Key, MirrorTable
 
 logger = logging.getLogger("semel")
@@ -48,6 +48,8 @@ class Writer:
     def write(self, edits: Sequence[Edit], connection: Connection) -> None:
         source, truncated = self.table.lock(connection, edits[0].source)
         self._check_source(source, edits)
+        for edit in edits if truncated else ():
+            check_overtaken(edit.change, truncated)
         try:
             for is_truncate, run in groupby(edits, lambda edit: edit.action == "truncate"):
                 if not (fresh := [edit for edit in run if edit.change.position > truncated]):

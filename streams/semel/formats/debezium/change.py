@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from semel.formats.debezium.positions import lifted
+from semel.formats.debezium.positions import is_of_another_log, lifted
 
 #: What a column holds, whichever database and connector settings it came through.
 ColumnType = Literal[
@@ -60,6 +60,10 @@ class Change(dict[str, Any]):
     #: A changed primary key is a delete, which has the new key here, and a create, which has the old one.
     moved_to: Mapping[str, Any] | None
     moved_from: Mapping[str, Any] | None
+
+    def contradicts(self, stored: str) -> bool:
+        """Whether the source's log has started again since its row, or its table's truncate, was at `stored`."""
+        return stored > self.position and self["op"] != "r" and is_of_another_log(self.position_over(stored), stored)
 
     def position_over(self, stored: str) -> str:
         """Its position for a row that is at `stored`. It is higher if a snapshot that lacks it put the row there."""

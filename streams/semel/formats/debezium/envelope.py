@@ -11,7 +11,7 @@ from semel.core.options import checked
 from semel.core.placeholders import is_placeholder
 from semel.formats.codec import Codec
 from semel.formats.debezium.change import Change
-from semel.formats.debezium.identity import KEY, LANE, WHOLE_TABLE, row_name
+from semel.formats.debezium.identity import COMPARED, KEY, LANE, WHOLE_TABLE, row_name
 from semel.formats.debezium.positions import place_of
 from semel.formats.debezium.rows import MISSHAPEN, Plan, Row, unwrapped
 
@@ -26,6 +26,7 @@ class Debezium:
 
     key: Sequence[Expression] = (KEY,)
     order_by: Sequence[Expression] = (LANE,)
+    compare: Sequence[Expression] = (COMPARED,)
 
     @checked
     def __init__(self, *, primary_key: str | list[str] | None = None) -> None:

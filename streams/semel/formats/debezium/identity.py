@@ -52,6 +52,12 @@ def _lane(event: Event) -> tuple[str, ...]:
     return _key(event)[:2]
 
 
+def _content(event: Event) -> Any:
+    """All statements of a compressed MySQL transaction have one position, so a row's second would pass for a copy."""
+    change = parsed(event)
+    return None if change["op"] == "r" or change["source"]["connector"] == "postgresql" else change.get("after")
+
+
 class _Supplied(Expression):
     def __init__(self, function: Callable[[Event], Any], text: str, definition: str) -> None:
         super().__init__(function)
@@ -59,4 +65,5 @@ class _Supplied(Expression):
 
 
 KEY = _Supplied(_key, "table, row, op and position", "<debezium change>")
+COMPARED = _Supplied(_content, "the row, from MySQL", "<debezium content>")
 LANE = _Supplied(_lane, "table and row", "<debezium row>")

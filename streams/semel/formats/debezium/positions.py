@@ -10,6 +10,7 @@ Source = Mapping[str, Any]
 
 # At one place in the log, a snapshot's row is what was there before the change. The halves of a changed key tie.
 _RANKS = {"r": 0, "t": 1, "d": 2, "c": 2, "u": 2}
+_CLOCK_SKEW = 300  # in seconds. A snapshot's time is the connector's, and a change's the database's
 _SEQUENCE = re.compile(r'\[(?:null|"(\d{1,20})"), ?(?:null|"(\d{1,20})")\]')
 
 
@@ -25,7 +26,16 @@ def place_of(op: str, source: Source) -> Place:
     connector = source.get("connector")
     if connector not in _CONNECTORS:
         raise Invalid("it is not from Debezium's connector for PostgreSQL, MySQL or MariaDB. Remove envelope.")
-    return _CONNECTORS[connector](op, source)
+    table, name, position = _CONNECTORS[connector](op, source)
+    return Place(table, name, f"{position}@{max(source.get('ts_ms') or 0, 0) // 1000:09x}")
+
+
+def is_of_another_log(position: str, stored: str) -> bool:
+    """Whether a change lies before what is stored, and yet was committed well after it. Each ends in its time."""
+    if position >= stored:
+        return False
+    mine, theirs = (int(each.partition("@")[2] or "0", 16) for each in (position, stored))
+    return 0 < theirs < mine - _CLOCK_SKEW
 
 
 def _postgresql(op: str, source: Source) -> Place:
