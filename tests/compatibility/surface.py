@@ -34,6 +34,7 @@ _DECIDED = {
     "Expression.holds": True,
     "Expression.write": False,
     "Owner.epoch": True,
+    "SampleEvent.record": False,
 }
 _PROTOCOLS = ("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__getitem__")
 
