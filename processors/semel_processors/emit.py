@@ -57,6 +57,7 @@ class Emit(BulkStep):
         # A user's function may keep `event.state` or count on one call, and a subclass's `run` must be called.
         self.takes_batches = type(self).run is Emit.run and not _has_function(body) and not callable(key)
         self._content = body_reader(body, "body")
+        self._fields = list(body) if isinstance(body, Mapping) else []
         self._key = None if key is None else Expression(key, "key")
         self._headers = {name: Template(text, f"headers.{name}") for name, text in (headers or {}).items()}
         self._encodings = [Encoding(format, topic)]
@@ -66,6 +67,10 @@ class Emit(BulkStep):
     async def open(self, context: Context) -> None:
         for encoding in self._encodings:
             await encoding.open(context)
+        try:
+            self._encodings[0].check_fields(self._fields)
+        except ConfigError as error:
+            raise ConfigError(f"body: {error}") from None
 
     async def run(self, event: Event) -> None:
         await self._ready()

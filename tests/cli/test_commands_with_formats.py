@@ -69,6 +69,7 @@ def test_a_sample_is_tried_by_the_schemas_and_none_is_registered(project, name, 
     said = project(*sample).stdout
     assert "Values are read by their schemas in the registry" in said and "registry answers and takes the login" in said
     assert 'first: would fail: it does not fit the schema: the schema has no field "total"' in said
+    assert "1 event: 1 new. A step would fail for 1." in said and "valid, but 1 event of the sample would fail" in said
     assert "out-value" not in registry.memory.subjects
 
     asked, done = len(registry.requests), project(*sample, "--offline")
@@ -87,3 +88,28 @@ def test_a_sample_of_changes_is_tried_against_the_real_columns_and_nothing_is_wr
     first, second = (json.loads(line)["steps"]["first"] for line in said.splitlines())
     assert not first.startswith("would fail") and second.startswith("would fail") and "stock" in second
     assert file.read_bytes() == before
+
+
+def test_a_csv_file_reaches_the_receiver_through_avro(project, kafka, name, registry):
+    fields = [*ORDER["fields"], {"name": "code", "type": "string"}, {"name": "qty", "type": "int", "default": 1}]
+    registry.memory.register(f"{name}-value", {"schema": json.dumps(ORDER | {"fields": fields})})
+    with closing(sqlite3.connect(file := project.directory / "shop.db")) as database:
+        database.execute("create table t (id integer primary key, total text, at text, code text, qty integer)")
+        columns = ", ".join(f'{each["name"]} = "{each["name"]}"' for each in fields)
+        step = (
+            f'type = "sql_upsert"\nurl = "sqlite:///{file}"\ntable = "t"\nprimary_key = "id"\ncolumns = {{{columns}}}'
+        )
+        app = f'partitions = 1\nregistry = "{registry.url}"'
+        project.configure(kafka.address, app=app, pipeline='format = "registry"\nkey = "id"', step=step)
+        empty = project.write("empty.csv", "id,total,code,qty\n3,1,a,\n")
+        assert "line 2: it does not fit schema 3: qty" in project("send", "orders", empty, code=1).stderr
+        rows = "id,total,at,code\n1,19.90,2026-03-01T10:00:00+01:00,007\n2,5,,\n"
+        project("send", "orders", project.write("orders.csv", rows), "--times", "2")
+        project("run", "--until-idle")
+        found = database.execute("select * from t order by id").fetchall()
+    assert found == [(1, "19.90", "2026-03-01T09:00:00Z", "007", 1), (2, "5.00", None, "", 1)]
+
+
+def test_check_warns_of_a_step_that_reads_a_field_of_a_text_key(project):
+    project.configure(step='type = "emit"\ntopic = "out"\nbody = { id = "kafka_key().id" }')
+    assert "Set key_format" in project("check", "--offline").stderr

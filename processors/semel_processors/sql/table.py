@@ -27,7 +27,6 @@ class Target:
     columns: Sequence[str]
     deletes: bool
     keeps_absent: bool = False
-    dry_run: bool = False
 
 
 class Declaration(NamedTuple):
@@ -91,7 +90,7 @@ class Table(Relation):
             )
         types = {name: column.type for name, column in zip(self._identity, self.columns, strict=False)}
         stale = {name: kind for name, kind in types.items() if kind != kept[name].type}
-        if stale and not self.target.dry_run:
+        if stale and not self._database.dry_run:
             # The table was altered. With the old types, deleted rows' versions would be rounded or compared otherwise.
             self._database.alter(connection, self._deleted, *self._retype(self._deleted, self._identity, stale, create))
 

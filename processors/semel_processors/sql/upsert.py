@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from types import NoneType
@@ -78,7 +77,6 @@ class SqlUpsert(BulkStep):
         self.overwrites = None if version and missing == "null" else expressions[: len(key)]
 
     async def open(self, context: Context) -> None:
-        self._target = replace(self._target, dry_run=context.dry_run)
         database = self._url.database(context)
         self._table = await database.open(partial(self._read_table, database))
         self._database = database

@@ -52,11 +52,13 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
     for each in pipelines:
         if not each.stages:
             raise ConfigError(f'pipeline "{each.name}" has no steps, so it would do nothing. Add one.')
+        _warn_of_unread_keys(each)
         if not as_json:
             _print_pipeline(_facts(each))
         elif not sample:
             print_json(_facts(each))
-    show = partial(_show_sample, app.settings, sample, reading, as_json) if sample else None
+    failing: list[int] = []
+    show = partial(_show_sample, app.settings, sample, reading, as_json, failing) if sample else None
     if offline:
         if show:
             with on_demand(app.resources.values(), offline=True):
@@ -67,7 +69,17 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
         opens = run_async(_open(app, pipelines, show))
         reached = f"{opens} {answers}{run_async(_reach_kafka(app.settings, pipelines))}"
     if not as_json:
-        _say(f"The configuration is valid. {reached}")
+        but = f", but {counted(len(failing), 'event')} of the sample would fail" if failing else ""
+        _say(f"The configuration is valid{but}. {reached}")
+
+
+def _warn_of_unread_keys(pipeline: "Pipeline") -> None:
+    from semel.operations.reads import expressions_of
+    from semel.pipeline.reading import unread_key
+
+    for fault in {unread_key(each, pipeline.source_format): None for each in expressions_of(pipeline)}:
+        if fault:
+            click.echo(printable(scrub(f'Warning: pipeline "{pipeline.name}": {fault}')), err=True)
 
 
 def _ask_registry(pipelines: "list[Pipeline]") -> str:
@@ -195,6 +207,7 @@ async def _show_sample(
     file: Path,
     reading: dict[str, Any],
     as_json: bool,
+    failing: list[int],
     pipeline: "Pipeline",
     *,
     offline: bool = False,
@@ -211,6 +224,8 @@ async def _show_sample(
         settings, pipeline, read_checked(file, settings, pipeline, **reading), rehearse=rehearse
     ):
         outcomes[each.outcome] += 1
+        if each.fails:
+            failing.append(each.event)
         if as_json:
             print_json(each._asdict())
             continue
@@ -222,6 +237,7 @@ async def _show_sample(
             _say(f"  {name}: {preview}")
     if not as_json:
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+        counts += f". A step would fail for {len(failing):,}" if failing else ""
         _say(f"{counted(outcomes.total(), 'event')}: {counts}." if counts else "The sample holds no events.", bold=True)
         _say("")
 

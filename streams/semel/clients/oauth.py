@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Literal
 from urllib.parse import quote_plus, urlencode
 
+from semel.core.options import checked
 from semel.core.secrets import secret
 
 _TOKEN = re.compile("[ -~]+")
@@ -15,6 +16,7 @@ _TOKEN = re.compile("[ -~]+")
 class TokenRequest:
     """What to POST for a token, and how to read the reply. Sending it, and keeping the token, are the caller's."""
 
+    @checked
     def __init__(
         self,
         *,

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from semel.core.event import Event, parsed
 from semel.core.functions import FUNCTIONS
 from semel.core.syntax import Node, walk
 from semel.core.values import attribute_name
@@ -23,13 +24,15 @@ def paths_read(tree: Node) -> list[Path]:
     return list(dict.fromkeys(_paths(tree, ()))) or [()]
 
 
-def lacks(value: Any, path: Path) -> bool:
+def lacks(event: Event, path: Path) -> bool:
     """A null on the way is no lack: it clears all that is below it."""
-    for name in path:
+    value = parsed(event)
+    for depth, name in enumerate(path, 1):
         if type(value) is dict or isinstance(value, Mapping):
             if name not in value:
                 return True
-            value = value[name]
+            if (value := value[name]) is None:
+                return _is_unset(event, path[:depth])
         elif attribute := attribute_name(value, name):
             given = getattr(value, "model_fields_set", (attribute,))
             if attribute not in given or (value := getattr(value, attribute, None)) is msgspec.UNSET:
@@ -38,6 +41,14 @@ def lacks(value: Any, path: Path) -> bool:
             extras = getattr(value, "__pydantic_extra__", None)
             return extras is not None and name not in extras and not hasattr(value, name)
     return False
+
+
+def _is_unset(event: Any, path: Path) -> bool:
+    """Only the format knows whether its None is a null."""
+    if (origin := getattr(event, "origin", None)) is None:
+        return False
+    pipeline = origin.pipeline
+    return bool(pipeline.source_format.is_unset(event.record, path, is_item=pipeline.split is not None))
 
 
 def _paths(node: Node, base: Path) -> Iterator[Path]:

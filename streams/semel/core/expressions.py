@@ -9,7 +9,7 @@ from jmespath.exceptions import JMESPathTypeError
 from semel.core.absence import lacks, paths_read
 from semel.core.compiler import Program
 from semel.core.errors import ConfigError, Invalid
-from semel.core.event import Event, parsed
+from semel.core.event import Event
 from semel.core.secrets import scrub
 from semel.core.standard import Stored
 from semel.core.syntax import Node, normal_form, parse, walk
@@ -71,8 +71,7 @@ class Expression:
 
     def is_absent(self, event: Event) -> bool:
         """Whether the event leaves out every field that this reads. One that is null is not left out."""
-        value = parsed(event)
-        return all(lacks(value, path) for path in self._reads)
+        return all(lacks(event, path) for path in self._reads)
 
     def write(self, program: Program) -> str:
         """Add this expression to a program, and return the variable that holds its value."""

@@ -6,7 +6,7 @@ Its own library reads each back. `values` has another view of them, by their att
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -21,7 +21,7 @@ import msgspec
 from pydantic import AnyUrl, Secret, SecretBytes, SecretStr
 
 from semel.core.errors import Invalid
-from semel.core.misfits import raised
+from semel.core.misfits import names_in, raised
 from semel.core.numbers import ExactFloat
 from semel.core.scalars import scalar_text
 from semel.core.schemas import nodes
@@ -112,12 +112,34 @@ def _of_pydantic(model: Any) -> Any:
     kind: Any = type(model)
     options = {"by_alias": True, "round_trip": _needs_round_trip(kind), "warnings": False}  # a warning shows content
     write = functools.partial(kind.__pydantic_serializer__.to_python, model, **options)
-    written = write(mode="json", fallback=_nested)
+
+    def held() -> Any:
+        try:
+            return write(mode="python")
+        except TypeError:  # a set of models, which as dicts have no hash
+            return model
+
     try:
-        held = write(mode="python")
-    except TypeError:  # a set of models, which as dicts have no hash
-        held = model
-    return _restored(written, held, kind.__name__)
+        written = write(mode="json", fallback=_nested)
+    except UnicodeDecodeError as error:
+        # Base64 for these alone would not do: no reader could tell it from bytes that spell the same text.
+        path = next(_paths_to(error.object, held(), names_in(kind.__pydantic_core_schema__)), "")
+        raise Invalid(
+            f"{kind.__name__}{path} holds bytes that are not UTF-8, and Pydantic writes bytes as text. "
+            'Set ser_json_bytes="base64" in the model_config of the class that has the field.'
+        ) from None
+    return _restored(written, held(), kind.__name__)
+
+
+def _paths_to(data: bytes, held: Any, names: Set[str]) -> Iterator[str]:
+    """A name that the model does not declare is content, and is not shown."""
+    if isinstance(held, dict):
+        for name, member in held.items():
+            yield from (f".{name if name in names else '*'}{rest}" for rest in _paths_to(data, member, names))
+    elif isinstance(held, list | tuple | Set):
+        yield from (f"[]{rest}" for item in held for rest in _paths_to(data, item, names))
+    elif held == data:
+        yield ""
 
 
 def _nested(value: Any) -> Any:

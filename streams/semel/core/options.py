@@ -49,7 +49,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 def unknown(what: str, name: str, known: Iterable[str]) -> ConfigError:
     """The error for a name that is none of the known ones."""
     known = sorted(known)
-    close = difflib.get_close_matches(name, known, n=1)
+    close = difflib.get_close_matches(name.removeprefix("value_"), known, n=1)  # as Kafka's clients name options
     fix = f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(known)}."
     return ConfigError(f'there is no {what} "{name}". {fix}')
 

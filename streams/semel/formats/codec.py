@@ -1,7 +1,7 @@
 """The contract of a schema language. Its library is an extra, and is imported on first use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
@@ -63,6 +63,14 @@ class Codec(ABC):
 
     def skimmer(self, paths: tuple[Path, ...]) -> Callable[[bytes], Any] | None:
         """A quicker `read`, if there is one. Its value is right at `paths` alone, and it may miss a fault elsewhere."""
+        return None
+
+    def is_unset(self, path: Path) -> bool:
+        """Whether a None that `read` gave at `path` is a field that was left out, and no null."""
+        return False
+
+    def names(self) -> Collection[str] | None:
+        """The only top-level fields that `write` takes, if it is that simple."""
         return None
 
     def message(self, which: str | tuple[int, ...]) -> Self:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from semel.core.errors import ConfigError, within
+from semel.core.options import unknown
 from semel.core.signals import Unavailable
 from semel.formats.format import Format, Writer
 from semel.formats.options import OPTIONS, FormatSpec, Part, format_of
@@ -36,6 +37,14 @@ class Encoding:
             self._dry_run, self._writer = context.dry_run, None
             await self._fetch()
 
+    def check_fields(self, names: Iterable[str]) -> None:
+        """Raises `ConfigError` for a field that no value may have, if the schema is at hand."""
+        if self._writer and (known := self._writer.names) is not None:
+            for name in names:
+                if name not in known:
+                    with within("in the schema"):
+                        raise unknown("field", name, known)
+
     async def ready(self) -> None:
         """Raises `Unavailable` while the schema cannot be had."""
         try:
@@ -47,7 +56,7 @@ class Encoding:
     def write(self, value: Any, headers: list[tuple[str, bytes | None]]) -> bytes:
         """Once it is ready. It adds what the format needs to the record's `headers`. Use it inside `preparing`."""
         assert self._writer is not None, "the encoding is not ready"
-        write, own = self._writer
+        write, own, _ = self._writer
         headers += own
         return write(value)
 

@@ -1,7 +1,7 @@
 """What turns a record's value or key into an event's, and back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semel.core.errors import ConfigError, Invalid
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Writer(NamedTuple):
     write: Callable[[Any], bytes]  # raises `Invalid`
     headers: Headers = ()  # for each record that it writes
+    names: Collection[str] | None = None  # as `Codec.names`
 
 
 class Format(ABC):
@@ -89,7 +90,7 @@ class OneSchema(Format):
         return [skim(record.value or b"") for record in records] if skim else None
 
     def writer(self, topic: str, *, dry_run: bool = False) -> Writer:
-        return Writer(self._codec.write)
+        return Writer(self._codec.write, (), self._codec.names())
 
     def codec_for(self, topic: str) -> Codec:
         return self._codec

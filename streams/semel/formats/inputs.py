@@ -18,6 +18,7 @@ from semel.core.objects import as_json
 from semel.formats.misfit import Misfit, wrong
 
 _AS_THEY_ARE = frozenset({NoneType, bool, int, float, str, bytes, list, dict, Decimal, datetime, date, time, UUID})
+_FROM_URL_SAFE = str.maketrans("-_", "+/")  # the base64 that Pydantic writes
 
 
 def opened(value: Any) -> Any:
@@ -86,6 +87,6 @@ def as_bytes(value: Any) -> bytes:
     if not isinstance(value, str):
         raise wrong(value, "bytes, or text in base64")
     try:
-        return binascii.a2b_base64(value, strict_mode=True)
+        return binascii.a2b_base64(value.translate(_FROM_URL_SAFE), strict_mode=True)
     except ValueError:
         raise Misfit("the text is not base64. Encode it, or give bytes.") from None

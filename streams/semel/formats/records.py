@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from semel.core.errors import Invalid, within
+from semel.core.peek import Path
 from semel.formats.debezium.envelope import Debezium
 from semel.formats.format import JSON, Format
 from semel.formats.registry.framing import is_framed
@@ -12,6 +13,10 @@ from semel.log import Record
 _FRAMED = (
     "it has a schema registry's framing, so it is Avro, Protobuf or JSON Schema. "
     'Set {} = "registry" on the pipeline, and registry = {{ url = "..." }} on the app.'
+)
+_UNTOLD = (
+    '"{}" is null or unset, and an item from split does not say which. Emit the items to a topic with a schema, '
+    'and read that one, or remove missing = "keep".'
 )
 
 
@@ -47,6 +52,18 @@ class RecordFormat:
         codec = self.value.codec_of(record.value, record.headers)
         key_codec = self.key.codec_of(record.key, record.headers) if self.key and record.key is not None else None
         return self.envelope.open(value, codec, key, key_codec, record.headers)
+
+    def is_unset(self, record: Record, path: Path, *, is_item: bool) -> bool:
+        """Whether the None at `path` of its value is a field that was left out. Debezium's is always a null."""
+        if self.envelope or not self.value.built_in:
+            return False
+        if not is_item:
+            codec = self.value.codec_of(record.value or b"", record.headers)
+            return codec is not None and codec.is_unset(path)
+        codec = None if self.value.may_wait else self.value.codec_for("")
+        if self.value.readable or (codec and codec.language != "protobuf"):
+            return False
+        raise Invalid(_UNTOLD.format(".".join(path)))
 
     def read_key(self, record: Record) -> Any:
         if self.key is None or record.key is None:

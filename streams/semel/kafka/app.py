@@ -62,7 +62,7 @@ class App(faust.App):
         notify: str | dict[str, Any] | None = None,
         hash_keys: str | None = None,
         kafka: dict[str, Any] | None = None,
-        registry: dict[str, Any] | None = None,
+        registry: str | dict[str, Any] | None = None,
         **faust_options: Any,
     ) -> None:
         for option in faust_options.keys() - _FAUST_OPTIONS:
@@ -89,6 +89,7 @@ class App(faust.App):
             None if kafka is None else Security.of(kafka),
         )
         with within("registry"):
+            registry = {"url": registry} if isinstance(registry, str) else registry
             self._registry = None if registry is None else Registry(Client(**registry))
         self.pipelines: dict[str, Pipeline] = {}
         self.resources: dict[str, Resource[Any]] = {}

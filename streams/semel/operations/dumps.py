@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from semel.core.errors import ConfigError
+from semel.core.errors import ConfigError, Invalid
 from semel.core.event import Headers
 from semel.core.json import dumps, loads
 from semel.core.text import BadLine
@@ -17,6 +17,7 @@ _PLACE = r"(?:(?:CreateTime|LogAppendTime|Partition|Offset|Delivery|Epoch):[^{0}
 _TRAILER = re.compile(r"Processed a total of \d+ messages")
 _SCANNER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len)
 _KCATS = {"topic", "partition", "offset", "key", "payload"}
+AS_RECORDS = 'If "key" and "value" are those of a Kafka record, pass --format records.'
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -41,6 +42,13 @@ def of_record(line: int, data: bytes) -> Entry:
         raise BadLine(line, 'write "headers" as an object, such as {"source": "shop"}.')
     value, key = (None if (part := record.get(name)) is None else dumps(part) for name in ("value", "key"))
     return Entry(line, "records", value, key, _headers(line, headers.items()))
+
+
+def is_record(data: bytes | None) -> bool:
+    """Whether an event looks like a line for `--format records`."""
+    with suppress(Invalid):
+        return isinstance(found := loads(data or b""), dict) and found.keys() - {"headers"} == {"key", "value"}
+    return False
 
 
 def of_kcat(line: int, data: bytes) -> Entry:

@@ -15,6 +15,7 @@ from semel.engine import Decoder
 from semel.formats.format import JSON
 from semel.formats.registry.waiting import waited
 from semel.log import Outgoing, Record
+from semel.operations.dumps import AS_RECORDS, is_record
 from semel.operations.reads import Field, expressions_of, fields_of, innermost
 from semel.pipeline.pipeline import Pipeline
 
@@ -47,6 +48,8 @@ class FieldCheck:
     def watch(self, events: Iterable[Outgoing]) -> Iterator[Outgoing]:
         """Pass the events on. After the last, raise `SemelError` if a field is misspelt."""
         for count, event in enumerate(events):
+            if not count and self._read and not {("key",), ("value",)} & {*self._read} and is_record(event[1]):
+                self._warn(f"the pipeline reads neither of the first event's fields. {AS_RECORDS}")
             if self._missing and not (self._by_columns and count):
                 for record in self._decoder.split(self._decoder.origin, [Record(0, 0, *event)])[0]:
                     with suppress(Invalid):
@@ -87,7 +90,7 @@ class FieldCheck:
             elif near:
                 yield (
                     f'the pipeline reads "{name}", and the file has no such column, but it has "{near}". '
-                    f'Rename that to "{name}". If it is something else, add an empty column "{name}".'
+                    f'Correct the pipeline, or rename the column. If it is another, add an empty column "{name}".'
                 )
             else:
                 self._warn(f'the pipeline reads "{name}", and the file has no such column. It is null in every row.')
@@ -100,7 +103,7 @@ class FieldCheck:
                 if self._named_by_schema:  # the file is not at fault, and a later schema may have the field
                     self._warn(f"{cause} Check the pipeline's spelling against the schema.")
                 elif folded(near) == folded(field[-1]):
-                    yield f'{cause} Rename that to "{field[-1]}". If it is something else, add "{name}" as null.'
+                    yield f'{cause} Correct the pipeline, or rename the field. If it is another, add "{name}" as null.'
                 else:  # programs write JSON, and make no typing errors
                     self._warn(cause)
 

@@ -1,6 +1,7 @@
 """Make the Kafka records that a file stands for, in a pipeline's formats."""
 
 import copy
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -17,7 +18,7 @@ from semel.formats.registry.framing import Framed, header_name, is_framed
 from semel.log import Outgoing
 from semel.operations.avro_json import from_avro_json, root_of
 from semel.operations.cells import typing_for
-from semel.operations.dumps import Entry
+from semel.operations.dumps import AS_RECORDS, Entry, is_record
 from semel.operations.fields import FieldCheck
 from semel.operations.files import DUMPS, TABLES, read_entries
 from semel.operations.ids import IdCheck
@@ -31,6 +32,7 @@ _Headers = list[tuple[str, bytes | None]]
 _BINARY = (
     "it was dumped as raw bytes, which a text file does not keep. Dump it with a deserializer: kcat -s avro -r URL."
 )
+_BARE = 'Write the text alone. For Avro\'s own JSON, which has {"string": "text"}, pass --format console.'
 
 
 def read_records(path: Path, settings: Settings, pipeline: Pipeline, **options: Any) -> Iterator[Outgoing]:
@@ -79,7 +81,7 @@ class _FileWriter:
             try:
                 yield (None, entry.value, ()) if self._is_json and entry.format not in DUMPS else self._record(entry)
             except Invalid as error:
-                raise SemelError(f"{file}, line {entry.line}: {error}") from None
+                raise SemelError(f"{file}, line {entry.line}: {_for_a_file(str(error), entry)}") from None
 
     def _record(self, entry: Entry) -> Outgoing:
         headers = list(entry.headers)
@@ -118,6 +120,15 @@ class _FileWriter:
         else:
             return _loaded
         return lambda data: convert(_loaded(data))
+
+
+def _for_a_file(cause: str, entry: Entry) -> str:
+    """A codec's advice is for a step, which has expressions."""
+    if entry.format not in DUMPS and is_record(entry.value):
+        return f"{cause} {AS_RECORDS}"
+    cause = cause.replace("is an object. Convert it with to_string().", f"is an object. {_BARE}")
+    cause = cause.replace("Convert it with to_string().", "Write it as text, in quotes.")
+    return re.sub(r"Convert it with \w+\(\)\.", "Write it in that form.", cause)
 
 
 def _loaded(data: bytes) -> Any:

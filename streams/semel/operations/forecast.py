@@ -26,6 +26,10 @@ class Forecast(NamedTuple):
     steps: Mapping[str, str] = {}
     item: int | None = None  # with `split`, from 1
 
+    @property
+    def fails(self) -> bool:
+        return any(text.startswith("would fail: ") for text in self.steps.values())
+
 
 async def forecast(
     settings: Settings, pipeline: Pipeline, records: Iterable[Outgoing], *, rehearse: bool = False

@@ -31,7 +31,7 @@ class RecordWriter:
         """It adds what the format needs to the record's `headers`. Raises `Invalid` if the value does not fit."""
         if part not in self._writers:
             self._writers[part] = self._asking(part, lambda format: format.writer(self._topic))
-        write, own = self._writers[part]
+        write, own, _ = self._writers[part]
         headers += own
         return write(value)
 

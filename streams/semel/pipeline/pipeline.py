@@ -33,7 +33,7 @@ from semel.pipeline.decorators import (
     check_function,
 )
 from semel.pipeline.functions import BatchFunction, Function
-from semel.pipeline.reading import EnvelopeOption, FormatOption, record_format
+from semel.pipeline.reading import EnvelopeOption, FormatOption, record_format, unread_key
 from semel.pipeline.source import Source
 from semel.pipeline.stage import Stage, StepOptions
 from semel.pipeline.step import Kind, Step
@@ -99,7 +99,12 @@ class Pipeline(Generic[T]):
         self.removed_steps = removed_steps or []
         self.stages: list[Stage] = []
         if not self.key:
-            raise ConfigError("key is missing. It has no default, so set it.")
+            raise ConfigError(
+                'key is missing. Set it, or for a topic of Debezium\'s changes set envelope = "debezium".'
+            )
+        for part in (*self.key, *self.order_by):
+            if fault := unread_key(part, self.source_format, alone=True):  # with a fallback it may still work
+                raise ConfigError(fault)
         if supplied and split is not None:
             raise ConfigError("split: with an envelope, each record is one change. Remove one of the two.")
         if supplied and self.delivers_tombstones:

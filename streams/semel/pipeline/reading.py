@@ -1,11 +1,13 @@
 """A pipeline's options for reading records: `format`, `key_format` and `envelope`."""
 
+import re
 from asyncio import CancelledError
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from semel.core.errors import ConfigError, Invalid, within
 from semel.core.event import Headers
+from semel.core.expressions import Expression
 from semel.core.options import unknown
 from semel.formats.debezium.envelope import Debezium
 from semel.formats.format import Format
@@ -17,6 +19,18 @@ from semel.pipeline.functions import resolve
 
 FormatOption = str | Mapping[str, Any] | Callable[[bytes], Any]
 EnvelopeOption = str | Mapping[str, Any]
+
+_KEY_FIELD = re.compile(r'kafka_key\(\s*\)(\s*\.\s*(\w+|"[^"]*"))+')
+
+
+def unread_key(expression: Expression, formats: RecordFormat, *, alone: bool = False) -> str | None:
+    """What is wrong, if it names a field of a Kafka key that is text. `alone`, that must be all that it does."""
+    if formats.key or not (_KEY_FIELD.fullmatch if alone else _KEY_FIELD.search)(expression.text):
+        return None
+    return (
+        f'"{expression.text}" reads a field of the Kafka key, which without key_format is text and has none. '
+        'Set key_format on the pipeline, such as "json" or "registry".'
+    )
 
 
 def record_format(
@@ -48,6 +62,11 @@ def _format(spec: FormatOption, part: Part, registry: Registry | None) -> Format
     option = OPTIONS[part]
     if callable(spec) or (isinstance(spec, str) and ":" in spec):
         return _Function(resolve(spec, option), option)
+    if (spec if isinstance(spec, str) else spec.get("type")) == "debezium":
+        raise ConfigError(
+            f'{option}: Debezium is an envelope around a format. Write envelope = "debezium", '
+            f'and leave {option} out for JSON, or set it to "registry".'
+        )
     format = format_of(spec, part, "module:function")
     with within(option):
         if isinstance(format, Framed) and format.own:

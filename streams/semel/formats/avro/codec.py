@@ -1,6 +1,6 @@
 """The schema language `avro`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
 
 from semel.core.errors import ConfigError, within
@@ -49,6 +49,9 @@ class Avro(Codec):
 
     def kinds(self) -> Kinds:
         return {name: _kinds(field) for name, field in self._root.fields.items()}
+
+    def names(self) -> Collection[str] | None:
+        return self._root.fields.keys() if self._root.kind == "record" else None
 
     def skimmer(self, paths: tuple[Path, ...]) -> Callable[[bytes], Any]:
         if paths not in self._skimmers:

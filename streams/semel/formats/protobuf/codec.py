@@ -1,7 +1,7 @@
 """One message of a Protobuf schema."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, Self, cast
@@ -13,7 +13,8 @@ from semel.core.errors import ConfigError, Invalid, within
 from semel.core.options import checked, unknown
 from semel.formats.codec import Codec, Kinds, Reference
 from semel.formats.misfit import Misfit
-from semel.formats.protobuf.fields import kinds_of
+from semel.formats.protobuf.fields import entry_of, fields_of, kinds_of, name_of
+from semel.formats.protobuf.known import ANY, VALUE, known_as
 from semel.formats.protobuf.reading import Reader
 from semel.formats.protobuf.schema import Indexes, Schema
 from semel.formats.protobuf.wire import TOO_DEEP, budget_of
@@ -83,6 +84,26 @@ class Protobuf(Codec):
 
     def kinds(self) -> Kinds:
         return {field.name: kinds_of(field) for field in self._descriptor.fields}
+
+    def is_unset(self, path: tuple[str, ...]) -> bool:
+        """Only a `Value` can be null, as the members of a `Struct` are."""
+        message, names = self._descriptor, iter(path)
+        for name in names:
+            if (known := known_as(message)) is not None:
+                return known == ANY
+            if (field := message.fields_by_name.get(name)) and (entry := entry_of(field)):
+                field, _ = entry[1], next(names, None)
+                if field.message_type and known_as(field.message_type) == VALUE:
+                    return False
+            if field is None or field.message_type is None:
+                return True
+            message = field.message_type
+        if known_as(message) == VALUE:
+            raise Invalid(f'"{".".join(path)}" is a {VALUE}, so null and unset read alike. Give it another type.')
+        return True
+
+    def names(self) -> Collection[str] | None:
+        return None if known_as(self._descriptor) else list(map(name_of, fields_of(self._descriptor)))
 
     def _indexes(self, name: str) -> Indexes:
         """The package may be left out."""

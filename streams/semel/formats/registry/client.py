@@ -1,6 +1,7 @@
 """Send one request to the registry, with its login. It blocks, so a worker calls it on a thread."""
 
 import asyncio
+import errno
 import math
 import os
 import re
@@ -11,7 +12,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import aiohttp
 from yarl import URL
@@ -30,6 +31,9 @@ from semel.formats.registry.registry import Reply
 _TYPE = "application/vnd.schemaregistry.v1+json"
 _LONGEST_REPLY = 16 * MIB
 _HEADER = re.compile("[ -~]+")
+_NOT_HTTP = (aiohttp.ServerDisconnectedError, aiohttp.ClientResponseError, ConnectionResetError)
+_NO_TLS = "If the port has no TLS, write http:// in the URL. If it asks for a client certificate, check cert_file."
+_OTHER_PORT = "Check that the port is not Kafka's (a registry's is often 8081), and whether it takes http or https."
 
 
 class Client:
@@ -120,12 +124,15 @@ class Client:
         except TimeoutError:
             raise Unavailable(f"{name} did not answer within {self._timeout:g} s") from None
         except aiohttp.ClientSSLError as error:
-            raise Unavailable(f"{name} cannot be reached: TLS failed ({error.os_error}). Check ca_file.") from None
+            fix = "Check ca_file." if isinstance(error, ssl.CertificateError) else _NO_TLS
+            raise Unavailable(f"{name} cannot be reached: TLS failed ({error.os_error}). {fix}") from None
         except aiohttp.ClientConnectorDNSError:
             raise Unavailable(f"{name} cannot be reached: the host's name was not found") from None
         except (aiohttp.ClientError, OSError) as error:  # their own messages quote the URL
             number = getattr(error, "errno", None)
             cause = os.strerror(number) if number else type(error).__name__
+            if number == errno.ECONNRESET or isinstance(getattr(error, "os_error", error), _NOT_HTTP):
+                cause = f"it took the connection and gave no HTTP answer. {_OTHER_PORT}"
             raise Unavailable(f"{name} cannot be reached: {cause}") from None
 
 
@@ -156,24 +163,8 @@ class _Login:
         self.header = f"Basic {secret(b64encode(f'{username}:{secret(password)}'.encode()).decode())}"
 
     @checked
-    def oauth2(
-        self,
-        *,
-        token_url: str,
-        client_id: str,
-        client_secret: str,
-        scope: str | None = None,
-        audience: str | None = None,
-        credentials_in: Literal["header", "body"] = "header",
-    ) -> None:
-        request = TokenRequest(
-            client_id=client_id,
-            client_secret=client_secret,
-            scope=scope,
-            audience=audience,
-            credentials_in=credentials_in,
-        )
-        self.grant = _url(token_url, "token_url"), request
+    def oauth2(self, *, token_url: str, **client: Any) -> None:
+        self.grant = _url(token_url, "token_url"), TokenRequest(**client)
 
 
 def _url(text: str, option: str) -> URL:

@@ -108,7 +108,7 @@ class Framed(Format):
             except Invalid as error:
                 raise Invalid(f"it does not fit {f'schema {id}' if id else 'the schema'}: {error}") from None
 
-        return Writer(write, [(self._header, frame)] if self._in_header else ())
+        return Writer(write, [(self._header, frame)] if self._in_header else (), codec.names())
 
     def _is_plain(self, data: bytes, headers: Headers) -> bool:
         """JSON starts with neither of the framing's first bytes."""

@@ -18,7 +18,7 @@ SchemaId = int | UUID
 
 #: The languages, by the registry's names for them.
 SCHEMA_TYPES = {"AVRO": "avro", "PROTOBUF": "protobuf", "JSON": "json_schema"}
-_MOST_REFERENCES = 1000
+_MOST_REFERENCES, _LONGEST_CHAIN = 1000, 100
 
 
 class Reply(NamedTuple):
@@ -136,21 +136,25 @@ class Registry:
             raise Unavailable(f"{name} cannot be read: {error}") from None
         except ConfigError as error:
             return f"{name} cannot be used: {error}"
+        except RecursionError:  # asking again would not help
+            return f"{name} cannot be used: it is nested too deeply."
         except Absent as absent:
             raise Absent(f"{absent}, which {name} refers to") from None
 
-    def _gather(self, schema: dict[str, Any], found: dict[str, Reference | None]) -> None:
+    def _gather(self, schema: dict[str, Any], found: dict[str, Reference | None], depth: int = 1) -> None:
         for each in schema.get("references") or ():
             name, subject, version = each["name"], each["subject"], int(each["version"])
             if name in found:
                 continue
             if len(found) >= _MOST_REFERENCES:
                 raise ConfigError(f"it has more than {_MOST_REFERENCES} references, which is the limit.")
+            if depth > _LONGEST_CHAIN:
+                raise ConfigError(f"it has a chain of more than {_LONGEST_CHAIN} references, which is the limit.")
             found[name] = None
             # A version that was deleted softly still serves the schemas that refer to it.
             path = f"/subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
             imported = self._get(path, f'version {version} of the subject "{subject}"')
-            self._gather(imported, found)
+            self._gather(imported, found, depth + 1)
             del found[name]
             found[name] = Reference(name, imported["schema"])
 
