@@ -1,42 +1,64 @@
 """What real Debezium sent, replayed through the engine into `sql_mirror` on PostgreSQL."""
 
+import asyncio
 import itertools
 import json
 import random
+import re
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 import semel
-from semel.core.json import loads
+from semel.steps import Context
 from semel.testing import Message, Simulation
 from semel_processors import SqlMirror
 from tests.debezium.comparison import differences
-from tests.debezium.postgres_source import rows_of
-from tests.debezium.recording import FORMATS, load
+from tests.debezium.postgres_source import COLUMNS, KEYS, PARTS, rows_of
+from tests.debezium.recording import FORMATS, changes, load
 
-# With no schema, the user makes the table and says what the values are.
+# With no schema, the user makes the table. Left out are intervals and bit strings, which need other settings, types
+# that the target lacks, and the two columns with years past 9999, which the functions take for a wrong unit.
 BARE_TABLES = {
-    "postgres": """id bigint PRIMARY KEY, medium integer, price numeric(10, 2), free numeric, name text, token uuid,
-        instant timestamptz, tree jsonb, blob bytea, body text, numbers integer[], words text[], tokens uuid[]""",
-    "mysql": "id bigint PRIMARY KEY, count integer, price numeric(10, 2), day date, name text, filled integer",
-}
-BARE_COLUMNS = {
-    "postgres": {
-        "price": "decimal(after.price, 2)",
-        "free": "decimal(after.free)",
-        "tree": "parse_json(after.tree)",
-        "blob": "from_base64(after.blob)",
+    ("postgres", "items"): {"id": "bigint"}
+    | {
+        name: kind.sql
+        for name, kind in COLUMNS.items()
+        if name not in ("span", "bit1", "bits", "mood", "pairs", "day", "moment")
     },
-    "mysql": {"price": "decimal(after.price, 2)", "day": "date(after.day)"},
+    ("postgres", "parts"): {name: kind.sql for name, kind in PARTS.items()},
+    ("mysql", "items"): {"id": "bigint", "count": "integer", "price": "numeric(10, 2)", "day": "date", "name": "text"},
 }
 # What the manual says is not supported.
 LEFT_OUT = "a compressed transaction"
 
 
-def parsed(name, text):
-    """`parse_json()` keeps a number's value, and not its trailing zeros."""
-    return repr(loads(text.encode())) if name == "tree" else text
+def as_advised(url, table, types, recorded):
+    """`columns` as a user gets them, who does what each error says until there is none."""
+    columns = {}
+
+    async def rehearse():
+        step = SqlMirror(url, table=table, on_new_column="ignore", columns=columns)
+        await step.open(Context("mirror", "c", "mirror", 1, 20, None, True, envelope="debezium"))
+        try:
+            for change in recorded[:60]:
+                await step.rehearse(SimpleNamespace(value=change))
+        finally:
+            await step.close()
+
+    while True:
+        try:
+            asyncio.run(rehearse())
+            return columns
+        except semel.Reject as error:
+            advice = re.search(r'set columns\.(\w+) to "(.*?)"(?:.* set it to "(.*?)")?', str(error))
+            assert advice, error
+        name, fix, without_scale = advice.groups()
+        assert name not in columns
+        scale = re.search(r", (\d+)\)", types[name].replace("money", "numeric(19, 2)"))
+        fix = fix.replace("SCALE", scale[1]) if scale else without_scale or fix
+        columns[name] = fix.replace("UNIT", "ms" if "(3)" in types[name] else "us")
 
 
 class Replay:
@@ -47,9 +69,12 @@ class Replay:
         self.stages = {title: stage for title, stage in self._recording.stages.items() if title != LEFT_OUT}
         self._options = {"create_table": True, "on_new_column": "add"}
         if format == "bare":
-            self._options = {"on_new_column": "ignore", "columns": BARE_COLUMNS[source]}
+            types = BARE_TABLES[source, table]
+            declared = ", ".join(f'"{name}" {kind}' for name, kind in types.items())
             with psycopg.connect(url) as target:
-                target.execute(f"CREATE TABLE items ({BARE_TABLES[source]})")
+                target.execute(f"CREATE TABLE {table} ({declared}, PRIMARY KEY ({', '.join(KEYS[table])}))")
+            columns = as_advised(url, table, types, changes(self._recording, table, format))
+            self._options = {"on_new_column": "ignore", "columns": columns}
 
     def simulation(self):
         """Each has an empty ledger."""
@@ -78,9 +103,7 @@ class Replay:
         wanted = stage.rows[self._table]
         if self._format == "bare":
             both = rows[0].keys() & wanted[0].keys()
-            rows, wanted = (
-                [{name: parsed(name, row[name]) for name in both} for row in each] for each in (rows, wanted)
-            )
+            rows, wanted = ([{name: row[name] for name in both} for row in each] for each in (rows, wanted))
         assert wanted
         assert differences(self._table, wanted, rows, self._format) == []
 
@@ -89,8 +112,7 @@ class Replay:
     ("source", "table", "format"),
     [
         *((source, "items", format) for source in ("postgres", "mysql") for format in FORMATS),
-        ("postgres", "parts", "json"),
-        ("postgres", "parts", "avro"),
+        *(("postgres", "parts", format) for format in FORMATS),
     ],
 )
 def test_the_mirror_equals_the_source_after_each_stage_and_after_a_replay(database_url, source, table, format):

@@ -2,11 +2,12 @@
 
 import dataclasses
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
-from semel import App
+from semel import App, ConfigError
 from semel.testing import Simulation, StepContract
 from semel_processors import SqlMirror
 from tests.mirror.source import Source
@@ -91,6 +92,64 @@ def test_a_new_key_waits_for_its_old_one_however_long_and_holds_up_no_other_row(
     send(sim, made, delete)
     sim.advance("2m")
     assert (sim.open_events(), target("SELECT * FROM items ORDER BY id")) == ([], source.contents())
+
+
+def test_a_wait_behind_a_failure_lets_the_worker_go_idle_and_ends_with_that_failure(sim, target):
+    source = Source()
+    send(sim, source.insert(id=1, body="large"), source.update(1, name="bad"), *source.update(1, id=2, name="good"))
+    began = sim.now
+    sim.run(patience="1h")
+    assert sim.now - began < timedelta(seconds=10)
+    [failed] = [event for event in sim.open_events() if event.status == "failed"]
+    [waiting] = [event for event in sim.open_events() if event.error and event != failed]
+    assert (waiting.step, waiting.status) == ("mirror", "processing")
+    assert "`semel list` shows the failed" in waiting.error
+
+    sim.advance("10m")
+    sim.stop()
+    sim.discard(failed.key)
+    began = sim.now
+    sim.run()
+    assert (sim.open_events(), target("SELECT * FROM items")) == ([], source.contents())
+    assert sim.now - began < timedelta(seconds=10)
+
+
+def test_a_row_that_changes_its_key_again_and_again_takes_a_few_calls_for_each(sim, target, monkeypatch):
+    calls, edits = [], SqlMirror._edits
+    monkeypatch.setattr(SqlMirror, "_edits", lambda step, events: calls.append(1) or edits(step, events))
+    source = Source()
+    source.insert(id=0, body="large")
+    for n in range(100):
+        source.update(n, id=n + 1)
+    send(sim, *source.log[2:])
+    sim.run()
+    sim.advance("3m")
+    calls.clear()
+    began = sim.now
+    send(sim, *source.log[:2])
+    sim.run()
+    assert (sim.open_events(), target("SELECT * FROM items")) == ([], source.contents())
+    assert len(calls) < 400
+    assert sim.now - began < timedelta(seconds=30)
+
+
+def test_a_mirror_refuses_to_have_failures_set_aside(target):
+    app = App("shop", broker="embedded")
+    items = app.pipeline("items", topic="items", envelope="debezium", remember="7d", on_failure="continue")
+    items.step("mirror", SqlMirror(target.url, table="items"))
+    with pytest.raises(ConfigError, match="Remove on_failure"), Simulation(app) as sim:
+        sim.run()
+
+
+def test_a_tombstone_deletes_nothing_since_one_that_is_sent_again_looks_like_one_that_compaction_left(sim, target):
+    source = Source()
+    source.insert(id=1), source.insert(id=2)
+    compacted, delete, again = source.delete(1), source.delete(2), source.insert(id=2)
+    send(sim, *source.log[:2], compacted._replace(value=None))
+    for _ in range(2):  # the connector restarts, and the ledger drops all but the tombstone
+        send(sim, delete, delete._replace(value=None), again)
+        sim.run()
+    assert target("SELECT id FROM items ORDER BY id") == [(1,), (2,)]
 
 
 def test_all_keys_change_at_once(sim, target):

@@ -62,6 +62,43 @@ async def test_a_change_that_was_set_aside_still_gives_the_large_value(db):
     assert db.rows() == source.contents()
 
 
+@pytest.mark.parametrize("cause", ["constraint", "expression"])
+@pytest.mark.parametrize("then", [{"name": "z"}, {"id": 2, "name": "z"}])
+@pytest.mark.parametrize("repair", ["retry", "snapshot"])
+async def test_a_large_value_whose_change_failed_is_not_kept_as_if_it_were_current(db, cause, then, repair):
+    db(ITEMS.replace("name text", "name text CHECK (name <> '!')" if cause == "constraint" else "name text"))
+    columns = {"name": "after.name == '!' && date(after.name) || after.name"} if cause == "expression" else {}
+    step, source = await db.mirror(columns=columns), Source()
+    await run(step, source.insert(id=1, body="old", notes="large"))
+    with pytest.raises(Reject):
+        await run(step, failed := source.update(1, name="!", body="new"))
+    source.update(1, **then)
+    *first, last = source.log[2:]
+    if repair == "retry":
+        failed.value["payload"]["after"]["name"] = "good"
+        await run(step, failed)
+        await run(step, *first, last)
+    else:
+        await run(step, *first)
+        with pytest.raises(Reject, match=r'"body".*missed.*snapshot'):
+            await run(step, last)
+        [row] = source.rows.values()
+        source.lsn += 1
+        await run(step, source.insert("r", **row))
+    await run(step, source.update(then.get("id", 1), name="last"))
+    assert db.rows() == source.contents()
+
+
+async def test_a_large_value_that_a_failed_change_left_out_is_still_kept(db):
+    db(ITEMS.replace("name text", "name text CHECK (name <> '!')"))
+    step, source = await db.mirror(), Source()
+    await run(step, source.insert(id=1, body="large"))
+    with pytest.raises(Reject):
+        await run(step, source.update(1, name="!"))
+    await run(step, source.update(1, name="a"), *source.update(1, id=2))
+    assert db.rows() == source.contents()
+
+
 async def test_a_delete_that_was_set_aside_spares_the_row_that_has_its_key_now(db):
     db(ITEMS)
     step, source = await db.mirror(), Source()
@@ -261,6 +298,26 @@ async def test_a_decimal_key_is_the_same_as_a_number_in_a_header(db):
     assert db.rows("CAST(id AS text), body") == [("20.00", "large")]
 
 
+async def test_without_a_schema_a_decimal_key_may_change(db):
+    db(f"CREATE TABLE items (id {'text' if db.path else 'numeric'} PRIMARY KEY, body text)")
+    step, source = (
+        await db.mirror(columns={"id": "decimal(after.id, 2)"}),
+        Source({"id": "", "body": ""}, schemas=False),
+    )
+    made, (delete, create) = source.insert(id="B8Y=", body="large"), source.update("B8Y=", id="B9A=")
+    delete.headers["__debezium.newkey"], create.headers["__debezium.oldkey"] = '{"id":20.00}', '{"id":19.90}'
+    await run(step, made, delete, create)
+    assert db.rows("CAST(id AS text), body") == [("20.00", "large")]
+
+
+async def test_parse_json_gives_its_value_to_a_column_that_is_not_json(db):
+    db(ITEMS)
+    step, record = await db.mirror(columns={"name": "parse_json(after.name)"}), Source().insert(id=1, name='"a"')
+    await run(step, record)
+    assert db.rows("name") == [("a",)]
+    assert 'name = "a"' in step.preview(record.event())
+
+
 @only_postgres
 async def test_a_created_table_takes_any_time_of_mysql(db):
     kind = {"type": "int64", "name": "io.debezium.time.MicroTime"}
@@ -318,8 +375,9 @@ async def test_a_tables_own_replace_rule_drops_no_row(db):
         ("bigint", "1234", r"decimal\(after\.x"),
         ("numeric", {"scale": 2, "value": "B88="}, r"decimal\(after\.x"),
         ("date", 20485, r"date\(after\.x\)"),
-        ("timestamp", 1769904000000, r"timestamp\(after\.x"),
-        ("time", 3600000000, r"time\.precision\.mode"),
+        ("timestamp", 1769904000000, r"local_timestamp\(after\.x, 'UNIT'\).*ms for.*us for"),
+        ("time", 3600000000, r"time\(after\.x, 'UNIT'\).*ms for.*us for"),
+        ("interval", 3600000000, r"interval\.handling\.mode=string"),
         ("bytea", "AQI=", r"from_base64\(after\.x\)"),
         ("jsonb", '{"a": 1}', r"parse_json\(after\.x\)"),
     ],
@@ -437,6 +495,9 @@ async def test_previews_say_what_each_kind_of_change_would_do(db):
         ({"table": "absent"}, "create_table = true"),
         ({"table": "keyless"}, "primary_key: .* has none"),
         ({"primary_key": "name"}, "no unique index"),
+        ({"columns": {"name": "timestamp(name, 'us')"}}, r'reads "name".*write after\.name'),
+        ({"columns": {"name": 'after.name || "full name"'}}, r'write after\."full name"'),
+        ({"columns": {"name": "timestamp(after.name, 'UNIT')"}}, "'ms', 'us'"),
         ({"columns": {"nmae": "after.name"}}, 'no column "nmae"'),
     ],
 )

@@ -69,6 +69,11 @@ class Expression:
     def is_function(self) -> bool:
         return callable(self._code)
 
+    @property
+    def fields(self) -> list[str]:
+        """The event's top-level fields that it is seen to read."""
+        return [path[0] for path in self._reads if path]
+
     def is_absent(self, event: Event) -> bool:
         """Whether the event leaves out every field that this reads. One that is null is not left out."""
         return all(lacks(event, path) for path in self._reads)

@@ -1,6 +1,6 @@
 """What a step raises to say how its call ended. Any other exception means that nobody knows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from semel.core.durations import Duration
@@ -20,7 +20,14 @@ class Retry(Signal):
 
 
 class NotYet(Retry):
-    """An event of another lane has to come first. An idempotent step spends no attempt, and only this lane waits."""
+    """An event of another lane has to come first. An idempotent step spends no attempt, and only this lane waits.
+
+    `lane` names the other, as `event.lane` does. This event is tried again as soon as one of that lane has passed.
+    """
+
+    def __init__(self, message: str = "", *, after: Duration | None = None, lane: Sequence[str] | None = None) -> None:
+        super().__init__(message, after=after)
+        self.lane = None if lane is None else tuple(lane)
 
 
 class Unavailable(Signal):

@@ -122,7 +122,9 @@ class Runner:
                 return False
         if not await self._shared.commits.are_stable(self._host.log):
             return False
-        return all(task.idle and not task.draining for task in tasks)
+        if not all(task.idle and not task.draining for task in tasks):
+            return False
+        return not sum(gate.waiters.last_look() for gate in self._shared.gates)
 
     def _begin(self, number: int) -> None:
         partition, layout = self.partitions[number], self.layout

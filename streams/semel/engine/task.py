@@ -24,7 +24,7 @@ from semel.engine.outages import Outages
 from semel.engine.replica import Replica
 from semel.engine.schedule.deduplicator import Deduplicator
 from semel.engine.schedule.ingest import Ingest
-from semel.engine.schedule.job import QUEUED, RUNNING, SLEEPING
+from semel.engine.schedule.job import RUNNING
 from semel.engine.schedule.lane_store import LaneStore
 from semel.engine.schedule.loader import Loader
 from semel.engine.schedule.open_events import OpenEvents
@@ -121,13 +121,12 @@ class PartitionTask:
 
     @property
     def idle(self) -> bool:
-        """Whether all is committed, and nothing is left that could go on without a person or a `delay`'s end."""
+        """Whether all is committed, and nothing could go on without a person, another lane or a `delay`."""
         if self._commits.committing or self._tasks.busy or self._transaction.wanted.is_set():
             return False
         paused = self._read_ahead.paused
         return (self._loader.idle and self._commands.idle and not self.timers.overdue) and not any(
-            job.unused or (job.phase in (QUEUED, RUNNING, SLEEPING) and not paused[job.stage])
-            for job in self._scheduler.lanes.jobs.values()
+            job.unused or (job.under_way and not paused[job.stage]) for job in self._scheduler.lanes.jobs.values()
         )
 
     async def begin(self) -> None:

@@ -131,7 +131,7 @@ async def open_steps(settings: Settings, pipeline: Pipeline, *, dry_run: bool = 
         for stage in pipeline.stages:
             names, limits = (settings.name, pipeline.name, stage.name), (stage.concurrency, stage.timeout)
             envelope = "debezium" if pipeline.source_format.envelope else None
-            context = Context(*names, *limits, pipeline.remember, dry_run, pipeline.registry, envelope)
+            context = Context(*names, *limits, pipeline.remember, dry_run, pipeline.registry, envelope, pipeline.blocks)
             stack.push_async_callback(stage.step.close)
             with within(f'pipeline "{pipeline.name}", step "{stage.name}"'):
                 await stage.step.open(context)

@@ -29,6 +29,8 @@ class Context:
     registry: Registry | None = field(default=None, repr=False)
     #: The pipeline's envelope, such as "debezium". With that one, an event is a `Change`.
     envelope: str | None = None
+    #: Whether a stuck event holds up its lane. With `on_failure = "continue"` later ones pass it.
+    blocks: bool = True
 
 
 class Step(ABC):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from semel import Event, Reject
 from semel.steps import Change, Column, Expression, is_released, is_tombstone, parsed
-from semel_processors.sql.mirror.overrides import UNCHANGED, evaluate, with_row
+from semel_processors.sql.mirror.overrides import UNCHANGED, evaluate, parsed_column, with_row
 
 NO_ENVELOPE = 'sql_mirror writes change events. Set envelope = "debezium" on the pipeline.'
 
@@ -22,6 +22,19 @@ class Document:
     """JSON as its source wrote it: text, or a list of texts for an array. Its null is not SQL's."""
 
     text: Any
+
+    @property
+    def whole(self) -> Any:
+        """An array of documents as one list."""
+        return f"[{','.join(text or 'null' for text in self.text)}]" if isinstance(self.text, list) else self.text
+
+
+@dataclass(slots=True)
+class Parsed:
+    """What `parse_json` made of a column. A JSON column takes the text, which still has its nulls and its zeros."""
+
+    value: Any
+    document: Document
 
 
 @dataclass(slots=True)
@@ -54,6 +67,7 @@ class Reader:
     def __init__(self, primary_key: Sequence[str], overrides: Mapping[str, Expression]) -> None:
         self._primary_key = primary_key
         self._overrides = overrides
+        self._parsed = {name: column for name, each in overrides.items() if (column := parsed_column(each))}
 
     def read(self, event: Event) -> Edit | None:
         """None for a tombstone, whose delete has come before it."""
@@ -82,6 +96,15 @@ class Reader:
             values, unchanged = self._values(event, change, key)
         return Edit(action, change, key, values, unchanged, other)
 
+    def bare(self, event: Event) -> Edit | None:
+        """With no values, which may be what `read` refused. None unless later changes may leave some of them out."""
+        change = parsed(event)
+        if not isinstance(change, Change) or change["source"]["connector"] != "postgresql":
+            return None
+        if _ACTIONS[change["op"]] != "put" or not change.row_key:
+            return None
+        return Edit("put", change, self._key(event, change.row_key), {})
+
     def _key(self, event: Event, key: Values) -> Values:
         """A delete has no `after`, so the expressions of the key's columns are given the key in its place."""
         names = [name for name in self._primary_key or key if name in self._overrides]
@@ -93,8 +116,14 @@ class Reader:
         for name, expression in self._overrides.items():
             values[name] = value = key[name] if name in key else evaluate(name, expression, event, change)
             (unchanged.add if value is UNCHANGED else unchanged.discard)(name)
-            if value is None and after.get(name) == "null" and "parse_json" in expression.text:
-                values[name] = Document("null")
+            if name in self._parsed and name not in key:
+                column = self._parsed[name]
+                if _is_written(text := change.json_texts.get(column, after.get(column))):
+                    values[name] = Parsed(value, Document(text))
         for name in unchanged:
             values.pop(name, None)
         return values, frozenset(unchanged)
+
+
+def _is_written(text: Any) -> bool:
+    return all(isinstance(item, str | None) for item in text) if isinstance(text, list) else isinstance(text, str)

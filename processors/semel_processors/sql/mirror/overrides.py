@@ -1,13 +1,43 @@
 """Evaluate a column's expression, but never on a placeholder for an unchanged value."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
 from typing import Any, cast
 
-from semel import Event, Reject
-from semel.steps import Change, Expression, parsed, preparing
+from semel import ConfigError, Event, Reject
+from semel.steps import Change, Expression, Spec, dumps, parsed, preparing
 
 UNCHANGED = object()
+
+_ENVELOPE = ("after", "before", "op", "source", "transaction", "ts_ms", "ts_ns", "ts_us")
+_PARSE_JSON = re.compile(r"\s*parse_json\s*\((.*)\)\s*", re.DOTALL)
+
+
+def compiled(name: str, spec: Spec) -> Expression:
+    """A field that no change has would be null in every row."""
+    expression = Expression(spec, f"columns.{name}")
+    if unknown := [field for field in expression.fields if field not in _ENVELOPE]:
+        raise ConfigError(
+            f'columns.{name}: "{expression.text}" reads "{unknown[0]}", and a change has only {", ".join(_ENVELOPE)}. '
+            f"For a column of the source, write {in_after(unknown[0])}."
+        )
+    return expression
+
+
+def in_after(column: str) -> str:
+    return f"after.{column}" if column.isidentifier() and column.isascii() else f"after.{dumps(column).decode()}"
+
+
+def parsed_column(expression: Expression) -> str | None:
+    """The `x` of an expression that is just `parse_json(after.x)`."""
+    with suppress(ConfigError):
+        if call := _PARSE_JSON.fullmatch(expression.text):
+            match Expression(call[1]).path:
+                case ("after", column):
+                    return column
+    return None
 
 
 def evaluate(name: str, expression: Expression, event: Event, change: Change) -> Any:

@@ -24,10 +24,12 @@ _NOT_NULL = "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND 
 
 _JSON = re.compile(r"jsonb?(\[\])?")
 _HOLDS: dict[str, Holds] = {
-    r"numeric|money|smallint|integer|bigint|real|double precision": "number",
+    r"numeric|money|smallint|integer|bigint": "number",
+    r"real|double precision": "float",
     r"date": "date",
     r"timestamp": "moment",
-    r"time|interval": "time",
+    r"time": "time",
+    r"interval": "interval",
     r"bytea": "bytes",
     r"bit": "bits",
     r"jsonb?": "json",
@@ -113,7 +115,7 @@ def _each(name: str, fit: Callable[[Any], Any], column: Sequence[Any]) -> list[A
 
 
 def _document(value: Any) -> str:
-    return values.text(value.text) if type(value) is Document else values.json_text(value)
+    return values.text(value.whole) if type(value) is Document else values.json_text(value)
 
 
 def _documents(value: Any) -> list[str | None]:

@@ -19,7 +19,10 @@ from semel_processors.sql.mirror.edits import Edit, Values
 #: A position before all others.
 NEVER = ""
 
-OLD_KEY_LAGS = "the row's primary key has changed, and the delete of its old key has yet to come."
+OLD_KEY_LAGS = (
+    "the row's primary key has changed, and the delete of its old key has yet to come. "
+    "If this lasts, `semel list` shows the failed or held event of the old key that holds it up. Settle that one."
+)
 _SNAPSHOT = "Have the connector take a snapshot of the row, and discard this event."
 
 
@@ -49,6 +52,8 @@ class Row:
     deleted: str = NEVER
     #: The positions of the columns that are older than the row.
     kept: dict[str, str] | None = None
+    #: The source's columns that a failed change had values for, and its position. It may be discarded.
+    missed: dict[str, str] | None = None
     #: What old keys have left for this one, by position.
     carried: dict[str, dict[str, Stored]] | None = None
     #: What the target has, if a delete may have to carry it.
@@ -75,6 +80,7 @@ class Row:
             self._fill_in(edit)
             return False
         values, kept, news = edit.values, None, position > self.position
+        left_out = edit.change.unchanged
         unchanged = edit.unchanged and edit.unchanged.intersection(columns)
         if origin is not None:
             values = {**values, **self._take(unchanged, edit.change, origin, news)}
@@ -83,10 +89,23 @@ class Row:
                 raise Reject(
                     f'the change leaves "{min(unchanged)}" as it was, but the target has no such row. {_SNAPSHOT}'
                 )
+            if stale := [name for name, at in (self.missed or {}).items() if at < position and name in left_out]:
+                raise Reject(
+                    f'the change leaves "{min(stale)}" as it was, but the target missed an earlier change to it, '
+                    f"which failed and was discarded. {_SNAPSHOT}"
+                )
             kept = {name: (self.kept or {}).get(name, self.position) for name in unchanged}
+        if self.missed:
+            self.missed = {name: at for name, at in self.missed.items() if at > position or name in left_out}
         self.values = values if self.values is None else {**self.values, **values}
         self.position, self.kept, self.advanced = position, kept, True
         return news
+
+    def miss(self, change: Change) -> None:
+        """A change has failed. Until it or a later one writes a column, that column's value may be stale."""
+        if self.stored and (position := change.position_over(self._latest)) > self.position:
+            sent = change["after"].keys() - change.unchanged
+            self.missed, self.advanced = {**(self.missed or {}), **dict.fromkeys(sorted(sent), position)}, True
 
     def delete(self, change: Change, heir: "Row | None") -> None:
         """`heir` is the row's new key. Nothing else of this batch may have come before such a delete."""
@@ -100,9 +119,10 @@ class Row:
         if position <= self.position:
             return  # the key has been used again
         if heir is not None and self.stored and (heir is self or heir.lags(change)):
-            heir.carried, heir.carries_other = {**(heir.carried or {}), change.position: self.old or {}}, True
+            left = {name: value for name, value in (self.old or {}).items() if name not in (self.missed or ())}
+            heir.carried, heir.carries_other = {**(heir.carried or {}), change.position: left}, True
         self.removed |= self.stored
-        self.stored, self.values, self.position, self.kept = False, None, NEVER, None
+        self.stored, self.values, self.position, self.kept, self.missed = False, None, NEVER, None, None
 
     def lags(self, change: Change) -> bool:
         """Whether this key's lane has yet to come to a change's position."""
@@ -121,15 +141,16 @@ class Row:
                 kept[name], self.advanced = position, True
 
     def _take(self, unchanged: frozenset[str], change: Change, origin: "Row", news: bool) -> Values:
-        if self.carried and (left := self.carried.get(change.position)) is not None:
+        left = (self.carried or {}).get(change.position)
+        if self.carried and left is not None and (unchanged <= left.keys() or not news):
             taken = self.carried[change.position] = {name: left[name] for name in left if name in unchanged}
             self.carries_other |= len(taken) < len(left)
             return taken
         if not (unchanged and news):
             return {}
         if origin.lags(change):
-            raise NotYet(OLD_KEY_LAGS)
+            raise NotYet(OLD_KEY_LAGS, lane=change.old_lane)
         raise Reject(
-            f'the row\'s primary key has changed and "{min(unchanged)}" has not, but the target did not have '
-            f"the row under its old key. {_SNAPSHOT}"
+            f'the row\'s primary key has changed and "{min(unchanged.difference(left or ()))}" has not, but the '
+            f"target did not have the row under its old key, or had missed a change to that value. {_SNAPSHOT}"
         )

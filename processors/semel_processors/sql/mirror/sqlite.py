@@ -16,8 +16,9 @@ from semel_processors.sql.relation import Column
 from semel_processors.sql.sqlite_relation import SqliteRelation, values_list
 
 _HOLDS: dict[str, Holds | None] = {
-    "INTERVAL": "time",
-    "INT|REAL|FLOA|DOUB|NUM|DEC": "number",
+    "INTERVAL": "interval",
+    "INT|NUM|DEC": "number",
+    "REAL|FLOA|DOUB": "float",
     "BLOB": "bytes",
     "DATETIME|TIMESTAMP": "moment",
     "DATE": "date",
@@ -42,7 +43,7 @@ class SqliteMirror(MirrorTable, SqliteRelation):
             return self.fitted(name, [Stored("NaN") if value != value else value for value in column])
         if Document not in types:
             return super()._fitted(name, column, types)
-        column = list(map(_whole, column))
+        column = [Document(value.whole) if type(value) is Document else value for value in column]
         if self.holds.get(name) == "json":
             return [self._document(name, value) for value in column]
         return super()._fitted(name, column, types)
@@ -88,10 +89,3 @@ class SqliteMirror(MirrorTable, SqliteRelation):
     @classmethod
     def _quoted(cls, table: str) -> str:
         return quote(table.removeprefix("main."))
-
-
-def _whole(value: Any) -> Any:
-    """An array of documents is one list."""
-    if type(value) is Document and isinstance(value.text, list):
-        return Document(f"[{','.join(text or 'null' for text in value.text)}]")
-    return value

@@ -1,12 +1,14 @@
 """Keep a table equal to the one whose changes the pipeline reads."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
-from semel import ConfigError, Event, Reject, Unavailable
-from semel.steps import BatchStep, Context, Expression, NotYet, Spec, checked, preparing
+from semel import ConfigError, Event, Reject, Retry, Unavailable
+from semel.steps import BatchStep, Context, NotYet, Spec, checked, preparing
 from semel_processors.sql.database import Changed, Connection, Database
-from semel_processors.sql.mirror.edits import NO_ENVELOPE, Document, Edit, Reader
+from semel_processors.sql.mirror.edits import NO_ENVELOPE, Document, Edit, Parsed, Reader
+from semel_processors.sql.mirror.overrides import compiled
 from semel_processors.sql.mirror.postgres import PostgresMirror
 from semel_processors.sql.mirror.sqlite import SqliteMirror
 from semel_processors.sql.mirror.table import MirrorTable
@@ -43,13 +45,18 @@ class SqlMirror(BatchStep):
         self._create_table = create_table
         #: The target's, if the options name it.
         self.primary_key = [primary_key] if isinstance(primary_key, str) else list(dict.fromkeys(primary_key))
-        overrides = {name: Expression(spec, f"columns.{name}") for name, spec in (columns or {}).items()}
+        overrides = {name: compiled(name, spec) for name, spec in (columns or {}).items()}
         self._reader = Reader(self.primary_key, overrides)
         self._rules = Rules(on_new_column, on_truncate, frozenset(overrides))
 
     async def open(self, context: Context) -> None:
         if context.envelope != "debezium":
             raise ConfigError(NO_ENVELOPE)
+        if not context.blocks:
+            raise ConfigError(
+                'with on_failure = "continue" a row\'s later changes pass a failed one, whose large values they do not '
+                "send again. Remove on_failure from the pipeline: a failure then holds up only its own row."
+            )
         database = self._url.database(context)
         self._writer = await database.open(partial(self._read_table, database))
         self._database, self._suspect = database, False
@@ -62,12 +69,34 @@ class SqlMirror(BatchStep):
     async def run_batch(self, events: Sequence[Event]) -> None:
         database = self._database
         assert database, "the step is not open"
+        try:
+            await self._write(database, events)
+        except (Reject, Retry) as error:
+            if len(events) == 1 and not isinstance(error, NotYet):
+                await self._miss(database, events[0])
+            raise
+
+    async def _miss(self, database: Database, event: Event) -> None:
+        """Nothing tells of a discard, so each failure is noted with its row."""
+        with suppress(Reject), preparing():
+            edit = self._reader.bare(event)
+            while edit and (writer := await self._current_writer(database)):
+                try:
+                    await database.transact(event.owner, partial(writer.miss, edit), writer.table.watch)
+                    return
+                except Changed:
+                    self._suspect = True
+
+    async def _current_writer(self, database: Database) -> Writer | None:
+        if self._suspect or not self._writer:
+            self._writer = await database.inspect(partial(self._read_table, database))
+            self._suspect = False
+        return self._writer
+
+    async def _write(self, database: Database, events: Sequence[Event]) -> None:
         edits, created = self._edits(events), False
         while edits:
-            if self._suspect or not self._writer:
-                self._writer = await database.inspect(partial(self._read_table, database))
-                self._suspect = False
-            if not (writer := self._writer):
+            if not (writer := await self._current_writer(database)):
                 if created:
                     raise Unavailable(f"{self._table} cannot be created, because a view or an index has that name.")
                 await self._alter(database, partial(_execute, self._creation(edits)))
@@ -96,6 +125,7 @@ class SqlMirror(BatchStep):
             return f"would delete from {self._table}: {shown(list(edit.key), list(edit.key.values()))}"
         after = edit.change["after"]
         row = {name: after[name] if isinstance(value, Document) else value for name, value in edit.values.items()}
+        row |= {name: value.value for name, value in row.items() if isinstance(value, Parsed)}
         kept = f", and keep {', '.join(sorted(edit.unchanged))}" if edit.unchanged else ""
         line = f"would {self._first(edit)}write to {self._table}: {shown(list(row), list(row.values()))}{kept}"
         return " ".join(line.splitlines())

@@ -9,13 +9,15 @@ from semel.steps import Column as SourceColumn
 from semel.steps import dumps, loads
 from semel_processors.sql import values
 from semel_processors.sql.database import Connection, Database, listed, quote
-from semel_processors.sql.mirror.edits import Document, Values
+from semel_processors.sql.mirror.edits import Document, Parsed, Values
 from semel_processors.sql.mirror.raw import Holds
 from semel_processors.sql.mirror.rows import NEVER, Row, Stored
 from semel_processors.sql.relation import LONGEST_NAME, Column, Relation, shortened
 
 Columns = Sequence[Sequence[Any]]
 Key = tuple[Any, ...]
+
+_MISSED = ""  # in `semel_kept`, where no column has this name
 
 
 class MirrorTable(Relation):
@@ -102,6 +104,10 @@ class MirrorTable(Relation):
 
     def fitted(self, name: str, column: Sequence[Any]) -> Sequence[Any]:
         types = set(map(type, column))
+        if Parsed in types:
+            is_json = self.holds.get(name) == "json"
+            column = [(each.document if is_json else each.value) if type(each) is Parsed else each for each in column]
+            types = set(map(type, column))
         if Stored in types:
             return [value.value if type(value) is Stored else self.fitted(name, [value])[0] for value in column]
         return self._fitted(name, column, types)
@@ -159,7 +165,10 @@ class MirrorTable(Relation):
                 row = rows[index]
                 row.deleted = deleted or NEVER
                 if is_stored:
-                    row.stored, row.position, row.kept = True, position or NEVER, kept and loads(kept.encode())
+                    row.stored, row.position = True, position or NEVER
+                    if kept:
+                        older = loads(kept.encode())
+                        row.missed, row.kept = older.pop(_MISSED, None), older
 
     def load_carried(self, connection: Connection, rows: Sequence[Row]) -> None:
         fields = f"semel_row.c{len(self.key)}, m.semel_position, m.semel_column, m.semel_value"
@@ -211,7 +220,7 @@ class MirrorTable(Relation):
 
     def _save_positions(self, connection: Connection, rows: Sequence[Row]) -> None:
         names = ["semel_position", "semel_deleted", "semel_kept"]
-        kept = [dumps(row.kept).decode() if row.kept else None for row in rows]
+        kept = [_older(row) if row.kept or row.missed else None for row in rows]
         columns = [*_keys(rows), [row.position for row in rows], [row.deleted for row in rows], kept]
         insert = f"INSERT INTO {self._rows} ({listed([*self.key, *names])}) SELECT * FROM"
         sets = ", ".join(f"{name} = excluded.{name}" for name in names)
@@ -289,6 +298,10 @@ class MirrorTable(Relation):
     @classmethod
     @abstractmethod
     def _quoted(cls, table: str) -> str: ...
+
+
+def _older(row: Row) -> str:
+    return dumps({**(row.kept or {}), **({_MISSED: row.missed} if row.missed else {})}).decode()
 
 
 def _keys(rows: Sequence[Row]) -> Columns:

@@ -66,6 +66,16 @@ class Writer:
                 "behind or ahead. Drop that constraint from the target: the source has enforced it."
             ) from None
 
+    def miss(self, edit: Edit, connection: Connection) -> None:
+        rows = [Row(key) for key in self._keys([edit.key], [edit])]
+        source, _ = self.table.lock(connection, edit.source)
+        self._check_source(source, [edit])
+        self.table.load(connection, rows)
+        rows[0].miss(edit.change)
+        if not rows[0].advanced:
+            raise Reject("there is nothing to note.")  # and so the lock has not decided the target's source
+        self.table.save(connection, rows)
+
     def rehearse(self, edit: Edit, connection: Connection) -> None:
         self._rehearsed = self._rehearsed or edit.source
         self._check_source(self._rehearsed, [edit])
@@ -119,9 +129,9 @@ class Writer:
         try:
             table.save(connection, rows.values())
         except self._database.error as error:
-            early = any(other and rows[other].lags(edit.change) for edit, _, other in unusual if edit.values)
-            if early and self._database.is_about_other_rows(error):
-                raise NotYet(OLD_KEY_LAGS) from None  # the old row still has its unique values
+            early = [edit for edit, _, other in unusual if edit.values and other and rows[other].lags(edit.change)]
+            if early and self._database.is_about_other_rows(error):  # the old row still has its unique values
+                raise NotYet(OLD_KEY_LAGS, lane=early[0].change.old_lane) from None
             raise
 
     def _keys(self, keys: Sequence[Values], edits: Sequence[Edit]) -> list[Key]:

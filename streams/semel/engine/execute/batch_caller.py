@@ -79,6 +79,7 @@ class BatchCaller(Caller):
             for placed in published:
                 self._services.transaction.publish(placed)
             scheduler.work_done(self._index, work)
+            self._gate.waiters.passed(chain((job.lane for job in work.jobs), *(b.lanes for b, _ in work.batches)))
         else:
             self._failed(scheduler.take_back(self._index, work), error)
 

@@ -9,6 +9,7 @@ from semel.core.audit import printable
 from semel.core.commands import covers
 from semel.engine.control.lease import Lease, Purge
 from semel.engine.execute.timings import Timings
+from semel.engine.execute.waiters import Waiters
 from semel.engine.outages import FIRST_PROBE, SLOWEST_PROBE
 from semel.pipeline.stage import Stage
 from semel.pipeline.threads import Series
@@ -25,6 +26,7 @@ class Gate:
     def __init__(self, pipeline: str, stage: Stage, lease: Lease) -> None:
         self.stage = stage
         self.timings = Timings()
+        self.waiters = Waiters()
         #: Called when an outage ends.
         self.on_recovery: list[Callable[[], None]] = []
         #: How many partitions wait for a slot.

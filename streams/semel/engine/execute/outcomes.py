@@ -105,6 +105,8 @@ class Outcomes:
                     note("step_done", call.key, call.source, step=step, attempt=call.attempt, reason=reason)
         if jobs := [call.job for call in calls if (call.job.entry is None and call.bare) or self._kept(call)]:
             self._scheduler.passed(jobs)
+        if calls:
+            self._gate.waiters.passed(call.job.lane for call in calls)
 
     def raised(self, job: Job, error: BaseException, call: Call | None = None, *, unsure: bool = False) -> None:
         """`unsure` says that an earlier attempt may have had its effect."""
@@ -114,7 +116,7 @@ class Outcomes:
         wait, remark = waits.asked_wait(error)
         cause, last = (describe(error) + remark).lstrip(), number >= stage.attempts or wait > waits.LONGEST_WAIT
         if isinstance(error, NotYet) and stage.kind == "idempotent":
-            self._look_again(job, printable(cause), waits.probe_wait(error))
+            self._look_again(job, printable(cause), error)
             return
         follows = state.after(error, stage.kind, last_attempt=last, unsure=unsure)
         if not unsure and follows in (Input.FAIL, Input.SKIP, Input.HOLD):
@@ -171,13 +173,20 @@ class Outcomes:
         self._outages.begin(self._outage, cause, wait)
         return self._gate.unavailable(cause, wait)
 
-    def _look_again(self, job: Job, cause: str, wait: float) -> None:
+    def _look_again(self, job: Job, cause: str, error: NotYet) -> None:
         """The wait may have no end, so it is audited once and not at every look."""
         entry, now = self._entry(job), self._clock.now()
         if entry.error != cause:
             self._transaction.note("retrying", job.key, job.source, step=self._stage.name, error=cause)
-        state.retry(entry, cause, now + (wait or waits.patient_wait(now - entry.since)))
-        self._scheduler.put_back([job], first=False)
+        unspent = self._stage.name, job.attempt - 1
+        if wait := waits.probe_wait(error):
+            state.retry(entry, cause, now + wait, unspent)
+            self._scheduler.put_back([job], first=False)
+            return
+        state.retry(entry, cause, 0, unspent)  # the next owner looks at once
+        wait = waits.patient_wait(now - entry.since)
+        self._scheduler.let_wait(job, now + wait)
+        self._gate.waiters.add(job, error.lane, wait, self._scheduler.wake)
 
     def _kept(self, call: Call) -> bool:
         """Stage what a call left. Returns whether its job may go on now."""

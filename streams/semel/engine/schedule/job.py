@@ -70,13 +70,14 @@ class Job:
     __slots__ = (
         *("origin", "record", "parsed", "model", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
         *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "exempt"),
-        *("alarm", "once", "until"),
+        *("alarm", "next_look", "once", "until"),
     )
     line: Lane
     number: int  # in its lane
     ahead: "Job | None"
     behind: "Job | None"
     alarm: TimerHandle | None  # while it sleeps or is delayed
+    next_look: float | None  # while it sleeps: a time of day, if that is because it waits for another lane
     until: int  # while it is delayed, in milliseconds
     once: bytes  # the ledger key of its value, while it is queued for a step with `once_per`
 
@@ -123,6 +124,11 @@ class Job:
     def stopped(self) -> bool:
         stop = self.line.stop
         return stop is not None and self.number >= stop.number
+
+    @property
+    def under_way(self) -> bool:
+        """Whether it gets on by itself."""
+        return self.phase in (QUEUED, RUNNING) or (self.phase == SLEEPING and self.next_look is None)
 
     def past(self) -> Past | None:
         if self.entry is not None:

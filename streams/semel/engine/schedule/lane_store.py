@@ -209,8 +209,12 @@ class LaneStore:
                 continue
             if head.phase == QUEUED:
                 self._shed(lane, head.number, stages[head.stage].name)
-            elif head.phase == SLEEPING and head.entry and head.entry.not_before > now + LONG_WAIT:
-                self._shed(lane, head.number, f"{UNTIL}{head.entry.not_before}")
+            elif (
+                head.phase == SLEEPING
+                and head.entry
+                and (until := head.next_look or head.entry.not_before) > now + LONG_WAIT
+            ):
+                self._shed(lane, head.number, f"{UNTIL}{until}")
             else:
                 kept_up_to = head.number + (_KEEP if head.weight * _KEEP < budget // 8 else 1)
                 self._shed(lane, max([kept_up_to, *(job.number + 1 for job in lane if job.phase == PARKED)]), None)

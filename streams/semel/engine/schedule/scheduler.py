@@ -221,6 +221,10 @@ class Scheduler:
         lane.stop = next((job for job in jobs if job.entry and job.entry.stuck), None)
         self.move(jobs)
 
+    def let_wait(self, job: Job, next_look: float) -> None:
+        """A taken job waits for another lane, until its caller has it woken."""
+        job.phase, job.alarm, job.next_look = SLEEPING, None, next_look
+
     def wake(self, job: Job) -> None:
         if job.phase in (SLEEPING, DELAYED) and not self._tasks.draining:
             job.phase = WAITING
@@ -354,7 +358,7 @@ class Scheduler:
             follower = follower.behind
 
     def _sleep(self, job: Job, delay: float, then: Callable[[Job], None]) -> None:
-        job.phase = SLEEPING
+        job.phase, job.next_look = SLEEPING, None
         job.alarm = asyncio.get_running_loop().call_later(delay, then, job)
 
     def _probe(self, job: Job) -> None:

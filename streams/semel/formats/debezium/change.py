@@ -36,6 +36,7 @@ class Change(dict[str, Any]):
         "json_texts",
         "moved_from",
         "moved_to",
+        "old_lane",
         "position",
         "row_key",
         "table",
@@ -60,6 +61,8 @@ class Change(dict[str, Any]):
     #: A changed primary key is a delete, which has the new key here, and a create, which has the old one.
     moved_to: Mapping[str, Any] | None
     moved_from: Mapping[str, Any] | None
+    #: For such a create, the lane of its delete.
+    old_lane: tuple[str, str] | None
 
     def contradicts(self, stored: str) -> bool:
         """Whether the source's log has started again since its row, or its table's truncate, was at `stored`."""

@@ -1,6 +1,8 @@
 """Read a Debezium record as a `Change`, and give a pipeline its key and lane."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from semel.core.errors import ConfigError, Invalid
@@ -50,11 +52,13 @@ class Debezium:
             ) from None
         if plan and change["source"].get("snapshot") == "false":  # Debezium leaves it null, and this is its default
             plan.warn_of_defaults(change.table)
-        change.moved_to = change.moved_from = None
+        change.moved_to = change.moved_from = change.old_lane = None
         if headers and change["op"] in "cd":
             named = dict(headers)
-            change.moved_to = _other_key(named.get(_NEW_KEY), key_plan or plan)
-            change.moved_from = _other_key(named.get(_OLD_KEY), key_plan or plan)
+            if new := _other_key(named.get(_NEW_KEY), key_plan or plan, change.row_key or {}):
+                change.moved_to, _ = new
+            if old := _other_key(named.get(_OLD_KEY), key_plan or plan, change.row_key or {}):
+                change.moved_from, change.old_lane = old[0], (change.table, old[1])
         return change
 
     def _identify(self, change: Change, payload: Row, key: Any, key_plan: Plan | None) -> None:
@@ -116,16 +120,29 @@ def _columns(key: Row) -> Row:
     return {name: value for name, value in key.items() if name != _ROUTED_FROM} if _ROUTED_FROM in key else key
 
 
-def _other_key(header: bytes | None, plan: Plan | None) -> Row | None:
-    """The header converter writes it, whatever the key's format is. One that does not write JSON leaves it unknown."""
+def _other_key(header: bytes | None, plan: Plan | None, own: Mapping[str, Any]) -> tuple[Row, str] | None:
+    """Its columns and its row's name. The header converter writes it, whatever the key's format is.
+
+    One that does not write JSON leaves it unknown.
+    """
     if header is None:
         return None
     try:
         key, own_plan = unwrapped(loads(header), None)
-        plan = own_plan or plan
-        return None if type(key) is not dict else plan.read(_columns(key)) if plan else _columns(key)
-    except Invalid:
+        if type(key) is not dict:
+            return None
+        key, plan = _columns(key), own_plan or plan
+        typed = plan.read(key) if plan else key | _decimals(header, key, own)
+        return typed, row_name(typed[name] if type(typed[name]) is Decimal else key[name] for name in key)
+    except (Invalid, *MISSHAPEN):
         return None
+
+
+def _decimals(header: bytes, key: Row, own: Mapping[str, Any]) -> Row:
+    """What is base64 in a Kafka key is a number in a header. With no schema, only its last zeros tell its scale."""
+    names = [name for name, value in key.items() if isinstance(value, int | float) and isinstance(own.get(name), str)]
+    written = unwrapped(json.loads(header, parse_float=Decimal, parse_int=Decimal), None)[0] if names else {}
+    return {name: written[name] for name in names}
 
 
 def _what_else(payload: Any) -> str:
