@@ -5,18 +5,19 @@ import itertools
 import json
 import random
 import re
+from datetime import date, datetime
 from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 import semel
-from semel.steps import Context
+from semel.steps import Context, Expression, Owner
 from semel.testing import Message, Simulation
 from semel_processors import SqlMirror
 from tests.debezium.comparison import differences
 from tests.debezium.postgres_source import COLUMNS, KEYS, PARTS, rows_of
-from tests.debezium.recording import FORMATS, changes, load
+from tests.debezium.recording import FORMATS, changes, load, reader
 
 # With no schema, the user makes the table. Left out are intervals and bit strings, which need other settings, types
 # that the target lacks, and the two columns with years past 9999, which the functions take for a wrong unit.
@@ -141,3 +142,33 @@ def test_old_changes_in_any_order_leave_the_mirror_as_it_is(database_url, source
         with replay.simulation() as sim:
             sim.send(*chance.sample(old, min(len(old), 120)))
             replay.check(sim, stage)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("day", date), ("moment", datetime)])
+def test_the_advice_gives_what_a_schema_does_within_the_years_that_python_has(database_url, name, kind):
+    with psycopg.connect(database_url) as target:
+        target.execute(f"CREATE TABLE items (id bigint PRIMARY KEY, {name} {COLUMNS[name].sql})")
+    bare, typed = (changes(load("postgres"), "items", format) for format in ("bare", "json"))
+    wanted = {each.identity: value for each in typed if isinstance(value := (each["after"] or {}).get(name), kind)}
+    bare = [each for each in bare if each.identity in wanted]
+    fix = Expression(as_advised(database_url, "items", {name: COLUMNS[name].sql}, bare)[name])
+    assert len(bare) > 20
+    assert [fix.evaluate(SimpleNamespace(value=each)) for each in bare] == [wanted[each.identity] for each in bare]
+
+
+async def test_with_no_schema_an_interval_arrives_under_the_setting_that_the_error_names(database_url):
+    recording = load("settings")
+    stage = recording.stages["samples"]
+    default, as_string = (
+        SimpleNamespace(value=reader(recording, "bare")(stage.records[table]["bare"][0]), owner=Owner("p0", 1))
+        for table in ("defaults", "connect")
+    )
+    with psycopg.connect(database_url, autocommit=True) as target:
+        target.execute("CREATE TABLE samples (id bigint PRIMARY KEY, span interval)")
+        step = SqlMirror(database_url, table="samples", on_new_column="ignore")
+        await step.open(Context("mirror", "c", "mirror", 1, 20, None, envelope="debezium"))
+        with pytest.raises(semel.Reject, match=r"interval\.handling\.mode=string"):
+            await step.run_batch([default])
+        await step.run_batch([as_string])
+        await step.close()
+        assert target.execute("SELECT span::text FROM samples").fetchall() == [("-1 days -02:03:04.5",)]
