@@ -74,8 +74,7 @@ class Emit(BulkStep):
 
     async def run(self, event: Event) -> None:
         await self._ready()
-        with preparing():
-            key, value, headers = self._record(event)
+        key, value, headers = self._record(event)  # not in `preparing`: a step may call this after its own effect
         await event.publish(self.topics[0], value, key=key, headers=headers)
 
     def prepare(self, events: Sequence[Event]) -> list[_Record] | _Unwritten:
