@@ -77,6 +77,17 @@ class Database(Dialect):
         """Run `check` as `open` did, on a new connection. What would have stopped the start is an outage."""
         return await asyncio.wrap_future(self._threads.submit(self._inspect, check))
 
+    async def attempt(self, work: Callable[[Connection], None]) -> None:
+        """As `inspect`, but an error of the driver's means what it would in a write, and need not be an outage."""
+
+        def signalling(connection: Connection) -> None:
+            try:
+                work(connection)
+            except self.error as error:
+                raise self.signal(error) from None
+
+        await self.inspect(signalling)
+
     async def transact(self, owner: Owner, work: Work, watch: Watch | None = None) -> None:
         """Commit `work` in the owner's name, or raise `Reject`, `Retry`, `Unavailable` or `Changed`."""
         call = Call(self._interrupt)

@@ -32,11 +32,11 @@ class Dialect(ABC):
 
     def provide(self, connection: Any, table: str, *create: str) -> None:
         """Create a table of semel's if it is missing. Other workers may be doing the same. A dry run only tries."""
-        if self._exists(connection, table):
+        if self.has(connection, table):
             return
         self._lock_schema(connection)
         try:
-            if not self._exists(connection, table):
+            if not self.has(connection, table):
                 for statement in create:
                     connection.execute(statement)
             (connection.rollback if self.dry_run else connection.commit)()
@@ -46,9 +46,6 @@ class Dialect(ABC):
                 f"{self.reason(error)}. Run this as a user who may, and let semel's user select, insert, "
                 f"update and delete there: {'; '.join(create)};"
             ) from None
-
-    def has(self, connection: Any, table: str) -> bool:
-        return self._exists(connection, table)
 
     def alter(self, connection: Any, table: str, *statements: str) -> None:
         """Change a table of semel's. Other workers may be doing the same."""
@@ -129,7 +126,7 @@ class Dialect(ABC):
         """Begin a transaction in which no other worker creates tables."""
 
     @abstractmethod
-    def _exists(self, connection: Any, table: str) -> bool: ...
+    def has(self, connection: Any, table: str) -> bool: ...
 
     @abstractmethod
     def _is_foreign_key(self, error: Any) -> bool: ...

@@ -112,7 +112,7 @@ class PostgresDialect(Dialect):
         for statement in ("BEGIN ISOLATION LEVEL READ COMMITTED", *self._limits(), lock):
             connection.execute(statement)
 
-    def _exists(self, connection: Any, table: str) -> bool:
+    def has(self, connection: Any, table: str) -> bool:
         # Reading pg_class takes a lock, and with it this session learns of tables made while it waited.
         rights = connection.execute(
             """SELECT bool_and(has_table_privilege(oid, privilege)) FROM pg_class,

@@ -138,7 +138,7 @@ def _literal(fit: Fit, value: Any) -> str:
             return found[0]
         written = re.sub(r"(?s)\\(.)", r"\1", written)
         fitted = fit(written)
-        return found[0] if fitted == written else _quoted(values.text(fitted))
+        return found[0] if fitted == written else quoted(values.text(fitted))
 
     return _ITEM.sub(item, _only_text(value))
 
@@ -163,10 +163,10 @@ def untyped_text(fit: Fit, value: Any) -> str:
 def _array_text(write: Fit, value: Any) -> str:
     if isinstance(value, list):
         return "{" + ",".join(_array_text(write, item) for item in value) + "}"
-    return "NULL" if value is None else _quoted(write(value))
+    return "NULL" if value is None else quoted(write(value))
 
 
-def _quoted(item: str) -> str:
+def quoted(item: str) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", item) + '"'
 
 

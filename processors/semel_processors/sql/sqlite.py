@@ -55,7 +55,7 @@ class SqliteDialect(Dialect):
     def _lock_schema(self, connection: Connection) -> None:
         connection.execute("BEGIN IMMEDIATE")
 
-    def _exists(self, connection: Connection, table: str) -> bool:
+    def has(self, connection: Connection, table: str) -> bool:
         return bool(connection.execute(f"PRAGMA table_info({table})").fetchall())
 
     def _is_foreign_key(self, error: sqlite3.Error) -> bool:

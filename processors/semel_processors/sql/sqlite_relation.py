@@ -7,6 +7,7 @@ from typing import Any
 
 from semel_processors.sql import values
 from semel_processors.sql.database import Connection, Watch, listed, quote
+from semel_processors.sql.dialect import literal
 from semel_processors.sql.relation import Column, Relation
 from semel_processors.sql.sqlite_types import declared
 
@@ -31,8 +32,7 @@ class SqliteRelation(Relation):
         return "", name
 
     def _watch(self, connection: Connection) -> Watch:
-        name = self._name.replace("'", "''")
-        query = f"SELECT group_concat(sql) FROM sqlite_master WHERE tbl_name = '{name}' COLLATE NOCASE"
+        query = f"SELECT group_concat(sql) FROM sqlite_master WHERE tbl_name = {literal(self._name)} COLLATE NOCASE"
         [(seen,)] = connection.execute(query)
         return Watch(query, seen)
 

@@ -125,14 +125,7 @@ class SqlUpsert(BulkStep):
             changes = self.prepare([event])
         [action], columns = changes.actions or [UPSERT], self._refit(table, changes)
         given = range(self._required) if action == DELETE else _given(action, len(columns))
-
-        def attempt(connection: Connection) -> None:
-            try:
-                table.try_values(connection, {index: columns[index][0] for index in given})
-            except database.error as error:
-                raise database.signal(error) from None
-
-        await database.inspect(attempt)
+        await database.attempt(partial(table.try_values, given={index: columns[index][0] for index in given}))
 
     def prepare(self, events: Sequence[Event]) -> _Changes:
         found, actions = self._evaluate(events)

@@ -15,6 +15,7 @@ from semel_processors.sql.mirror.raw import Holds
 from semel_processors.sql.mirror.rows import Row
 from semel_processors.sql.mirror.table import Columns, MirrorTable
 from semel_processors.sql.postgres_relation import PostgresRelation, as_parameter, string
+from semel_processors.sql.postgres_types import quoted
 from semel_processors.sql.relation import Column
 
 _PRIMARY_KEY = """
@@ -133,10 +134,10 @@ def _hstore(value: Any) -> str:
     if not isinstance(pairs, dict):
         return values.text(text)
 
-    def quoted(item: Any) -> str:
-        return "NULL" if item is None else '"' + re.sub(r'(["\\])', r"\\\1", values.text(item)) + '"'
+    def written(item: Any) -> str:
+        return "NULL" if item is None else quoted(values.text(item))
 
-    return ", ".join(f"{quoted(key)}=>{quoted(item)}" for key, item in pairs.items())
+    return ", ".join(f"{written(key)}=>{written(item)}" for key, item in pairs.items())
 
 
 def _point(value: Any) -> str:

@@ -135,7 +135,7 @@ class SqlMirror(BatchStep):
         assert database, "the step is not open"
         for edit in self._edits([event]):
             if writer:
-                await database.inspect(partial(_signalling, database, partial(writer.rehearse, edit)))
+                await database.attempt(partial(writer.rehearse, edit))
             elif edit.action != "truncate":
                 self._creation([edit])
 
@@ -190,17 +190,9 @@ class SqlMirror(BatchStep):
             with database.changing_schema(connection):
                 change(connection)
 
-        await database.inspect(partial(_signalling, database, alone))
+        await database.attempt(alone)
         self._suspect = True
 
 
 def _execute(statement: str, connection: Connection) -> None:
     connection.execute(statement)
-
-
-def _signalling(database: Database, work: Callable[[Connection], None], connection: Connection) -> None:
-    """`inspect` would take any error of the driver's for an outage."""
-    try:
-        work(connection)
-    except database.error as error:
-        raise database.signal(error) from None
