@@ -1,14 +1,13 @@
 """A change's key and lane. Ledgers remember them, so neither may ever change."""
 
-from base64 import b64encode
 from collections.abc import Callable, Iterable
 from datetime import date, time
 from decimal import Decimal
 from hashlib import blake2b
-from typing import Any
+from typing import Any, cast
 
 from semel.core.errors import Invalid
-from semel.core.event import Event, parsed
+from semel.core.event import Event
 from semel.core.expressions import Expression
 from semel.core.json import dumps
 from semel.formats.debezium.times import as_number
@@ -34,15 +33,18 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, Decimal):
         sign, digits, _ = value.as_tuple()
         value = packed(int(Decimal((sign, digits, 0))))
-    if isinstance(value, bytes):
-        return b64encode(value).decode()
     if isinstance(value, dict):
         return {name: _as_json(member) for name, member in value.items()}
     return as_number(value) if isinstance(value, date | time) else value
 
 
+def _change(event: Event) -> Any:
+    """Not `parsed(event)`: a key's function would get that through `value`, which is first searched for long floats."""
+    return cast(Any, event).parsed
+
+
 def _key(event: Event) -> tuple[str, ...]:
-    identity: tuple[str, ...] | None = parsed(event).identity
+    identity: tuple[str, ...] | None = _change(event).identity
     if identity is None:
         raise Invalid(_NO_ROW)
     return identity
@@ -54,7 +56,7 @@ def _lane(event: Event) -> tuple[str, ...]:
 
 def _content(event: Event) -> Any:
     """All statements of a compressed MySQL transaction have one position, so a row's second would pass for a copy."""
-    change = parsed(event)
+    change = _change(event)
     return None if change["op"] == "r" or change["source"]["connector"] == "postgresql" else change.get("after")
 
 
