@@ -11,6 +11,8 @@ from semel.core.peek import Path
 #: Each language's class, by the name that is its `type` in a format and its extra.
 LANGUAGES = {"avro": "avro.codec:Avro", "protobuf": "protobuf.codec:Protobuf", "json_schema": "json_schema:JsonSchema"}
 
+#: The language of a schema's file.
+SUFFIXES = {".avsc": "avro", ".proto": "protobuf", ".json": "json_schema"}
 #: For each field, JSON's names for its types. "text" stands for any other that `write` takes as text, such as a date.
 Kinds = Mapping[str, set[str]]
 

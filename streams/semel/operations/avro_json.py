@@ -6,14 +6,15 @@ It names each union's branch, has bytes as Latin-1 text, and leaves a logical ty
 from typing import Any
 
 from semel.core.errors import Invalid, within
-from semel.formats.avro.schema import Schema, Type
+from semel.formats.avro.schema import Type
 
 _FIX = "as Avro's JSON encoding has it. If the file has plain values, send it with --format records."
 
 
 def root_of(codec: Any) -> Type:
     """The type that an Avro codec reads."""
-    return Schema(codec.schema).root
+    root: Type = codec.root
+    return root
 
 
 def from_avro_json(avro: Type, value: Any) -> Any:

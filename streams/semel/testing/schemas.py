@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from semel.core.errors import ConfigError
 from semel.core.signals import Unavailable
-from semel.formats.codec import Codec, codec_class
+from semel.formats.codec import SUFFIXES, Codec, codec_class
 from semel.formats.format import Format
 from semel.formats.records import RecordFormat
 from semel.formats.registry.framing import Framed
@@ -20,7 +20,6 @@ from semel.testing.registry import MemoryRegistry
 #: A file that ends in .avsc, .proto or .json, or an Avro schema or a JSON Schema as a dict.
 Schema: TypeAlias = str | Path | Mapping[str, Any]
 
-_BY_SUFFIX = {".avsc": "avro", ".proto": "protobuf", ".json": "json_schema"}
 _NOT_AVRO = ("object", "integer", "number")
 
 
@@ -95,6 +94,6 @@ def _codec(schema: Schema) -> Codec:
     if isinstance(schema, Mapping):
         is_avro = "$schema" not in schema and "type" in schema and schema["type"] not in _NOT_AVRO
         return codec_class("avro" if is_avro else "json_schema").from_options(schema=schema)
-    if not isinstance(schema, str | Path) or (suffix := Path(schema).suffix) not in _BY_SUFFIX:
-        raise ConfigError(f"give a dict, or a file whose name ends in {', '.join(_BY_SUFFIX)}.")
-    return codec_class(_BY_SUFFIX[suffix]).from_options(schema=Path(schema))
+    if not isinstance(schema, str | Path) or (suffix := Path(schema).suffix) not in SUFFIXES:
+        raise ConfigError(f"give a dict, or a file whose name ends in {', '.join(SUFFIXES)}.")
+    return codec_class(SUFFIXES[suffix]).from_options(schema=Path(schema))

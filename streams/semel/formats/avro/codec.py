@@ -22,7 +22,7 @@ class Avro(Codec):
         self.text = text
         #: The schema's JSON with all its properties. A type of another subject is defined where it is first used.
         self.schema: Any = schema.document
-        self._root = schema.root
+        self.root = schema.root
         self._reader = Reader(schema.root)
         self._skimmers: dict[tuple[Path, ...], Reader] = {}
         try:
@@ -39,28 +39,28 @@ class Avro(Codec):
         text = schema_text(**options)
         with within("schema"):
             codec = cls(text)
-            if codec._root.kind == "bytes":
+            if codec.root.kind == "bytes":
                 raise ConfigError("bytes alone have a length in plain Avro and none with a registry. Use a record.")
         return codec
 
     def read(self, data: bytes) -> Any:
         # Confluent's serializers leave out the length where the schema is `bytes` alone.
-        return self._reader.read(wire.varint(len(data)) + data if self._root.kind == "bytes" else data)
+        return self._reader.read(wire.varint(len(data)) + data if self.root.kind == "bytes" else data)
 
     def kinds(self) -> Kinds:
-        return {name: _kinds(field) for name, field in self._root.fields.items()}
+        return {name: _kinds(field) for name, field in self.root.fields.items()}
 
     def names(self) -> Collection[str] | None:
-        return self._root.fields.keys() if self._root.kind == "record" else None
+        return self.root.fields.keys() if self.root.kind == "record" else None
 
     def skimmer(self, paths: tuple[Path, ...]) -> Callable[[bytes], Any]:
         if paths not in self._skimmers:
-            self._skimmers[paths] = Reader(skimmed(self._root, paths), leaves_rest=True)
+            self._skimmers[paths] = Reader(skimmed(self.root, paths), leaves_rest=True)
         return self._skimmers[paths].read
 
     def write(self, value: Any) -> bytes:
         data = self._writer.write(value)
-        return wire.chunk(data, 0)[0] if self._root.kind == "bytes" else data
+        return wire.chunk(data, 0)[0] if self.root.kind == "bytes" else data
 
 
 def _kinds(field: Type) -> set[str]:

@@ -14,12 +14,12 @@ from semel.core.event import Headers
 from semel.core.json import loads
 from semel.core.options import checked
 from semel.core.signals import Unavailable
-from semel.formats.codec import Codec, codec_class
+from semel.formats.avro.wire import varint
+from semel.formats.codec import SUFFIXES, Codec, codec_class
 from semel.formats.format import Format, Writer
 from semel.formats.registry.registry import Registry, SchemaId
 from semel.log import Record
 
-_LANGUAGES = {".avsc": "avro", ".proto": "protobuf", ".json": "json_schema"}
 _ID = struct.Struct(">xi")
 _MOST_INDEXES = 64
 _UNFRAMED = (
@@ -143,9 +143,9 @@ class Framed(Format):
 
 
 def _own(file: Path, message: str | None) -> Codec:
-    if file.suffix not in _LANGUAGES:
-        raise ConfigError(f"schema: the file's name tells its language. End it in {', '.join(_LANGUAGES)}.")
-    codec = codec_class(_LANGUAGES[file.suffix]).from_options(schema=file)
+    if file.suffix not in SUFFIXES:
+        raise ConfigError(f"schema: the file's name tells its language. End it in {', '.join(SUFFIXES)}.")
+    codec = codec_class(SUFFIXES[file.suffix]).from_options(schema=file)
     with within("message"):
         return codec.message(message) if message else codec
 
@@ -171,10 +171,4 @@ def _indexes(frame: bytes, at: int) -> tuple[tuple[int, ...], int]:
 def _packed(indexes: tuple[int, ...] | None) -> bytes:
     if indexes is None or indexes == (0,):
         return b"" if indexes is None else b"\0"
-    packed = bytearray()
-    for number in (each << 1 for each in (len(indexes), *indexes)):
-        while number > 0x7F:
-            packed.append(number & 0x7F | 0x80)
-            number >>= 7
-        packed.append(number)
-    return bytes(packed)
+    return b"".join(map(varint, (len(indexes), *indexes)))

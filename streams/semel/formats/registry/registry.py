@@ -77,7 +77,9 @@ class Registry:
 
     def check(self) -> None:
         """Block until the registry has shown that it is one, and takes the login."""
-        self._healthy(self._api.request("GET", "/subjects?limit=1"))
+        reply = self._api.request("GET", "/subjects?limit=1")
+        if reply.status != 200 or not isinstance(reply.body, list):
+            raise self._unhealthy(reply)
 
     @contextmanager
     def simulated(self, api: Api | None = None) -> Iterator[None]:
@@ -171,10 +173,6 @@ class Registry:
         if reply.status != 200 or not isinstance(reply.body, dict) or member not in reply.body:
             raise self._unhealthy(reply)
         return reply.body
-
-    def _healthy(self, reply: Reply) -> None:
-        if reply.status != 200 or not isinstance(reply.body, list):
-            raise self._unhealthy(reply)
 
     def _unhealthy(self, reply: Reply) -> Unavailable:
         if reply.status >= 500 or reply.status in (408, 429):
