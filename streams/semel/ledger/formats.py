@@ -40,6 +40,8 @@ PROGRESS = b"p"
 STEP_NAMES = b"n"  # a StepHistory
 CONTROL = b"c"  # the id and the first offset of the control topic, as they were last seen
 OUTAGES = b"w"  # the run that wrote it, and what the partition waits for
+ERASURE = b"x"  # + the digest of a command's id: an Erasure
+SCRUB = b"y"  # the ledger key of the last erasure that has removed its content. Local copies compact when it changes
 
 OWNER = b"o"  # in both: the run that took the partition over
 
@@ -74,7 +76,7 @@ def stored_values(data: bytes, defaults: dict[str, Any]) -> Iterable[Any]:
     return fields.values()
 
 
-def _typed(read: Callable[[bytes], T], data: bytes, what: str) -> T:
+def typed(read: Callable[[bytes], T], data: bytes, what: str) -> T:
     """What a typed decoder makes of a stored record, unless it has a shape that this release does not know."""
     try:
         return read(data)
@@ -183,7 +185,7 @@ class Entry:
     @classmethod
     def decode(cls, data: bytes) -> Self:
         line, end, value = data.partition(b"\n")
-        stored = _typed(_read_line, line, "an entry of the ledger")
+        stored = typed(_read_line, line, "an entry of the ledger")
         source, done = stored.source, bytes(stored.done)
         timestamp, key, headers = stored.record
         return cls(
@@ -265,7 +267,7 @@ class LaneMark(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        return cast(Self, _typed(_read_mark, data, "a lane's mark in the ledger"))
+        return cast(Self, typed(_read_mark, data, "a lane's mark in the ledger"))
 
 
 _read_mark = msgspec.json.Decoder(LaneMark).decode

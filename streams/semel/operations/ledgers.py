@@ -2,11 +2,14 @@
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from semel.core.json import loads
+from semel.core.manifest import Manifest
 from semel.core.settings import Settings
-from semel.ledger.formats import ASIDE, ENTRY, MANIFEST, OUTAGES, OWNER, PROGRESS, STEP_NAMES, Entry, Progress
+from semel.ledger.erasures import Erased
+from semel.ledger.formats import ASIDE, ENTRY, ERASURE, MANIFEST, OUTAGES, OWNER, PROGRESS, STEP_NAMES, Entry, Progress
 from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition, read_until
 from semel.pipeline.pipeline import Pipeline
 
@@ -25,6 +28,12 @@ class Snapshot(Generic[T]):
     manifest: bytes | None = None
     step_names: bytes | None = None
     outages: bytes | None = None
+    erasures: dict[bytes, bytes] = field(default_factory=dict)
+
+    @cached_property
+    def erased(self) -> Erased:
+        """Ask it with `covers`. Every partition has the same, once its owner has applied the commands."""
+        return Erased(Manifest.decode(self.manifest).key_version if self.manifest else 1, self.erasures.items())
 
 
 async def snapshots(
@@ -56,6 +65,8 @@ async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> 
                     snapshot.step_names = value
                 elif key == OUTAGES:
                     snapshot.outages = value
+                elif key.startswith(ERASURE) and value:
+                    snapshot.erasures[key] = value
                 elif key == OWNER and value:
                     owner = loads(value)
                     snapshot.run, snapshot.taken_at = owner["run"], owner["at"]
