@@ -63,7 +63,7 @@ def record():
 def test_a_dead_letter_keeps_its_bytes_and_gains_their_json(record):
     [letter] = letters(app_with(key_format="registry"), Keyed(record.key, record.value, {"from": "shop"}))
     assert (letter.key, letter.value) == (record.key, record.value)
-    assert list(letter.headers) == ["from", "semel.key", "semel.value", "semel.audit"]
+    assert list(letter.headers) == ["from", "semel.timestamp", "semel.key", "semel.value", "semel.audit"]
     assert (letter.headers["semel.key"], letter.headers["semel.value"]) == (b'{"id":1}', SHOWN.encode())
 
 
@@ -75,7 +75,7 @@ def test_a_dead_letter_has_no_json_where_it_is_json_or_cannot_be_read_or_would_b
         *letters(app_with(format="json"), {"id": 1}),
         *letters(app_with(split="items"), {"items": [{"id": 1}]}, schemas={"orders": batch}),
     ]
-    assert [{*each.headers} - {"semel.item"} for each in found] == [{"semel.audit"}] * 4
+    assert [{*each.headers} - {"semel.item"} for each in found] == [{"semel.timestamp", "semel.audit"}] * 4
     assert max(len(each.value) for each in found) > 250_000
     assert found[-1].value == b'{"id":1}' and found[-1].parsed == {"id": 1}
 

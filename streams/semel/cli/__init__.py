@@ -33,6 +33,7 @@ COMMANDS = {
     "discard": "semel.cli.decisions:discard",
     "forget": "semel.cli.decisions:forget",
     "replay": "semel.cli.replay:replay",
+    "dead-letters": "semel.cli.dead_letters:dead_letters",
     "adopt": "semel.cli.adopt:adopt",
     "pause": "semel.cli.switches:pause",
     "resume": "semel.cli.switches:resume",

@@ -27,14 +27,14 @@ def instant(text: str, option: str) -> float:
     return found
 
 
-def since_of(text: str | None) -> float | None:
+def since_of(text: str | None, option: str = "--since") -> float | None:
     """`--since`: a time, or how long ago."""
     if text is None:
         return None
     with suppress(ConfigError):
-        return time.time() - seconds(text, "--since")
+        return time.time() - seconds(text, option)
     if (found := _stated(text)) is None:
-        raise ConfigError(f'--since: "{text}" will not do. Write how long ago, such as 2h, or {_A_TIME}.')
+        raise ConfigError(f'{option}: "{text}" will not do. Write how long ago, such as 2h, or {_A_TIME}.')
     return found
 
 

@@ -1,5 +1,6 @@
 """Runs pipelines on any `Log`. Other packages use these names alone."""
 
+from semel.engine.commit.dead_letters import item_of, open_letter
 from semel.engine.control.objections import objection
 from semel.engine.decode.decoder import Decoder
 from semel.engine.event import Delivery
@@ -23,6 +24,8 @@ __all__ = [
     "Runner",
     "Worker",
     "default_grace",
+    "item_of",
     "objection",
+    "open_letter",
     "open_steps",
 ]

@@ -117,7 +117,7 @@ def _of_pipeline(settings: Settings, pipeline: Pipeline, partitions: int) -> Ite
 def _shared(settings: Settings, partitions: int) -> Iterator[Need]:
     uses = {
         settings.audit_topic: ("audit", [WRITE], [READ, WRITE]),
-        settings.dead_letter_topic: ("dead letters", [WRITE], []),
+        settings.dead_letter_topic: ("dead letters", [WRITE], [READ]),
         settings.notice_topic: ("notices", [READ, WRITE], []),
     }
     for topic, config in layout.shared_topics(settings).items():

@@ -4,6 +4,7 @@ from semel.testing.awaited import AsyncSimulation
 from semel.testing.changes import change
 from semel.testing.contract import StepContract
 from semel.testing.events import SampleEvent, event
+from semel.testing.letters import DeadLetter
 from semel.testing.points import Point
 from semel.testing.records import Keyed
 from semel.testing.report import Crash, CrashReport
@@ -15,6 +16,7 @@ __all__ = [
     "Call",
     "Crash",
     "CrashReport",
+    "DeadLetter",
     "Keyed",
     "Message",
     "OpenEvent",

@@ -69,6 +69,8 @@ class AsyncSimulation:
     audit = _plain(Simulation.audit)
     outcomes = _plain(Simulation.outcomes)
     dead_letters = _plain(Simulation.dead_letters)
+    list_letters = _awaited(Simulation.list_letters)
+    show_letter = _awaited(Simulation.show_letter)
     published = _plain(Simulation.published)
 
     @property

@@ -24,7 +24,7 @@ from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
-from semel.testing import outlets, views
+from semel.testing import letters, outlets, views
 from semel.testing.bridge import LoopBridge
 from semel.testing.decisions import decide
 from semel.testing.loop import CHORE_CYCLE
@@ -310,6 +310,16 @@ class Simulation:
         format_of = partial(outlets.of_dead_letter, pipelines)
         return views.messages(self._world.log, self._settings.dead_letter_topic, format_of)
 
+    def list_letters(
+        self, *, outcome: str | None = None, cause: str | None = None, pipeline: str | None = None
+    ) -> list[letters.DeadLetter]:
+        """As `semel dead-letters list --each`: those that have not got through, once each."""
+        wanted = letters.wanted((), outcome, cause)
+        return self._world.wait(letters.waiting(self._world, self._for_test(pipeline), wanted))
+
+    def show_letter(self, position: str, *, pipeline: str | None = None) -> letters.DeadLetter:
+        return self._world.wait(letters.show(self._world, self._for_test(pipeline), position))
+
     def published(self, topic: str) -> list[Message]:
         if topic not in self._world.outlets:
             raise ConfigError(f'no step publishes to "{topic}". If a function does, list it in `topics=`.')
@@ -358,6 +368,10 @@ class Simulation:
             problem = "the app has several" if name is None else f'there is no "{name}"'
             raise ConfigError(f"pipeline: {problem}. Choose from: {_listed(self._pipelines)}.")
         return self._pipelines[name]
+
+    def _for_test(self, name: str | None) -> list[Pipeline]:
+        """One pipeline or all, reading by the simulation's registry."""
+        return list(map(self._schemas.for_test, self._pipelines.values() if name is None else [self._pipeline(name)]))
 
     def _stage(self, step: str, pipeline: str | None) -> tuple[str, Stage]:
         pipelines = self._pipelines.values() if pipeline is None else [self._pipeline(pipeline)]

@@ -2,27 +2,22 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, repeat
 from operator import attrgetter, mod
 
 from orjson import dumps
 
 from semel.core import audit
-from semel.core.errors import Invalid
 from semel.core.event import Source
+from semel.engine.commit.dead_letters import OUTCOMES, dead_letter
 from semel.engine.decode.batch import Batch
-from semel.engine.decode.decoder import MAX_METADATA
-from semel.engine.decode.splitting import ITEM
 from semel.engine.event import Origin
 from semel.engine.schedule.job import Job
-from semel.formats.readable import key_json, value_json
 from semel.layout import Layout
 from semel.ledger.formats import STUCK
 from semel.log import LogError, Outgoing, Record, TopicPartition
 
-_DEAD_LETTERS = frozenset({"invalid", "conflict", "failed"})
 _NOTHING: list[tuple[str, bytes | None]] = []
 
 
@@ -71,8 +66,8 @@ class Transaction:
         line = audit.record(self.now(), name, self._run, outcome, settings.audited(key), source, **details)
         self._audit.append(line)
         self._outcomes[outcome] += 1
-        if record is not None and outcome in _DEAD_LETTERS:
-            self._records[self._dead_letter_place].append(self._dead_letter(record, line))
+        if record is not None and outcome in OUTCOMES:
+            self._records[self._dead_letter_place].append(dead_letter(self._layout, record, line))
         if settings.notify and outcome in STUCK:
             self._records[self._layout.beside(settings.notice_topic, self._number)].append((None, line, ()))
         self.wanted.set()
@@ -157,31 +152,3 @@ class Transaction:
         for waiter in self._sealed + self._waiters:
             if not waiter.done():
                 waiter.set_exception(LogError("the commit's outcome is unknown"))
-
-    def _dead_letter(self, record: Record, line: bytes) -> Outgoing:
-        headers = [*record.headers, ("semel.audit", line)]
-        size = len(record.key or b"") + len(record.value or b"")
-        size += sum(16 + len(name.encode()) + len(value or b"") for name, value in headers)
-        if (room := self._layout.largest_dead_letter - 1024 - size) > 0:
-            # A pipeline that reads the dead letters refuses headers past its own limit.
-            room = min(room, MAX_METADATA - size + len(record.value or b""))
-            return record.key, record.value, [*record.headers, *self._readable(record, room), headers[-1]]
-        return (
-            None,
-            b"",
-            [("semel.audit", line), ("semel.omitted", b"%d bytes, too large for this topic" % size)],
-        )
-
-    def _readable(self, record: Record, room: int) -> Iterator[tuple[str, bytes]]:
-        """Headers with the JSON of a binary key and value, where that can be had at once and there is room."""
-        pipeline = self._layout.pipeline
-        is_item = bool(record.headers) and record.headers[-1][0] == ITEM
-        formats = pipeline.format if is_item else pipeline.source_format
-        wanted = [("semel.key", key_json)]
-        if not formats.value.readable and len(record.value or b"") <= self._layout.settings.max_event_size:
-            wanted.append(("semel.value", value_json))
-        for name, as_json in wanted:
-            with suppress(Invalid):
-                if (text := as_json(formats, record)) and (size := 16 + len(name) + len(text)) < room:
-                    room -= size
-                    yield name, text

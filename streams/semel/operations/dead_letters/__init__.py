@@ -1,0 +1,1 @@
+"""List dead letters, show one, and redrive or dismiss them."""

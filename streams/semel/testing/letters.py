@@ -1,0 +1,44 @@
+"""Dead letters, through the same operations as the command line's."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from semel.operations.dead_letters import listing
+from semel.operations.dead_letters.letter import Filter, Letter, Position
+from semel.pipeline.pipeline import Pipeline
+from semel.testing.world import World
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    """A dead letter as `semel dead-letters` lists it. Only one that is shown has its `value` and `headers`, as text."""
+
+    pipeline: str
+    position: str
+    outcome: str
+    step: str | None
+    reason: str
+    key: tuple[str, ...]
+    value: str | None = None
+    headers: dict[str, str | None] | None = None
+
+    @classmethod
+    def of(cls, letter: Letter, value: str | None = None, headers: dict[str, str | None] | None = None) -> Self:
+        position = str(letter.position)
+        return cls(letter.pipeline, position, letter.outcome, letter.step, letter.reason, letter.key, value, headers)
+
+
+def wanted(positions: tuple[str, ...], outcome: str | None, cause: str | None) -> Filter:
+    return Filter([] if outcome is None else [outcome], cause=cause, positions=list(map(Position.parse, positions)))
+
+
+async def waiting(world: World, pipelines: list[Pipeline], wanted: Filter) -> list[DeadLetter]:
+    return [DeadLetter.of(each) async for each in listing.each_letter(world.log, world.settings, pipelines, wanted)]
+
+
+async def show(world: World, pipelines: list[Pipeline], position: str) -> DeadLetter:
+    shown = await listing.show(world.log, world.settings, pipelines, Position.parse(position))
+    content = shown.content
+    return DeadLetter.of(
+        shown.letter, content.value if content and not content.tombstone else None, dict(shown.headers)
+    )
