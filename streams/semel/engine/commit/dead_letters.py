@@ -55,7 +55,7 @@ def open_letter(letter: Record) -> Opened | None:
     take(_KEY)
     sent = take(_TIMESTAMP) or b""
     timestamp = int(sent) if sent.removeprefix(b"-").isdigit() and len(sent) < 20 else None
-    return Opened(audit, headers, timestamp, item_of(letter._replace(headers=headers)), omitted)
+    return Opened(audit, headers, timestamp, item_of(Record(0, 0, None, None, headers)), omitted)
 
 
 def item_of(record: Record) -> int | None:
