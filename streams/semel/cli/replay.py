@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from semel.cli import common
+from semel.cli.previews import print_preview
 from semel.cli.times import wait_of
 
 if TYPE_CHECKING:
@@ -15,15 +16,6 @@ if TYPE_CHECKING:
     from semel.operations.replay import Replay, Span
 
 _POLL = 0.2
-_MEANINGS = {
-    "run": "run: their keys are not in the ledger",
-    "resumed": "resume at the step that failed",
-    "duplicate": "be dropped as duplicates",
-    "too_old": "be refused as too old",
-    "skipped": "be skipped by `when`, or as empty",
-    "conflict": "be refused as conflicts",
-    "invalid": "be refused as invalid",
-}
 _STATES = {
     "finished": "Replayed. `semel audit` shows what became of each record.",
     "queued": "Queued: not every partition has a worker that answered. Each goes back when one does.",
@@ -43,7 +35,7 @@ _STATES = {
 @common.json_option
 def replay(pipeline: str, since: str, dry_run: bool, wait: str, as_json: bool, **who: Any) -> None:
     """Read a pipeline's source again. What has run does not run twice."""
-    from semel.operations.rehearsal import rehearse
+    from semel.operations.rehearsal import preview_rewind
     from semel.operations.replay import parse_start, plan, start_replay
 
     app, patience = common.load_app(), wait_of(wait)
@@ -53,7 +45,7 @@ def replay(pipeline: str, since: str, dry_run: bool, wait: str, as_json: bool, *
     async def work(log: "KafkaLog", show: "OnProgress") -> "tuple[list[Span], dict[str, Any]]":
         if dry_run:
             spans = await plan(log, app.settings, chosen, start)
-            return spans, {"would": await rehearse(log, app.settings, chosen, spans, on_progress=show)}
+            return spans, {"preview": await preview_rewind(log, app.settings, chosen, spans, on_progress=show)}
         longest = await common.worth_waiting(log, app, patience)
         started = await start_replay(log, app.settings, chosen, start, **who)
         return started.spans, {"state": await _watch(log, started, longest, show)}
@@ -62,7 +54,9 @@ def replay(pipeline: str, since: str, dry_run: bool, wait: str, as_json: bool, *
         spans, result = common.on_kafka(app, lambda log: work(log, show))
     if as_json:
         rows = [span.place._asdict() | {"from": span.start, "to": span.end, "was": span.position} for span in spans]
-        common.print_json({"pipeline": pipeline, "partitions": rows} | result)
+        common.print_json(
+            {"pipeline": pipeline, "partitions": rows} | (result["preview"].as_json() if dry_run else result)
+        )
         return
     common.print_table(
         ["partition", "was at", "from", "to"], ((str(s.place), s.position, s.start, s.end) for s in spans)
@@ -74,8 +68,7 @@ def replay(pipeline: str, since: str, dry_run: bool, wait: str, as_json: bool, *
         click.echo(_STATES[result["state"]])
         return
     click.echo()
-    for verdict, count in result["would"].items():
-        click.echo(f"{count:>13,} would {_MEANINGS[verdict]}")
+    print_preview(result["preview"])
     click.echo("Nothing was changed.")
 
 

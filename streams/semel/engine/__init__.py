@@ -3,11 +3,13 @@
 from semel.engine.commit.dead_letters import item_of, open_letter
 from semel.engine.control.objections import objection
 from semel.engine.decode.decoder import Decoder
+from semel.engine.decode.router import unwrap
 from semel.engine.event import Delivery
 from semel.engine.execute.call import Call
 from semel.engine.host import Host
 from semel.engine.offline.adopter import Adopter
 from semel.engine.offline.dry_run import DryRun
+from semel.engine.offline.findings import Cause, Findings
 from semel.engine.runner import Runner
 from semel.engine.takeover.renames import Course, Renames
 from semel.engine.worker import Worker, default_grace, open_steps
@@ -15,10 +17,12 @@ from semel.engine.worker import Worker, default_grace, open_steps
 __all__ = [
     "Adopter",
     "Call",
+    "Cause",
     "Course",
     "Decoder",
     "Delivery",
     "DryRun",
+    "Findings",
     "Host",
     "Renames",
     "Runner",
@@ -28,4 +32,5 @@ __all__ = [
     "objection",
     "open_letter",
     "open_steps",
+    "unwrap",
 ]

@@ -1,64 +1,100 @@
-"""Judge records as a partition's owner would, on a copy of its ledger that is thrown away."""
+"""Judge and schedule records as a pipeline's owners would, on a copy of its ledger that is thrown away.
 
-import sys
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Self
+Its clock is past the end of every wait, and no step is paused, so each event goes as far as it ever will.
+"""
 
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from semel.core.waits import LONGEST_WAIT
 from semel.engine.clock import Clock
 from semel.engine.commit.committer import Committer
-from semel.engine.decode.decoder import Decoder
-from semel.engine.outages import Outages
+from semel.engine.control.lease import Lease
+from semel.engine.control.topic import Control
+from semel.engine.decode import router
+from semel.engine.decode.decoder import Decoder, Refusal
+from semel.engine.execute.gate import Gate
+from semel.engine.offline.dry_partition import DryPartition
+from semel.engine.offline.findings import Calls, Cause, Findings
+from semel.engine.offline.unknowns import Unknowns
 from semel.engine.replica import Replica
-from semel.engine.schedule.deduplicator import Deduplicator
-from semel.engine.schedule.ingest import Ingest
-from semel.engine.schedule.lane_store import LaneStore
-from semel.engine.schedule.open_events import OpenEvents
-from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.takeover.restore import Restorer
-from semel.engine.tasks import Tasks
 from semel.layout import Layout
 from semel.ledger.store import Store
 from semel.log import Log, Outgoing, Record, TopicPartition
 
 
 class DryRun:
-    """Its pipeline has no steps."""
+    """Call `restore` for each partition in turn, then deliver records, then `finish`, and in any case `aclose`."""
 
-    def __init__(self, replica: Replica) -> None:
-        replica.pin_manifest(0)
-        layout, ledger, transaction = replica.layout, replica.ledger, replica.transaction
-        pipeline, now = layout.pipeline, transaction.now
-        outages = Outages(pipeline, "", now, ledger, transaction.wanted.set)
-        scheduler = Scheduler(pipeline, ledger, transaction, outages, now, Tasks())
-        self._replica = replica
-        self._store = store = LaneStore(replica.origin(), ledger, transaction, scheduler, may_load=lambda: False)
-        events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
-        self._deduplicator = Deduplicator(ledger, transaction, scheduler, store, events)
-        decoder = Decoder(pipeline, layout.settings.max_event_size)
-        self._ingest = Ingest(layout, replica.origin(), ledger.progress, decoder, self._deduplicator)
-        #: The audit records that it would write, by outcome.
-        self.outcomes: Counter[str] = Counter()
-
-    @classmethod
-    async def restore(cls, log: Log, layout: Layout, number: int, store: Store, now: Callable[[], float]) -> Self:
-        restorer = Restorer(log, layout, number, store, now)
-        await restorer.restore()
-        return cls(Replica(layout, number, restorer, Committer(log, None, layout, number), "", Clock(now), 0))
+    def __init__(self, log: Log, layout: Layout, now: Callable[[], float]) -> None:
+        unknowns, name = Unknowns(layout.pipeline), layout.pipeline.name
+        self._log = log
+        self._now = now
+        self._layout = replace(layout, pipeline=unknowns.pipeline)
+        self._clock = Clock(lambda: now() + 2 * LONGEST_WAIT)
+        self._lease = Lease(lambda: asyncio.sleep(0, True), 0, self._clock)
+        self._control = Control(log, layout.settings.control_topic, self._lease)
+        self._gates = [Gate(name, stage, self._lease) for stage in unknowns.pipeline.stages]
+        self._decoder = Decoder(unknowns.pipeline, layout.settings.max_event_size, layout.settings.name)
+        self._lanes = layout.settings.lane_topic(name)
+        self._partitions: list[DryPartition] = []
+        self._findings = Findings(now(), unknowns, {gate.stage.name: Calls() for gate in self._gates})
 
     @property
-    def admitted(self) -> int:
-        """How many events were new."""
-        return self._deduplicator.admitted
+    def positions(self) -> dict[str, int]:
+        """By `"topic/partition"`, as the copy has them."""
+        return {name: offset for each in self._partitions for name, offset in each.progress.positions.items()}
 
-    async def take(self, place: TopicPartition, records: Sequence[Record]) -> dict[TopicPartition, list[Outgoing]]:
-        """Judge records, or return them routed."""
-        pipeline, routed = self._replica.layout.pipeline, dict[TopicPartition, list[Outgoing]]()
-        if pipeline.partitioned or place.topic not in pipeline.topics:
-            self._ingest.judge(place, records)
+    async def restore(self, store: Store) -> None:
+        log, layout, number = self._log, self._layout, len(self._partitions)
+        if not number:
+            await self._read_switches()
+        restorer = Restorer(log, layout, number, store, self._now)
+        await restorer.restore()
+        replica = Replica(layout, number, restorer, Committer(log, None, layout, number), "", self._clock, 0)
+        replica.pin_manifest(self._control.end)
+        self._partitions.append(DryPartition(replica, self._decoder, self._gates, self._clock, self._findings))
+        await self._partitions[-1].begin()
+
+    async def read(self, place: TopicPartition, records: Sequence[Record], cause: Cause) -> None:
+        """Records as a pipeline's reader gets them, from its source or its lane topic."""
+        owner = self._partitions[place.partition % len(self._partitions)]
+        if self._layout.pipeline.partitioned or place.topic == self._lanes:
+            await owner.take(place, records, cause)
         else:
-            routed, refusals = self._ingest.route(place, records)
-            self._ingest.refuse(refusals)
-        self._store.save(sys.maxsize, ())
-        self.outcomes += (await self._replica.commit({})).outcomes
-        return routed
+            routed, refusals = owner.ingest.route(place, records)
+            await self._hand_over(((lane.partition, share) for lane, share in routed.items()), refusals, cause)
+
+    async def deliver(self, place: TopicPartition, events: Sequence[Record]) -> None:
+        """Events from a place in the source, as a repair hands them over: split already, and past the `barrier`."""
+        count = len(self._partitions)
+        if self._layout.pipeline.partitioned:
+            await self._hand_over([(place.partition % count, router.wrap(place, events))], [], "new")
+        else:
+            shares, refusals = self._decoder.route(self._decoder.origin.at(place), events, count)
+            await self._hand_over(enumerate(router.wrap(place, share) for share in shares), refusals, "new")
+
+    async def finish(self) -> Findings:
+        for partition in self._partitions:
+            await partition.finish()
+        return self._findings
+
+    async def aclose(self) -> None:
+        for partition in self._partitions:
+            await partition.close()
+
+    async def _read_switches(self) -> None:
+        await self._control.catch_up()
+        for gate in self._gates:
+            self._findings.calls[gate.stage.name].paused = gate.paused
+        self._lease.switches_read(frozenset(), 0)
+
+    async def _hand_over(
+        self, shares: Iterable[tuple[int, Sequence[Outgoing]]], refusals: Sequence[Refusal], cause: Cause
+    ) -> None:
+        self._findings.outcomes.update(refusal.outcome for refusal in refusals)
+        for number, share in shares:
+            if records := [Record(0, 0, *each) for each in share]:
+                await self._partitions[number].take(TopicPartition(self._lanes, number), records, cause)
