@@ -93,6 +93,11 @@ def ledger_topics(settings: Settings, pipeline: Pipeline) -> dict[str, TopicConf
     return topics
 
 
+def repair_topics(settings: Settings, pipeline: Pipeline) -> dict[str, TopicConfig]:
+    """The first repair makes it, with a partition for each of the ledger's."""
+    return {settings.repair_topic(pipeline.name): TopicConfig(_size(settings) | _FOREVER)}
+
+
 def shared_topics(settings: Settings) -> dict[str, TopicConfig]:
     """No guarantee hangs on their settings, which are for their operator to choose."""
     size = _size(settings)

@@ -41,6 +41,7 @@ def test_it_lists_the_topics_that_a_worker_then_makes(command, secured, name):
 
     topics.run_async(make())
     made = {topic: count for topic, count in kafka.topics().items() if topic.startswith(name)}
+    listed = [each for each in listed if each["purpose"] != "repairs"]  # the first repair makes those
     assert {each["name"]: each["partitions"] for each in listed} == made
     for each in listed:
         assert each["settings"].items() <= kafka.settings(each["name"]).items()

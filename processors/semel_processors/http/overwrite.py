@@ -30,12 +30,12 @@ class _Overwrite(HttpCall):
         if version is not None:
             own["semel-version"] = partial(_version_header, Expression(version, "version"))
         super().__init__(url, headers, auth, own, body, form)
-        self._versioned = version is not None
-        self.overwrites = None if self._versioned else self._url.holes
+        self.versioned = version is not None
+        self.overwrites = None if self.versioned else self._url.holes
 
     def _outcome(self, reply: Reply) -> Outcome:
         # The receiver has a newer version, so there is nothing left to do.
-        return "done" if self._versioned and reply.status == 412 else super()._outcome(reply)
+        return "done" if self.versioned and reply.status == 412 else super()._outcome(reply)
 
 
 class HttpPut(_Overwrite):

@@ -74,7 +74,8 @@ class SqlUpsert(BulkStep):
         self._required = len(identity)
         self._optional = expressions[len(identity) :] if missing == "keep" else []
         # A version stops an older event whole, so it does not make up for order where each has only some fields.
-        self.overwrites = None if version and missing == "null" else expressions[: len(key)]
+        self.versioned = bool(version) and missing == "null"
+        self.overwrites = None if self.versioned else expressions[: len(key)]
 
     async def open(self, context: Context) -> None:
         database = self._url.database(context)

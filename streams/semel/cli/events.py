@@ -33,7 +33,7 @@ def list_(pipeline: str, selector: "Selector", limit: int | None, as_json: bool)
             print_json(_record(pipeline, event))
         return
     if shown := events[: limit or 100]:
-        rows = ((written(each.key), each.status, each.step, age(each.since), each.error) for each in shown)
+        rows = ((written(each.key), _status(each), each.step, age(each.since), each.error) for each in shown)
         print_table(["key", "status", "step", "for", "error"], rows)
     rest = f"; the first {len(shown):,} are shown. Use --limit or --json for more" if shown != events else ""
     click.echo(f"{counted(len(events), 'open event')}{rest}.", err=True)
@@ -73,7 +73,7 @@ def _print_story(story: "Story") -> None:
     if (event := story.event) is None or (content := story.content) is None:
         return
     facts = {
-        "status": f"{event.status} for {age(event.since)}",
+        "status": f"{_status(event)} for {age(event.since)}",
         "step": event.step,
         "error": event.error,
         "passed": story.results and json.dumps(story.results, ensure_ascii=False),
@@ -89,9 +89,13 @@ def _print_story(story: "Story") -> None:
             click.echo(f"{name:{width}} {printable(scrub(text))}")
 
 
+def _status(event: "OpenEvent") -> str:
+    return f"{event.status} in {event.rerun}" if event.rerun else event.status
+
+
 def _row(record: dict[str, Any]) -> list[object]:
     source = record["source"] and "{topic}/{partition}@{offset}".format_map(record["source"])
-    details = [record.get(name) for name in ("action", "verdict", "error", "reason")]
+    details = [record.get(name) for name in ("rerun", "action", "verdict", "error", "reason")]
     detail = "; ".join(filter(None, [*details, record.get("by") and f"by {record['by']}"]))
     return [record["at"], record["outcome"], record.get("step"), record.get("attempt"), source, detail]
 
@@ -101,4 +105,5 @@ def _record(pipeline: str, event: "OpenEvent") -> dict[str, Any]:
 
     plain = {name: getattr(event, name) for name in ("key", "lane", "status", "step", "error", "done", "claimed")}
     times = {"since": timestamp(event.since), "sent": timestamp(min(event.sent, _YEAR_9999))}
-    return {"pipeline": pipeline} | plain | times | {"source": event.source._asdict()}
+    rerun = {"rerun": event.rerun} if event.rerun else {}
+    return {"pipeline": pipeline} | plain | times | {"source": event.source._asdict()} | rerun

@@ -1,8 +1,10 @@
 """The audit record: one JSON object for each decision."""
 
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 
+import msgspec
 import orjson
 
 from semel.core.event import Source
@@ -67,3 +69,40 @@ def _timeless(
 ) -> bytes:
     blank = record(0, pipeline, run, outcome, (), Source(topic, partition, -1), step=step, attempt=attempt)
     return blank.replace(b"%", b"%%").replace(b'"key":[]', b'"key":%b').replace(b'"offset":-1', b'"offset":%d')
+
+
+class _Position(msgspec.Struct, gc=False):
+    topic: str
+    partition: int
+    offset: int
+
+
+class Line(msgspec.Struct, gc=False):
+    """What tells an event's history, of an audit record that has a source."""
+
+    at: str
+    pipeline: str
+    key: tuple[str, ...]
+    outcome: str
+    position: _Position = msgspec.field(name="source")
+    step: str | None = None
+    rerun: str | None = None
+    command: str | None = None
+
+    @property
+    def source(self) -> Source:
+        return Source(self.position.topic, self.position.partition, self.position.offset)
+
+
+_read_line = msgspec.json.Decoder(Line).decode
+
+
+def lines(records: Iterable[tuple[int, bytes | None]], pipeline: str) -> Iterator[tuple[int, Line]]:
+    """Of one pipeline, with their offsets. What has no source, or is no audit record, is left out."""
+    for offset, data in records:
+        try:
+            line = _read_line(data or b"")
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+        if line.pipeline == pipeline:
+            yield offset, line

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from pydantic import StringConstraints, TypeAdapter, ValidationError
 
 from semel.core.errors import Invalid
 from semel.core.json import dumps, loads
+from semel.core.repairs import Repair
 
 Verb = Literal["retry", "resolve", "release", "discard", "forget"]
 Action = Verb | Literal["pause", "resume", "replay"]
@@ -37,7 +38,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Command:
-    action: Action | Literal["report"]
+    action: Action | Literal["report", "repair", "cancel"]
     by: str
     at: float
     reason: str | None = None
@@ -53,9 +54,11 @@ class Command:
     offsets: dict[str, int] = field(default_factory=dict)  # for `replay`, by "topic/partition"
     step: str | None = None  # for `report`, whose events have a claim's token as their revision
     v: Literal[1] = 1
+    repair: Repair | None = None
+    cancels: str | None = None  # a repair's id
 
     def encode(self) -> bytes:
-        return dumps(self._stored())
+        return dumps({name: value for name, value in self._stored().items() if value or name not in _OPTIONAL})
 
     @staticmethod
     def decode(data: bytes | None) -> "Command":
@@ -86,9 +89,13 @@ class Command:
             "offsets": self.offsets,
             "step": self.step,
             "v": self.v,
+            "repair": self.repair and asdict(self.repair),
+            "cancels": self.cancels,
         }
 
 
+#: Left out where they are not set.
+_OPTIONAL = "repair", "cancels"
 #: By stored name.
 _ATTRIBUTES = {name: each.name for name, each in zip(Command("pause", "", 0)._stored(), fields(Command), strict=True)}
 

@@ -66,6 +66,10 @@ class Expression:
         return bool(self.result_steps)
 
     @property
+    def function(self) -> Callable[[Event], Any] | None:
+        return self._code if callable(self._code) else None
+
+    @property
     def is_function(self) -> bool:
         return callable(self._code)
 

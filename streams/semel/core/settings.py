@@ -61,6 +61,9 @@ class Settings:
     def lane_topic(self, pipeline: str) -> str:
         return f"{self.name}-{pipeline}-lanes"
 
+    def repair_topic(self, pipeline: str) -> str:
+        return f"{self.name}-{pipeline}-repairs"
+
     def seen_topic(self, pipeline: str) -> str:
         return f"{self.name}-{pipeline}-seen-changelog"
 

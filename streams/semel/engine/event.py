@@ -1,11 +1,14 @@
 """The engine's `Event`. It is a value: what a step keeps of one does not change afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from semel.core import keys
+from semel.core.errors import Invalid
 from semel.core.event import Headers, Owner, Source
+from semel.core.json import loads
 from semel.engine.texts import header_text, key_text
+from semel.ledger.formats import Rerun
 from semel.log import Record, TopicPartition
 from semel.pipeline.pipeline import Pipeline
 
@@ -36,6 +39,7 @@ class Past(NamedTuple):
     key_version: int  # an open event keeps its key when the version is raised
     results: Mapping[str, Any]
     released: str | None = None
+    rerun: Rerun | None = None
 
 
 class Delivery:
@@ -95,12 +99,24 @@ class Delivery:
     @property
     def idempotency_key(self) -> str:
         pipeline = self.origin.pipeline
-        step, version = pipeline.stages[self.stage].first_name, (self.past or pipeline).key_version
+        stage, past = pipeline.stages[self.stage], self.past
+        step, version = stage.first_name, (past or pipeline).key_version
+        if past and past.rerun and not stage.repeatable:  # under the first key, its receiver would do nothing
+            step = f"{step}/{past.rerun.repair}"
         return keys.idempotency_key(self.origin.app, pipeline.name, step, version, self.key)
 
     @property
     def results(self) -> Mapping[str, Any]:
-        passed = dict.fromkeys(stage.name for stage in self.origin.pipeline.stages[: self.stage])
+        stages = self.origin.pipeline.stages[: self.stage]
+        if self.past and (rerun := self.past.rerun):
+            first = {} if rerun.results is None else loads(rerun.results.encode())
+            return _Results(
+                (stage.name, self.past.results.get(stage.name))
+                if stage.first_name in rerun.steps
+                else (stage.name, first.get(stage.name, _GONE if rerun.results is None else None))
+                for stage in stages
+            )
+        passed = dict.fromkeys(stage.name for stage in stages)
         return {**passed, **self.past.results} if self.past else passed
 
     @property
@@ -117,6 +133,27 @@ class Delivery:
 
     def __repr__(self) -> str:
         return f"<Event {self.key} from {self.source}>"
+
+
+_GONE = object()
+
+
+class _Results(Mapping[str, Any]):
+    """In a rerun. A result that is gone must not pass for null."""
+
+    def __init__(self, results: Iterator[tuple[str, Any]]) -> None:
+        self._results = dict(results)
+
+    def __getitem__(self, step: str) -> Any:
+        if (result := self._results[step]) is _GONE:
+            raise Invalid(f'it reads the result of "{step}", which is gone. Discard the rerun, and rerun both steps.')
+        return result
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
 
 
 def outside_a_call(name: str) -> RuntimeError:

@@ -21,6 +21,8 @@ from semel.engine.execute.publisher import Publisher
 from semel.engine.execute.thread_caller import ThreadCaller
 from semel.engine.host import Host, Shared
 from semel.engine.outages import Outages
+from semel.engine.repair.repairs import Repairs
+from semel.engine.repair.task import Parts
 from semel.engine.replica import Replica
 from semel.engine.schedule.deduplicator import Deduplicator
 from semel.engine.schedule.ingest import Ingest
@@ -72,11 +74,12 @@ class PartitionTask:
         self._events = events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
         self._loader = Loader(pipeline, ledger, transaction, scheduler, store, read_ahead)
         deduplicator = Deduplicator(ledger, transaction, scheduler, store, events)
+        ingest = Ingest(layout, origin, ledger.progress, shared.decoder, deduplicator)
         self._reader = reader = Reader(
             *(log, layout, number),
             progress=ledger.progress,
             transaction=transaction,
-            ingest=Ingest(layout, origin, ledger.progress, shared.decoder, deduplicator),
+            ingest=ingest,
             producer=shared.lane_producer,
             large_batches=shared.large_batches,
             read_ahead=read_ahead,
@@ -84,6 +87,8 @@ class PartitionTask:
             tasks=tasks,
             turns=host.turns,
         )
+        parts = origin, shared.gates, ledger, transaction, store, events, ingest, read_ahead, tasks, host.turns
+        self._repairs = Repairs(Parts(log, layout, number, *parts), scheduler)
         self._commands = Commands(
             *(log, pipeline, number),
             control=shared.control,
@@ -91,6 +96,7 @@ class PartitionTask:
             transaction=transaction,
             events=events,
             reader=reader,
+            repairs=self._repairs,
             resumed=self._loader.rescan,
         )
         self._commits = CommitLoop(self._commit, transaction, reader, read_ahead, shared.commits, tasks)
@@ -125,7 +131,9 @@ class PartitionTask:
         if self._commits.committing or self._tasks.busy or self._transaction.wanted.is_set():
             return False
         paused = self._read_ahead.paused
-        return (self._loader.idle and self._commands.idle and not self.timers.overdue) and not any(
+        return (
+            self._loader.idle and self._commands.idle and self._repairs.idle and not self.timers.overdue
+        ) and not any(
             job.unused or (job.under_way and not paused[job.stage]) for job in self._scheduler.lanes.jobs.values()
         )
 
@@ -198,10 +206,12 @@ class PartitionTask:
         yield self._commands.follow()
         yield sweeper.run(shared.watermark, shared.lease.purges, self._check_clock)
         yield self._watch_clock()
+        yield self._repairs.run()
         yield self._reader.run()
 
     async def _commit(self, offsets: Offsets) -> Commit:
         self._store.save(self._read_ahead.budget, self._read_ahead.paused)
+        self._repairs.save()
         time = asyncio.get_running_loop().time
         began, commit = time(), await self._replica.commit(offsets)
         if end := commit.ends.get(self._open):

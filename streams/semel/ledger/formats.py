@@ -35,6 +35,9 @@ ENTRY = b"e"  # + lane digest + number in the lane: an Entry
 ASIDE = b"a"  # + key digest: an Entry that is stuck and no longer holds up its lane
 LANE = b"l"  # + lane digest: a LaneMark
 TIMER = b"d"  # + the step and the time of a Parked + lane digest: the lane
+REPAIR = b"r"  # + its id: a RepairState
+JOURNAL = b"j"  # + 8 bytes for a repair + what it is for: see `engine.repair.journal`
+REDRIVEN = b"g"  # + the digest of a source position: when its dead letter got through
 MANIFEST = b"m"
 PROGRESS = b"p"
 STEP_NAMES = b"n"  # a StepHistory
@@ -115,6 +118,16 @@ class Claim(NamedTuple):
     deadline: float
 
 
+class Rerun(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """What marks an entry that runs steps again for an event. These names are the stored ones."""
+
+    repair: str  # its id
+    steps: tuple[str, ...]  # by their first names
+    allow_repeat: bool = False
+    awaits: bool = False  # it gains the steps that its event, which is ahead in the lane, passes
+    results: str | None = None  # of the event's own run, as JSON, where they are known
+
+
 @dataclass(slots=True)
 class Entry:
     """An unfinished event: its bytes, and how far it has come."""
@@ -139,10 +152,16 @@ class Entry:
     done: dict[str, Any] = field(default_factory=dict)
     claims: dict[str, Claim] = field(default_factory=dict)
     released: str | None = None  # the step that a person has told to go ahead
+    rerun: Rerun | None = None
 
     @property
     def stuck(self) -> bool:
         return self.status in STUCK and not self.verifications
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether it only keeps a place for a rerun, and has nothing to call so far."""
+        return self.rerun is not None and not self.rerun.steps
 
     def rename(self, names: Mapping[str, str]) -> Self:
         """Give the steps that `names` has their other names."""
@@ -179,6 +198,7 @@ class Entry:
             msgspec.Raw(_json(self.done)) if self.done else _EMPTY,
             self.claims,
             self.released or msgspec.UNSET,
+            self.rerun or msgspec.UNSET,
         )
         return _write(line) if record.value is None else b"\n".join((_write(line), record.value))
 
@@ -209,6 +229,7 @@ class Entry:
             {} if done == b"{}" else loads(done),
             stored.claims,
             stored.released or None,
+            stored.rerun or None,
         )
 
 
@@ -238,6 +259,7 @@ class _EntryLine(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     done: msgspec.Raw = _EMPTY  # left to `loads`, which keeps every digit of a result
     claims: dict[str, Claim] = msgspec.field(default_factory=dict)
     released: str | msgspec.UnsetType = msgspec.UNSET  # left out, so that earlier releases read other entries
+    rerun: Rerun | msgspec.UnsetType = msgspec.UNSET
 
 
 _read_line = msgspec.json.Decoder(_EntryLine).decode

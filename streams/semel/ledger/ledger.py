@@ -110,6 +110,12 @@ class Ledger(Changelogs):
     def forget(self, id: bytes) -> None:
         self.seen[id] = None
 
+    def drop_rerun(self, id: bytes) -> None:
+        """The id of a rerun is no key, and is not remembered. Most were never stored, and need no tombstone."""
+        self.seen.pop(id, None)
+        if self.get(id) is not None:
+            self.seen[id] = None
+
     # Entries
 
     def find(self, id: bytes) -> Stored | None:

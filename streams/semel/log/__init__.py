@@ -3,7 +3,8 @@
 Every call ends within a bounded time, with its answer or a `LogError`. Reads see committed records only.
 """
 
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from murmurhash2 import murmurhash2
@@ -134,3 +135,13 @@ async def read_until(cursor: Cursor, end: int) -> AsyncIterator[list[Record]]:
     """The batches from a cursor's position through `end`. The last may reach past it."""
     while cursor.position < end:
         yield await cursor.read()
+
+
+async def records_at(log: Log, place: TopicPartition, offsets: Sequence[int]) -> AsyncIterator[list[Record]]:
+    """Those of the records at these rising offsets that the log has."""
+    [first], [end] = [(await log.offsets([place], at)).values() for at in (EARLIEST, LATEST)]
+    wanted, position = set(offsets), first
+    while (index := bisect_left(offsets, position)) < len(offsets) and offsets[index] < end:
+        cursor = log.cursor(place, offsets[index], MIB // 4)
+        yield [record for record in await cursor.read() if record.offset in wanted]
+        position = cursor.position

@@ -20,6 +20,16 @@ def unwatched(doing: str, done: int, total: int) -> None:
     """An `OnProgress` for callers that show none."""
 
 
+def pairs_under(store: Store, prefix: bytes, size: int = 1024) -> Iterator[tuple[bytes, bytes]]:
+    """All whose keys start so, in order, read `size` at a time."""
+    start = prefix
+    while pairs := store.scan(start, prefix + b"\xff" * 64, size):
+        yield from pairs
+        if len(pairs) < size:
+            return
+        start = pairs[-1][0] + b"\0"
+
+
 @contextmanager
 def temporary_stores(count: int) -> Iterator[list[Store]]:
     with tempfile.TemporaryDirectory(prefix="semel-") as directory, ExitStack() as stack:

@@ -116,7 +116,9 @@ async def decide(
     ]
 
 
-def signed(action: Action, by: str | None, reason: str | None, at: float, **details: Any) -> Command:
+def signed(
+    action: Action | Literal["repair", "cancel"], by: str | None, reason: str | None, at: float, **details: Any
+) -> Command:
     """A command with who gave it and why."""
     return Command(action, printable(by or operator()), at, reason and printable(reason), **details)
 
@@ -134,7 +136,8 @@ async def _select(
     log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, command: Command
 ) -> list[_Pick]:
     def pick(entry: Entry) -> _Pick | None:
-        if not selector.fits(entry):
+        # Without a rerun that only waits, the ones ahead of it would leave their target older. `cancel` is for those.
+        if not selector.fits(entry) or (entry.rerun and not entry.stuck):
             return None
         why = objection(command, entry, pipeline.stages, command.at)
         target, age = Target(entry.key, entry.id.hex(), entry.revision), (entry.record.timestamp, entry.source.offset)

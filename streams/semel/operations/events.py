@@ -33,6 +33,7 @@ class OpenEvent:
     done: tuple[str, ...]  # the steps that it has passed
     claimed: tuple[str, ...]  # the steps whose call may have had an effect that is not recorded
     revision: str
+    rerun: str | None = None  # the id of the repair for which it runs steps again
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
@@ -48,6 +49,7 @@ class OpenEvent:
             done=tuple(entry.done),
             claimed=tuple(entry.claims),
             revision=entry.revision,
+            rerun=entry.rerun.repair if entry.rerun else None,
         )
 
 
@@ -81,8 +83,9 @@ async def show(log: Log, settings: Settings, pipeline: Pipeline, key: Key, *, mo
                     latest.append(record)
                     count += 1
         records = sorted([*records, *latest], key=itemgetter("at"))[-most:]
-    async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry if entry.key == key else None):
-        for entry in snapshot.entries.values():
+    fits = Selector(keys=[key]).fits
+    async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry if fits(entry) else None):
+        for entry in sorted(snapshot.entries.values(), key=lambda each: (not each.stuck, each.rerun is not None)):
             content = await content_of(pipeline.format, entry.record)
             return Story(records, count - len(records), OpenEvent.of(entry), content, entry.done)
     return Story(records, count - len(records))

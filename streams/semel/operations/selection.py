@@ -38,7 +38,8 @@ class Selector:
 
     def fits(self, entry: Entry) -> bool:
         return (
-            (self.keys is None or entry.key in self.keys)
+            not entry.is_placeholder
+            and (self.keys is None or entry.key in self.keys)
             and (not self.statuses or entry.status in self.statuses)
             and self.step in (None, entry.step)
             and (self.error is None or self.error.casefold() in (entry.error or "").casefold())

@@ -109,7 +109,9 @@ def _earliest(outages: list[Outage]) -> list[Outage]:
     return list(first.values())
 
 
-def _summary(entry: Entry) -> tuple[_Kind, float]:
+def _summary(entry: Entry) -> tuple[_Kind, float] | None:
+    if entry.is_placeholder:
+        return None
     # Interned, because thousands of events tend to fail with one long text.
     step, error = (text and sys.intern(text) for text in (entry.step, entry.error))
     return (sys.intern(entry.status), step, error), entry.since

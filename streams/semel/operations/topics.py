@@ -109,6 +109,8 @@ def _of_pipeline(settings: Settings, pipeline: Pipeline, partitions: int) -> Ite
             yield Need(topic, "lanes", partitions, (READ, DELETE, *publish), _CHECK, config)
         else:
             yield Need(topic, "ledger", partitions, (READ, *publish), (READ, *_CHECK), config)
+    for topic, config in layout.repair_topics(settings, pipeline).items():
+        yield Need(topic, "repairs", partitions, (READ, DELETE), publish, config)
     for stage in pipeline.stages:
         for topic in stage.step.topics:
             yield Need(topic, "output", _usual(settings), publish, _CHECK)
@@ -116,7 +118,7 @@ def _of_pipeline(settings: Settings, pipeline: Pipeline, partitions: int) -> Ite
 
 def _shared(settings: Settings, partitions: int) -> Iterator[Need]:
     uses = {
-        settings.audit_topic: ("audit", [WRITE], [READ, WRITE]),
+        settings.audit_topic: ("audit", [READ, WRITE], [READ, WRITE]),
         settings.dead_letter_topic: ("dead letters", [WRITE], [READ]),
         settings.notice_topic: ("notices", [READ, WRITE], []),
     }

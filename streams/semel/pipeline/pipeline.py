@@ -1,5 +1,6 @@
 """A pipeline: what to read, what makes two deliveries one event, and the steps to run once for each."""
 
+import copy
 import pkgutil
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
@@ -187,6 +188,12 @@ class Pipeline(Generic[T]):
     @property
     def longest_call(self) -> float:
         return max((stage.timeout for stage in self.stages), default=0)
+
+    def without_when(self) -> "Pipeline[T]":
+        """For reading events that were accepted, whatever `when` says of them today."""
+        pipeline = copy.copy(self)
+        pipeline.when = None
+        return pipeline
 
     def digest(self, key: tuple[str, ...]) -> bytes:
         """What the ledger knows a key by."""

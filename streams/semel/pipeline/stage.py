@@ -84,7 +84,7 @@ class Stage:
         self.attempts = attempts
         self.concurrency = concurrency
         self.rate: float | None
-        self.rate, self._burst = (None, LARGEST_SIZE) if rate is None else _per_second(rate)
+        self.rate, self._burst = (None, LARGEST_SIZE) if rate is None else per_second(rate)
         self.tags = frozenset(tags or ())
         self.verify = None if verify is None else Function(resolve(verify, "verify"), "idempotent")
         self.former_names = [was] if isinstance(was, str) else was or []
@@ -155,7 +155,7 @@ def _check_waits(delay: float | None, debounce: float | None, most: float | None
         raise ConfigError(f'{"delay" if delay else "debounce"}: it is over ten years. Write a length, such as "30m".')
 
 
-def _per_second(rate: str | float) -> tuple[float, int]:
+def per_second(rate: str | float) -> tuple[float, int]:
     """Also the number of events as it was written, which is the most that may go at once."""
     count = rate
     if isinstance(rate, str):

@@ -42,6 +42,8 @@ class Step(ABC):
     window: float | None = None
     #: For a step in which the last write wins, the expressions that name what it overwrites.
     overwrites: Sequence[Expression] | None = None
+    #: Whether its target keeps the latest event, in whatever order they come. A rerun then leaves later events alone.
+    versioned: bool = False
     #: Whether it compares a lane's events, and so means nothing without `order_by`.
     needs_lane: bool = False
     #: Whether it is idempotent only because its target keeps the idempotency keys, which hang on the step's name.

@@ -61,6 +61,9 @@ class AsyncSimulation:
     discard = _awaited(Simulation.discard)
     forget = _awaited(Simulation.forget)
     replay = _awaited(Simulation.replay)
+    rerun = _awaited(Simulation.rerun)
+    cancel = _awaited(Simulation.cancel)
+    repairs = _awaited(Simulation.repairs)
     pause = _awaited(Simulation.pause)
     resume = _awaited(Simulation.resume)
 

@@ -24,7 +24,7 @@ from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
-from semel.testing import letters, outlets, views
+from semel.testing import letters, outlets, reruns, views
 from semel.testing.bridge import LoopBridge
 from semel.testing.decisions import decide
 from semel.testing.loop import CHORE_CYCLE
@@ -265,6 +265,32 @@ class Simulation:
         world.wait(world.prepare())
         start = replay.parse_start(str(since), chosen, world.loop.now())
         world.wait(replay.start_replay(world.log, self._settings, chosen, start, by="test", now=world.loop.now))
+
+    def rerun(
+        self,
+        *steps: str,
+        since: str | datetime = "earliest",
+        until: str | datetime | None = None,
+        where: str | None = None,
+        rate: str | float | None = None,
+        allow_repeat: bool = False,
+        partial: bool = False,
+        dry_run: bool = False,
+        pipeline: str | None = None,
+    ) -> dict[str, int]:
+        """As `semel rerun`. Returns how many calls it plans for each step."""
+        name = self._stage(steps[0], pipeline)[0] if steps else self._pipeline(pipeline).name
+        options = {"where": where, "allow_repeat": allow_repeat, "partial": partial}
+        return self._world.wait(reruns.rerun(self._world, name, steps, since, until, rate, dry_run, **options))
+
+    def cancel(self, *, pipeline: str | None = None) -> None:
+        """As `semel cancel`, for all that is under way."""
+        self._world.wait(reruns.cancel(self._world, self._pipeline(pipeline).name))
+
+    def repairs(self, *, pipeline: str | None = None) -> list[dict[str, Any]]:
+        """As `semel repairs --json`, but that times are in seconds."""
+        found = self._world.wait(reruns.repairs(self._world, self._pipeline(pipeline).name))
+        return [vars(each) | {"done": each.done} for each in found]
 
     def pause(self, *, pipeline: str | None = None, tag: str | None = None) -> None:
         """As `semel pause`: with neither, every step of the app."""

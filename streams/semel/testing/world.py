@@ -12,6 +12,7 @@ from semel.layout import largest_record, prepare
 from semel.ledger.formats import ASIDE, ENTRY, Entry
 from semel.log import LATEST, Outgoing, TopicPartition, partition_for
 from semel.operations.check import topics_to_make
+from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.resources import Resources
 from semel.testing import views
 from semel.testing.bridge import LoopBridge
@@ -140,11 +141,17 @@ class World:
             finally:
                 self.loop.close()
 
+    def readable(self, pipeline: str) -> Pipeline:
+        """A pipeline for a command, which has the test's registry."""
+        return self._schemas.for_test(self.pipelines[pipeline])
+
     def entries(self, pipeline: str) -> list[Entry]:
         stored = views.table(self.log, self.settings.open_topic(pipeline))
         names = self.pipelines[pipeline].present_names
         entries = [Entry.decode(value).rename(names) for key, value in stored.items() if key.startswith((ENTRY, ASIDE))]
-        return sorted(entries, key=lambda entry: entry.source)
+        return sorted(
+            (each for each in entries if not each.is_placeholder), key=lambda each: (each.source, not each.stuck)
+        )
 
     def open_events(self) -> list[views.OpenEvent]:
         found = []

@@ -22,6 +22,7 @@ class SqlMirror(BatchStep):
     """Apply Debezium's changes to a table in SQLite or PostgreSQL, in whatever order they come."""
 
     runs_when_released = True
+    versioned = True
 
     _database: Database | None = None
     _writer: Writer | None = None  # while there is no table, there is none

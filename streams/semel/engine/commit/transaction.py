@@ -49,6 +49,11 @@ class Transaction:
         return bool(self._waiters)
 
     @property
+    def outcomes(self) -> Counter[str]:
+        """Of the audit records that are staged."""
+        return self._outcomes
+
+    @property
     def publishes(self) -> bool:
         """Whether it holds more than audit records."""
         return bool(self._records)
@@ -72,9 +77,19 @@ class Transaction:
             self._records[self._layout.beside(settings.notice_topic, self._number)].append((None, line, ()))
         self.wanted.set()
 
+    def note_job(self, outcome: str, job: Job, **details: str | int | None) -> None:
+        """A rerun that fails is no dead letter: its event was accepted."""
+        rerun = job.rerun.repair if job.rerun else None
+        self.note(outcome, job.key, job.source, None if rerun else job.record, **details, rerun=rerun)
+
     def note_jobs(self, outcome: str, jobs: Sequence[Job], step: str | None = None, attempt: int = 0) -> None:
         """Audit one plain decision for each job."""
-        if jobs:
+        if any(map(attrgetter("rerun"), jobs)):
+            for job in jobs:
+                said = "reran" if job.rerun and outcome == "completed" else outcome
+                if not job.rerun or job.rerun.steps:
+                    self.note_job(said, job, step=step, attempt=attempt)
+        elif jobs:
             origins, keys, offsets = zip(*map(attrgetter("origin", "key", "record.offset"), jobs), strict=True)
             self.note_each(outcome, origins, keys, offsets, step, attempt)
 

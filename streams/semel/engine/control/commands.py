@@ -12,6 +12,7 @@ from semel.engine.commit.transaction import Transaction
 from semel.engine.control.objections import objection
 from semel.engine.control.topic import Control
 from semel.engine.execute.known_calls import awaits_a_call, recover, reported
+from semel.engine.repair.repairs import Repairs
 from semel.engine.schedule.open_events import OpenEvent, OpenEvents
 from semel.engine.schedule.reader import Reader
 from semel.engine.state import Input
@@ -43,6 +44,7 @@ class Commands:
         transaction: Transaction,
         events: OpenEvents,
         reader: Reader,
+        repairs: Repairs,
         resumed: Callable[[], None],
     ) -> None:
         self._log = log
@@ -54,6 +56,7 @@ class Commands:
         self._transaction = transaction
         self._events = events
         self._reader = reader
+        self._repairs = repairs
         self._resumed = resumed
         self._firsts: dict[TopicPartition, int] = {}
         self._out_of_range: set[TopicPartition] = set()
@@ -110,6 +113,8 @@ class Commands:
             if command.action == "replay":
                 await self._ask_bounds()
                 self._replay(command)
+            elif command.action in ("repair", "cancel"):
+                (self._repairs.start if command.action == "repair" else self._repairs.cancel)(command)
             else:
                 await self._decide_all(command, commit)
             self._ledger.write_state(receipt, b"{}")
@@ -202,4 +207,5 @@ class Commands:
             reason=command.reason,
             error=refusal,
             command=command.id,
+            rerun=event.entry.rerun.repair if event and event.entry.rerun else None,
         )

@@ -52,6 +52,8 @@ class Call(Delivery):
     @property
     def state(self) -> dict[str, Any]:
         ledger = self._running("state").ledger
+        if self.job.rerun:
+            raise Invalid("it reads event.state, and the state that this event first met is gone. Discard the rerun.")
         if self._state is None:
             stored = ledger.read_state(self._state_key)
             self._state = loads(stored) if stored else {}
@@ -59,7 +61,7 @@ class Call(Delivery):
 
     async def heartbeat(self, detail: str = "") -> None:
         transaction, step = self._running("heartbeat").transaction, self.origin.pipeline.stages[self.stage].name
-        transaction.note("heartbeat", self.key, self.source, step=step, attempt=self.attempt, reason=detail)
+        transaction.note_job("heartbeat", self.job, step=step, attempt=self.attempt, reason=detail)
         with suppress(LogError, TimeoutError):  # Kafka's trouble must not put the call in doubt
             async with asyncio.timeout(_HEARTBEAT_WAIT):
                 await transaction.committed()
@@ -67,6 +69,8 @@ class Call(Delivery):
     async def publish(
         self, topic: str, value: bytes | None, *, key: bytes | None = None, headers: Headers = ()
     ) -> None:
+        if (rerun := self.job.rerun) and not rerun.allow_repeat:
+            raise Invalid("it publishes a record, which a rerun may do only with --allow-repeat. Discard the rerun.")
         try:
             placed = await self._running("publish").publisher.place(topic, [(key, value, list(headers))])
         except Signal as refusal:

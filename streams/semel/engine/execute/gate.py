@@ -31,6 +31,9 @@ class Gate:
         self.on_recovery: list[Callable[[], None]] = []
         #: How many partitions wait for a slot.
         self.waiting = 0
+        #: How many of its slots repairs may use, so that live events find the rest free.
+        self.spare_slots = 1 if stage.rate else max(1, stage.concurrency // 2)
+        self.spare = asyncio.Semaphore(self.spare_slots)
         self._pipeline = pipeline
         self._lease = lease
         self._slots = asyncio.Semaphore(stage.concurrency)

@@ -57,7 +57,8 @@ def recover(
         if done is None:
             del entry.claims[step]
         else:
-            transaction.note("step_done", entry.key, entry.source, step=step)
+            rerun = entry.rerun.repair if entry.rerun else None
+            transaction.note("step_done", entry.key, entry.source, step=step, rerun=rerun)
             result = None
             with suppress(Invalid):
                 result = done.keep(ledger, transaction)

@@ -72,7 +72,7 @@ class Outcomes:
     def discards(self, purge: Purge, job: Job) -> bool:
         """End a job instead of calling its step, if `resume --discard-older` was about it."""
         entry, command, step = job.entry, purge.command, self._stage.name
-        if not purge.reaches(job.record.timestamp):
+        if job.rerun or not purge.reaches(job.record.timestamp):
             return False
         wait = max(stage.wait or 0 for stage in job.origin.pipeline.stages[: job.stage + 1])
         if not purge.reaches(job.record.timestamp + int(1000 * wait)):
@@ -83,26 +83,28 @@ class Outcomes:
         if entry and ((step in entry.claims and not job.unused) or entry.received < command.at < entry.since):
             return False  # a call has to be settled, or a person has let it go on since
         why = command.reason or "it had gone stale while its step was paused"
-        self._transaction.note("discard", job.key, job.source, step=step, by=command.by, reason=why)
+        self._transaction.note_job("discard", job, step=step, by=command.by, reason=why)
         self._scheduler.end(job, Input.DISCARD)
         return True
 
     def take_values(self, jobs: Sequence[Job]) -> list[Job]:
         """Returns those that did not have their `once_per` values already, from a call that may have had an effect."""
-        return [job for job in jobs if once.take(self._ledger, job.once, job.id)] if self._stage.once_per else []
+        return [job for job in jobs if once.take(self._ledger, job.once, job.event_id)] if self._stage.once_per else []
 
     def give_back(self, took: Sequence[Job], error: BaseException | None) -> None:
         for job in took if error is not None and state.nothing_happened(error) else ():
             once.give_back(self._ledger, self._stage, job)
 
     def done(self, calls: Sequence[Call], reason: str = "") -> None:
-        note, step = self._transaction.note, self._stage.name
+        note, step = self._transaction.note_job, self._stage.name
         if self._audits_done:
             usual = [call.job for call in calls if call.attempt == 1 and not reason]
             self._transaction.note_jobs("step_done", usual, step, 1)
             for call in calls if len(usual) < len(calls) else ():
                 if call.attempt > 1 or reason:
-                    note("step_done", call.key, call.source, step=step, attempt=call.attempt, reason=reason)
+                    note("step_done", call.job, step=step, attempt=call.attempt, reason=reason)
+        elif self._scheduler.on_pass is not None:  # the end of a rerun does not say whether it had this step
+            self._transaction.note_jobs("step_done", [call.job for call in calls if call.job.rerun], step)
         if jobs := [call.job for call in calls if (call.job.entry is None and call.bare) or self._kept(call)]:
             self._scheduler.passed(jobs)
         if calls:
@@ -138,7 +140,7 @@ class Outcomes:
         if claim and stage.verify is None and wait > claim.deadline - self._clock.latest():
             self.doubt(job, f"{cause}; by the next attempt the receiver's window has run out")
             return
-        self._transaction.note("retrying", job.key, job.source, step=stage.name, attempt=number, error=cause)
+        self._transaction.note_job("retrying", job, step=stage.name, attempt=number, error=cause)
         state.retry(entry, cause, self._clock.now() + wait, (stage.name, number))
         self._scheduler.put_back([job], first=False)
 
@@ -146,7 +148,7 @@ class Outcomes:
         """All of a batch wait. None spends an attempt, since any one may be at fault."""
         error, until = printable(cause), self._clock.now() + wait
         for job in jobs:
-            self._transaction.note("retrying", job.key, job.source, step=self._stage.name, error=error)
+            self._transaction.note_job("retrying", job, step=self._stage.name, error=error)
             state.retry(self._entry(job), error, until)
         self._scheduler.put_back(jobs, first=False)
 
@@ -162,7 +164,7 @@ class Outcomes:
         cause, job = describe(error), jobs[0]
         if self.outage(cause, waits.probe_wait(error)):
             why = {"reason": "the step is unavailable", "error": cause}
-            self._transaction.note("retrying", job.key, job.source, None, step=self._stage.name, **why)
+            self._transaction.note_job("retrying", job, step=self._stage.name, **why)
         self._scheduler.put_back(jobs, first=False)  # the next probe takes another event, in case it is this one
 
     def threads_hang(self) -> None:
@@ -177,7 +179,7 @@ class Outcomes:
         """The wait may have no end, so it is audited once and not at every look."""
         entry, now = self._entry(job), self._clock.now()
         if entry.error != cause:
-            self._transaction.note("retrying", job.key, job.source, step=self._stage.name, error=cause)
+            self._transaction.note_job("retrying", job, step=self._stage.name, error=cause)
         unspent = self._stage.name, job.attempt - 1
         if wait := waits.probe_wait(error):
             state.retry(entry, cause, now + wait, unspent)
@@ -216,5 +218,5 @@ class Outcomes:
         if verdict is Input.HOLD:
             self._scheduler.stop(job, verdict, reason)
         else:
-            self._transaction.note("skipped", job.key, job.source, step=self._stage.name, reason=reason)
+            self._transaction.note_job("skipped", job, step=self._stage.name, reason=reason)
             self._scheduler.end(job, verdict)

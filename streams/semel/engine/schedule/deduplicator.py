@@ -39,7 +39,7 @@ class Deduplicator:
         #: How many new events it has let in.
         self.admitted = 0
 
-    def admit(self, batch: Batch, refusals: Sequence[Refusal]) -> int:
+    def admit(self, batch: Batch, refusals: Sequence[Refusal], *, resume: bool = True) -> int:
         """Decide what some records came to, with one look into the ledger. Returns their weight."""
         weight = self.refuse(refusals) + batch.weight
         ledger, jobs, moving = self._ledger, self._scheduler.lanes.jobs, self._scheduler.batches.events
@@ -64,7 +64,7 @@ class Deduplicator:
                 continue
             if known is None and id not in jobs:
                 known = marks[new[id]] if id in new else moving[id]
-            elif (known is None or known is OPEN) and (known := self._sight_open(batch, index, marks[index])) is None:
+            elif (known is None or known is OPEN) and (known := self._sight_open(batch, index, resume)) is None:
                 continue
             if known == marks[index] or not conflicts(known, marks[index]):
                 duplicates.append(index)
@@ -128,9 +128,10 @@ class Deduplicator:
             return item_number(record) <= progress.items.get(name, 0)
         return record.offset <= last
 
-    def _sight_open(self, batch: Batch, index: int, mark: bytes) -> bytes | None:
+    def _sight_open(self, batch: Batch, index: int, resume: bool) -> bytes | None:
         """The fingerprint of an unfinished event's first copy. None if that is stuck, and this one is dealt with."""
         id, time = batch.ids[index], batch.records[index].timestamp
+        mark = batch.fingerprints[index] if batch.fingerprints else b""
         if (first := self._events.find(id)) is None:
             if (job := self._scheduler.lanes.jobs.get(id)) is None:
                 return mark  # it has ended: in a dry run's copy, or since an earlier record here resumed it
@@ -143,7 +144,7 @@ class Deduplicator:
         if not entry.stuck or conflicts(entry.fingerprint, mark):
             return entry.fingerprint
         event, note = batch[index], self._transaction.note
-        if entry.status != "failed":
+        if entry.status != "failed" or not resume:
             note("duplicate", event.key, event.source, reason=f"its first copy is {entry.status}")
         elif self._events.overtaken(first):
             note("duplicate", event.key, event.source, reason="its first copy failed, and a later event has run since")

@@ -23,7 +23,7 @@ class _Open(NamedTuple):
     id: bytes
     timestamp: int
     arrived: bool  # at the step that waits
-    passed: bool  # that step, before it was set aside
+    passed: bool  # that step, before it was set aside or rerun
 
 
 class Delays:
@@ -48,6 +48,8 @@ class Delays:
     def until(self, job: Job) -> int:
         """For a job that is the next of its lane at a step that waits. `NEVER` is until a later event gets there."""
         index, stage = job.stage, self._stages[job.stage]
+        if job.rerun and stage.debounce:
+            return NOW  # its repair has left out the events that give way
         due, began = self._due(index, job.lane, job.id, job.record.timestamp)
         if due > self.now():
             return due
@@ -115,7 +117,7 @@ class Delays:
                 yield self._open(entry, index)
 
     def _open(self, entry: Entry, index: int, *, arrived: bool = False) -> _Open:
-        passed = self._stages[index].name in entry.done
+        passed = self._stages[index].name in entry.done or entry.rerun is not None
         return _Open(entry.id, entry.record.timestamp, arrived or self.has_reached(entry, index), passed)
 
     def _tag(self, index: int) -> str:

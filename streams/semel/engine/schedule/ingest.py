@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 
+from semel.core.event import Source
 from semel.engine.decode import router
 from semel.engine.decode.decoder import Decoder, Refusal
 from semel.engine.event import Origin
@@ -42,6 +43,22 @@ class Ingest:
             weight += verdict()
             del verdict  # so that its chunk is freed before the next is parsed
         return weight
+
+    def judge_again(self, events: Sequence[tuple[Source, Record]], *, resume: bool) -> tuple[int, int]:
+        """A repair's deliveries, which are split and routed already. Returns their weight, and how many were new."""
+        origins, records, early = list[Origin](), list[Record](), list[Refusal]()
+        for source, record in events:
+            origin = self._origin.at(TopicPartition(*source[:2]))
+            if record.offset < self._progress.judged_earlier.get(str(origin.place), 0):
+                early.append(Refusal(origin, record, "too_old", _BEFORE_ITS_TIME))
+            else:
+                origins.append(origin)
+                records.append(record)
+        batch, refusals = self._decoder.keyed(origins, records)
+        batch, more = self._decoder.identify(batch)
+        before = self._deduplicator.admitted
+        weight = self._deduplicator.admit(batch, early + refusals + more, resume=resume)
+        return weight, self._deduplicator.admitted - before
 
     def route(
         self, place: TopicPartition, records: Sequence[Record]

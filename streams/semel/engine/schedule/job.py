@@ -11,7 +11,8 @@ from semel.core.errors import Invalid, within
 from semel.core.event import Source
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.event import Delivery, Name, Origin, Past
-from semel.ledger.formats import Claim, Entry, Parked
+from semel.ledger.formats import Claim, Entry, Parked, Rerun
+from semel.ledger.ledger import key_ids
 from semel.log import Record, TopicPartition, metadata_size
 
 # A job's phases. They are plain numbers because an enum's members are slow to look up.
@@ -70,7 +71,7 @@ class Job:
     __slots__ = (
         *("origin", "record", "parsed", "model", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
         *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "exempt"),
-        *("alarm", "next_look", "once", "until"),
+        *("alarm", "next_look", "once", "until", "rerun"),
     )
     line: Lane
     number: int  # in its lane
@@ -108,12 +109,18 @@ class Job:
         self.phase = WAITING
         self.entry: Entry | None = None  # only once it has more to remember, or a commit finds it unfinished
         self.stored = False
+        self.rerun: Rerun | None = None  # as its entry has it
         self.exempt = -1  # a step whose `when` is not asked again, since later events have gone on by that answer
         self.unused: Claim | None = None  # a claim of this process under which no call has been made
 
     @property
     def source(self) -> Source:
         return Source(self.origin.topic, self.origin.partition, self.record.offset)
+
+    @property
+    def event_id(self) -> bytes:
+        """A rerun has an `id` of its own."""
+        return key_ids([self.key], self.origin.pipeline.key_version)[0] if self.rerun else self.id
 
     @property
     def attempt(self) -> int:
@@ -132,7 +139,7 @@ class Job:
 
     def past(self) -> Past | None:
         if self.entry is not None:
-            return Past(self.attempt, self.entry.key_version, dict(self.entry.done), self.entry.released)
+            return Past(self.attempt, self.entry.key_version, dict(self.entry.done), self.entry.released, self.rerun)
         return Past(1, self.origin.pipeline.key_version, self.results) if self.results else None
 
     def event(self) -> Delivery:
@@ -173,7 +180,7 @@ class Gap(Job):
     def __init__(self, lane: Lane, number: int, stage: int, until: int) -> None:
         self.line, self.lane, self.number, self.end = lane, lane.name, number, number
         self.stage, self.until, self.phase = stage, until, PARKED
-        self.entry = self.unused = None
+        self.entry = self.unused = self.rerun = None
 
 
 def jobs_of(batch: Batch) -> list[Job]:
@@ -188,7 +195,7 @@ def job_of(origin: Origin, entry: Entry) -> Job:
     record, data = entry.record, entry.record.value or b""
     origin, size = origin.at(TopicPartition(*entry.source[:2])), len(data) + metadata_size(record)
     job = Job(origin, record, None, size, entry.key, entry.lane, entry.id, entry.fingerprint)
-    job.entry = entry
+    job.entry, job.rerun = entry, entry.rerun
     with suppress(Invalid):
         job.parse()
     return job

@@ -5,14 +5,15 @@ its lane is blocked, and under pressure if it has to wait anyway. A lane's jobs 
 for those that are parked.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 
 from semel.engine import state
 from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import Batch
 from semel.engine.event import Name, Origin
 from semel.engine.schedule.batches import divided
-from semel.engine.schedule.job import PARKED, QUEUED, RUNNING, SLEEPING, Job, Lane, job_of, jobs_of
+from semel.engine.schedule.job import PARKED, QUEUED, RUNNING, SLEEPING, Gap, Job, Lane, job_of, jobs_of
 from semel.engine.schedule.parking import Parking
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.schedule.timers import Timers
@@ -77,6 +78,41 @@ class LaneStore:
         self._store_last(entry, lane)
         if lane.loaded == lane.end - 1:
             self._load_next(entry, lane)
+
+    def admit_reruns(self, entries: list[Entry]) -> list[Job]:
+        """Put them at the ends of their lanes. Returns the jobs of those that stay in memory."""
+        lanes, names, jobs = self._lanes, [entry.lane for entry in entries], list[Job]()
+        self._scheduler.track({*names})
+        self.recall(names)
+        for entry in entries:
+            if (lane := lanes.by_name.get(entry.lane)) is not None and lane.loaded < lane.end:
+                self._store_last(entry, lane)
+            else:
+                jobs.append(job_of(self._origin, entry))
+        lanes.append_entries(jobs)
+        self._scheduler.move(jobs)
+        return jobs
+
+    def open_in(self, name: Name, start: int) -> Iterator[tuple[int, Entry]]:
+        """A lane's open events from a number on, to be read. Each has the steps that it has passed as `done`."""
+        self._scheduler.track({name})
+        self.recall([name])
+        if (lane := self._lanes.by_name.get(name)) is None:
+            return
+
+        def stored(first: int, end: int) -> Iterator[tuple[int, Entry]]:
+            return ((n, entry) for n, entry in self._ledger.entries(lane.digest, max(first, start), end) if entry)
+
+        for job in lane:
+            if isinstance(job, Gap):
+                yield from stored(job.number, job.end)
+            elif job.number >= start:
+                entry = copy(job.entry) if job.entry else job.new_entry(0)
+                entry.done = (
+                    dict.fromkeys(stage.name for stage in self._origin.pipeline.stages[: job.stage]) | entry.done
+                )
+                yield job.number, entry
+        yield from stored(lane.loaded, lane.end)
 
     def unblock(self, stored: Stored) -> None:
         """An event that is in its lane in the ledger can go on. If it is the first, that needs no second look-up."""

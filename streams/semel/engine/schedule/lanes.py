@@ -47,6 +47,13 @@ class Lanes:
         self.weight += weight
         self.fresh += len(jobs)
 
+    def append_entries(self, jobs: list[Job]) -> None:
+        """As `append`, for jobs that have an entry from their start."""
+        self.append(jobs)
+        self.fresh -= len(jobs)
+        for job in jobs:
+            self.entry(job)
+
     def attach(self, job: Job, lane: Lane, number: int, before: Job | None = None) -> None:
         """Put back a job that was loaded from the ledger."""
         job.line, job.number, job.stored = lane, number, True

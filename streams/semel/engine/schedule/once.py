@@ -24,11 +24,11 @@ def may_run(ledger: Ledger, stage: Stage, job: Job) -> bool:
     """Whether no other event has the value of this one, which has no claim."""
     job.once = value_key(stage, job.event())
     holder = ledger.read_state(job.once)
-    if holder == job.id and stage.kind != "idempotent":
+    if holder == job.event_id and stage.kind != "idempotent":
         ledger.write_state(job.once, None)  # a call that may have had its effect would have left its claim
     elif holder:
         ledger.write_state(job.once, holder)
-    return not holder or holder == job.id
+    return not holder or holder == job.event_id
 
 
 def take(ledger: Ledger, key: bytes, id: bytes) -> bool:
@@ -42,5 +42,5 @@ def give_back(ledger: Ledger, stage: Stage, job: Job) -> None:
     """None of this event's calls of the step has had an effect."""
     if stage.once_per:
         with suppress(Invalid):
-            if ledger.read_state(key := value_key(stage, job.event())) == job.id:
+            if ledger.read_state(key := value_key(stage, job.event())) == job.event_id:
                 ledger.write_state(key, None)

@@ -76,7 +76,10 @@ class OpenEvents:
             self._scheduler.end(home, input)
             return
         self._leave(home)
-        if state.apply(entry, input) == "forgotten":
+        if entry.rerun:
+            self._ledger.drop_rerun(entry.id)
+            self._scheduler.on_rerun_end(entry, state.apply(entry, input))
+        elif state.apply(entry, input) == "forgotten":
             self._ledger.forget(entry.id)
         else:
             self._ledger.remember([entry.id], [entry.fingerprint], entry.sighted)

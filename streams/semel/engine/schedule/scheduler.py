@@ -10,7 +10,7 @@ the stages never rise, and only the head can finish.
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from itertools import chain
 
 from semel.core.errors import Invalid
@@ -29,9 +29,11 @@ from semel.engine.schedule.lanes import Lanes
 from semel.engine.state import Input
 from semel.engine.tasks import Tasks
 from semel.formats.registry.waiting import pending_behind
+from semel.ledger.formats import Entry, Rerun
 from semel.ledger.ledger import Ledger
 from semel.log import CHUNK
 from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.stage import Stage
 
 _NOT_FIRST = "once_per: an earlier event of its lane had this value"
 _SUPERSEDED = "debounce: its lane has a later event"
@@ -65,6 +67,12 @@ class Scheduler:
         self.queued = [asyncio.Event() for _ in self._stages]
         #: For each step, how many events it has passed.
         self.passes = [0] * len(self._stages)
+        #: While a repair is under way, is told of the events that have just done the step with this index.
+        self.on_pass: Callable[[int, Sequence[Job], Sequence[Batch]], None] | None = None
+        #: Is told how each entry of a rerun has ended.
+        self.on_rerun_end: Callable[[Entry, str], None] = lambda *_: None
+        #: The steps that a cancelled repair no longer calls, each with its id.
+        self.called_off: set[tuple[str, str]] = set()
 
     @property
     def weight(self) -> int:
@@ -143,6 +151,10 @@ class Scheduler:
             self._transaction.note_jobs("step_done", jobs, step)
             for batch in batches:
                 self._transaction.note_batch("step_done", batch, step)
+        elif reruns := [job for job in jobs if job.rerun]:
+            self._transaction.note_jobs("step_done", reruns, self._stages[index].name)
+        if self.on_pass is not None:
+            self.on_pass(index, (), batches)
         self.passes[index] += sum(map(len, batches))
         self._arrive([batch.at(index + 1) for batch in batches], index + 1)
         for start in range(0, len(jobs), CHUNK):
@@ -167,6 +179,8 @@ class Scheduler:
     def passed(self, jobs: list[Job]) -> None:
         """The jobs have done the step that they were running."""
         index = jobs[0].stage
+        if self.on_pass is not None:
+            self.on_pass(index, jobs, ())
         for job in jobs:
             if (entry := job.entry) is not None:
                 entry.step, entry.attempts, entry.error = None, 0, None
@@ -177,6 +191,9 @@ class Scheduler:
         for job in jobs:
             if job.phase != GONE and job.entry is not None:
                 self.lanes.entry(job)
+                if job.rerun and job.phase == WAITING and self._has_rerun_all(job):  # it need not wait for its turn
+                    self._transaction.note_job("reran", job)
+                    self.end(job, Input.COMPLETE)
         self.lanes.progress.set()
 
     def end(self, job: Job, input: Input) -> None:
@@ -293,7 +310,7 @@ class Scheduler:
             if stage.wait and not claimed and (until := self.delays.until(job)) != NOW:
                 return self._delay(job, until)
             if stage.once_per and not claimed and not once.may_run(self._ledger, stage, job):
-                self._transaction.note("step_skipped", job.key, job.source, step=stage.name, reason=_NOT_FIRST)
+                self._transaction.note_job("step_skipped", job, step=stage.name, reason=_NOT_FIRST)
                 return True
         except Invalid as error:
             wait = Wait("start", stage.name)
@@ -316,7 +333,7 @@ class Scheduler:
         """Returns whether it passes its step instead."""
         stage = self._stages[job.stage]
         if until == SUPERSEDED:
-            self._transaction.note("step_skipped", job.key, job.source, step=stage.name, reason=_SUPERSEDED)
+            self._transaction.note_job("step_skipped", job, step=stage.name, reason=_SUPERSEDED)
             if job.entry is not None:
                 self.lanes.entry(job).step = None
             return True
@@ -332,11 +349,20 @@ class Scheduler:
         stage = self._stages[job.stage]
         if job.exempt == job.stage:
             return False
+        if job.rerun and not self._reruns(job.rerun, stage) and not (job.entry and stage.name in job.entry.claims):
+            return False
         if isinstance(job.parsed, Invalid):  # it was stored, and its format or model has changed or met an outage
             job.parse()
         if job.entry and stage.name in job.entry.claims:
             return True  # a call that may have been made has to be settled, whatever `when` says now
         return stage.when is None or stage.when.holds(job.event())
+
+    def _reruns(self, rerun: Rerun, stage: Stage) -> bool:
+        return stage.first_name in rerun.steps and (rerun.repair, stage.first_name) not in self.called_off
+
+    def _has_rerun_all(self, job: Job) -> bool:
+        assert job.rerun is not None
+        return not (job.rerun.awaits or any(self._reruns(job.rerun, each) for each in self._stages[job.stage :]))
 
     def add_followers(self, job: Job, taken: list[Job], most: int) -> None:
         """Those right behind a running job, as far as nothing is special about them."""
@@ -344,6 +370,8 @@ class Scheduler:
         while follower and len(taken) < most and follower.stage == index and follower.phase == WAITING:
             entry = follower.entry
             if entry and ((entry.step and entry.error is not None) or stage.name in entry.done):
+                return
+            if follower.rerun and follower.rerun.awaits:
                 return
             if stage.wait and (stage.debounce or not self.delays.may_be_due(index, follower)):
                 return
@@ -378,7 +406,7 @@ class Scheduler:
         verifications = stage.attempts if input is Input.VERIFY else 0
         state.stop(entry, input, stage.name, attempt, error, self._now(), verifications)
         why = {"reason" if input is Input.HOLD else "error": error}
-        self._transaction.note(entry.status, job.key, job.source, job.record, step=stage.name, attempt=attempt, **why)
+        self._transaction.note_job(entry.status, job, step=stage.name, attempt=attempt, **why)
         if verifications:
             self.put_back([job], first=False)
         else:
@@ -391,9 +419,13 @@ class Scheduler:
         ledger.remember([job.id for job in jobs], [job.fingerprint for job in jobs])
         for job in jobs:
             if (entry := job.entry) is not None:
-                state.apply(entry, input)
+                outcome = state.apply(entry, input)
                 if job.stored:
                     ledger.remove_entry(job.line.digest, job.number)
+                if entry.rerun:
+                    ledger.drop_rerun(entry.id)
+                    self.on_rerun_end(entry, outcome)
+                    continue
             if (sighted := (entry or job).sighted) > covered:
                 ledger.remember([job.id], [job.fingerprint], sighted)
         self.lanes.progress.set()

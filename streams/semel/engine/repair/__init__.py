@@ -1,0 +1,1 @@
+"""Take up a repair's events beside the live ones."""

@@ -1,0 +1,323 @@
+"""Work through one partition's share of a repair.
+
+A lane's items come together, so its target is out of date only for as long as they take. Once a lane has begun it is
+finished, also after a `cancel`, and whenever the repair halts for failures it does so between lanes.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from semel.core import keys
+from semel.core.event import Source
+from semel.engine.commit.transaction import Transaction
+from semel.engine.event import Name, Origin
+from semel.engine.execute.gate import Gate
+from semel.engine.repair.entries import Entries
+from semel.engine.repair.followers import Bookmark, Followers
+from semel.engine.repair.interim import Interim
+from semel.engine.repair.journal import Journal
+from semel.engine.repair.judge import Judge
+from semel.engine.repair.pace import GLANCE, Pace
+from semel.engine.repair.patience import Patience, Stopped
+from semel.engine.schedule.ingest import Ingest
+from semel.engine.schedule.job import Job
+from semel.engine.schedule.lane_store import LaneStore
+from semel.engine.schedule.open_events import OpenEvents
+from semel.engine.schedule.read_ahead import ReadAhead
+from semel.engine.tasks import Tasks
+from semel.layout import Layout
+from semel.ledger.formats import Entry
+from semel.ledger.ledger import Ledger
+from semel.ledger.repairs import RUN, Item, RepairState, filter_key
+from semel.log import Log, Record, TopicPartition
+from semel.waiting import Turns
+
+#: No lane is begun while this many of the repair's events have met an error. Each of those may block its lane.
+_MOST_TROUBLED = 10
+_FETCH = 128 << 10
+_LOST = "its events were deleted from the repairs topic. Start it again"
+_NO_AUDIT = "the audit no longer has what ran after it was planned. Nothing was run; start it again"
+
+_Numbered = tuple[int, Item]  # by its offset
+
+
+class Parts(NamedTuple):
+    """What all of a partition's repairs work with."""
+
+    log: Log
+    layout: Layout
+    number: int
+    origin: Origin
+    gates: Sequence[Gate]
+    ledger: Ledger
+    transaction: Transaction
+    store: LaneStore
+    events: OpenEvents
+    ingest: Ingest
+    read_ahead: ReadAhead
+    tasks: Tasks
+    turns: Turns
+
+    @property
+    def place(self) -> TopicPartition:
+        return TopicPartition(self.layout.settings.repair_topic(self.layout.pipeline.name), self.number)
+
+
+class RepairTask:
+    def __init__(self, parts: Parts, state: RepairState) -> None:
+        self._parts = parts
+        self.state = state
+        self._repair = repair = state.repair
+        self._transaction = transaction = parts.transaction
+        self._journal = journal = Journal(parts.ledger, state.id)
+        self._entries = Entries(state, parts.store, transaction.now)
+        self._judge = Judge(state, parts.ledger, transaction, parts.ingest, journal)
+        self.followers = Followers(parts.layout.pipeline, state, journal, self._entries, parts.store, parts.events)
+        used = [gate for gate in parts.gates if gate.stage.first_name in repair.steps]
+        self._missing = sorted({*repair.steps} - {gate.stage.first_name for gate in used})
+        self._pace = Pace(parts.gates, used, repair.rate, self._note_trouble)
+        self._patiently = Patience(self._wait_for)
+        self._catching_up: set[asyncio.Task[None]] = set()
+        self._emptied = asyncio.Event()
+        self._halted = False
+        self._unsure_until = state.reach  # a former owner may have made calls that it did not commit
+        self._stride, self._strode_at = 16, transaction.now()
+
+    @property
+    def idle(self) -> bool:
+        """Whether it waits for a person, or only for events that are in their lanes."""
+        return self._halted or (self._pace.paused and not self.state.through)
+
+    def ended(self, entry: Entry, outcome: str) -> None:
+        assert entry.rerun is not None
+        self._entries.ended(entry.rerun, outcome)
+        self._pace.ended(entry.id)
+        if not self.state.open:
+            self._halted &= not self.state.through
+            self._emptied.set()
+
+    async def run(self) -> None:
+        """Until its last event has ended. After a `cancel`, stop it and run it again."""
+        state = self.state
+        try:
+            if not state.through:
+                await self._work()
+            await self._clear()
+        finally:
+            self._pace.close()
+            for task in self._catching_up:
+                task.cancel()
+        while state.open:
+            self._halted = True
+            self._emptied.clear()
+            await self._emptied.wait()
+        self._journal.unwatch()
+
+    def note(self, outcome: str, **details: str | None) -> None:
+        source = Source(*self._parts.place, self._repair.start)
+        self._transaction.note(outcome, (), source, None, command=self.state.id, **details)
+
+    async def _work(self) -> None:
+        state, self._halted = self.state, False
+        self._wait_for(None)
+        if state.cancelled_by:
+            state.reach = min(state.reach, max(state.position, self._unsure_until))
+        try:
+            if state.begun or not state.cancelled_by:
+                await self._begin()
+                for lane in state.behind:
+                    self._spawn(lane, Bookmark())
+                async for run in self._runs():
+                    await self._take(run)
+        except Stopped as stop:
+            state.error = str(stop)
+        while self._catching_up:
+            await asyncio.wait(self._catching_up)
+        state.through, state.unfinished, state.troubled = True, [], []
+        self._wait_for(None)
+        self._transaction.wanted.set()
+
+    async def _begin(self) -> None:
+        parts, state, repair = self._parts, self.state, self._repair
+        if repair.key_version != parts.layout.pipeline.key_version:
+            raise Stopped("key_version has changed since it was planned")
+        if self._missing and not (state.cancelled_by and state.reach <= repair.start):
+            self._wait_for(f'this worker has no step "{self._missing[0]}". Deploy the version that has it')
+            self._halted = True
+            await asyncio.Future()
+        if not state.begun:
+            if repair.follow and repair.events:
+                await self._watch_lanes()
+            state.begun = True
+            self.note(repair.kind, by=state.by, reason=state.reason, what=repair.what)
+        interim = Interim(parts.log, parts.layout, parts.number, parts.origin, state, self._journal, parts.turns)
+        while state.audited is not None and not state.cancelled_by:
+            await self._patiently(interim.read_some, _NO_AUDIT)
+            await self._room()
+        for place in parts.layout.lane_places(parts.number):
+            while parts.ledger.progress.positions[str(place)] < repair.routed and not state.cancelled_by:
+                await asyncio.sleep(GLANCE)
+
+    async def _watch_lanes(self) -> None:
+        async for records in self._records(filter_key(self.state.id)):
+            for record in records:
+                self._journal.watch(record.value or b"")
+                return
+        raise Stopped(_LOST)
+
+    async def _records(self, own: bytes) -> AsyncIterator[list[Record]]:
+        """Those with this Kafka key. Another command's may lie between them."""
+        parts, position = self._parts, self.state.position
+        while position < self._repair.end:
+            cursor = parts.log.cursor(parts.place, position, _FETCH)
+            records = await self._patiently(cursor.read, _LOST)
+            position = cursor.position
+            yield [record for record in records if record.key == own and record.offset < self._repair.end]
+
+    async def _runs(self) -> AsyncIterator[list[_Numbered]]:
+        """The items to let in together."""
+        run: list[_Numbered] = []
+        if self._is_called_off(self.state.position):
+            return
+        number = self.state.number
+        async for records in self._records(self.state.id.encode()):
+            for record in records:
+                if (item := Item.decode(record.value or b"")).number <= number:
+                    continue
+                number = item.number
+                if run and not self._joins(run, item):
+                    yield run
+                    run = []
+                    if self._is_called_off(record.offset):
+                        return
+                run.append((record.offset, item))
+        if run:
+            yield run
+
+    def _joins(self, run: list[_Numbered], item: Item) -> bool:
+        last, pace = run[-1][1], self._pace
+        if not (item.steps and last.steps):
+            return not (item.steps or last.steps) and self._repair.kind == "replay" and len(run) < pace.size
+        return len(run) < pace.size if pace.in_batches else len(run) < RUN and item.lane == last.lane
+
+    def _is_called_off(self, offset: int) -> bool:
+        """Whether nothing from this offset on is wanted."""
+        state = self.state
+        return bool(state.cancelled_by) and not state.unfinished and offset >= self._unsure_until
+
+    async def _take(self, run: list[_Numbered]) -> None:
+        state, end = self.state, run[-1][0] + 1
+        if state.cancelled_by and not (run := self._still_needed(run)):
+            state.position = end
+            return
+        if not state.cancelled_by:
+            await self._outlast_trouble()
+        await self._pace.wait(len(run))
+        await self._reach(end)
+        await self._room()
+        if run[0][1].steps:
+            await self._pace.let_in(run[0][1].lane, partial(self._rerun, run, end))
+        else:
+            await self._parts.read_ahead.room_to_read()
+            await self._patiently(partial(self._deliver, run, end))
+
+    def _still_needed(self, run: list[_Numbered]) -> list[_Numbered]:
+        """After a `cancel`: the items of the lanes that have begun, or may have."""
+        begun = {*self.state.unfinished}
+        begun.update(item.lane for offset, item in run if offset < self._unsure_until and item.first)
+        return [(offset, item) for offset, item in run if item.lane in begun]
+
+    async def _deliver(self, run: list[_Numbered], end: int) -> None:
+        async with self._parts.turns:
+            self._parts.read_ahead.charge(self._judge.take([item for _, item in run]))
+            self._advance(run, end)
+
+    def _rerun(self, run: list[_Numbered], end: int) -> list[Job]:
+        jobs = self._entries.admit([(offset.to_bytes(8), item) for offset, item in run])
+        self._parts.read_ahead.charge(sum(job.weight for job in jobs))
+        return jobs + self._advance(run, end)
+
+    def _advance(self, run: list[_Numbered], end: int) -> list[Job]:
+        """In the transaction that has these items. Returns the followers of the lanes that they have ended."""
+        state, followers = self.state, list[Job]()
+        state.position, state.number, state.taken = end, run[-1][1].number, state.taken + len(run)
+        self._transaction.wanted.set()
+        for _, item in run if self._repair.follow else ():
+            if item.first and not item.last:
+                state.unfinished.append(item.lane)
+            elif item.last and not item.first:
+                state.unfinished.remove(item.lane)
+            if item.last:
+                jobs, bookmark = self.followers.catch_up(item.lane, RUN, Bookmark())
+                followers += jobs
+                if bookmark is not None:
+                    state.behind.append(item.lane)
+                    self._spawn(item.lane, bookmark)
+        return followers
+
+    def _spawn(self, lane: Name, bookmark: Bookmark) -> None:
+        self._catching_up.add(task := self._parts.tasks.watch(self._catch_up(lane, bookmark)))
+        task.add_done_callback(self._catching_up.discard)
+
+    async def _catch_up(self, lane: Name, bookmark: Bookmark | None) -> None:
+        """A busy lane gains live events meanwhile. If they come faster than it goes, it takes more at a time."""
+        most, digest = self._pace.size, keys.digest(lane)
+
+        def admit() -> list[Job]:
+            nonlocal bookmark
+            assert bookmark is not None
+            jobs, bookmark = self.followers.catch_up(lane, most, bookmark)
+            if bookmark is None:
+                self.state.behind.remove(lane)
+            self._transaction.wanted.set()
+            return jobs
+
+        while bookmark is not None:
+            before = self._journal.count(digest)
+            await self._pace.wait(self._pace.size)
+            await self._room()
+            await self._pace.let_in(lane, admit)
+            if 0 < before <= self._journal.count(digest):
+                most *= 2
+
+    async def _reach(self, end: int) -> None:
+        """Commit how far it may go before it does, about once a second."""
+        state, now = self.state, self._transaction.now()
+        if self._repair.follow and end > state.reach:
+            self._stride = 2 * self._stride if now < self._strode_at + 1 else max(self._stride // 2, RUN)
+            state.reach, self._strode_at = end if state.cancelled_by else end + self._stride, now
+            await self._transaction.committed()
+
+    async def _room(self) -> None:
+        if self._parts.read_ahead.commit_is_due:
+            await self._transaction.committed()
+
+    async def _outlast_trouble(self) -> None:
+        state, find = self.state, self._parts.events.find
+        while len(state.troubled) >= _MOST_TROUBLED and not state.unfinished:
+            found = {id: event.entry for id in state.troubled if (event := find(bytes.fromhex(id)))}
+            state.troubled = [id for id, entry in found.items() if entry.error]
+            if len(state.troubled) >= _MOST_TROUBLED:
+                self._halted = sum(entry.stuck for entry in found.values()) >= _MOST_TROUBLED
+                self._wait_for(f"{len(state.troubled)} of its events have met errors. Retry or discard them, or cancel")
+                await asyncio.sleep(2 * GLANCE)
+        self._halted = False
+        self._wait_for(None)
+
+    def _note_trouble(self, jobs: list[Job]) -> None:
+        self.state.troubled += [job.id.hex() for job in jobs]
+
+    def _wait_for(self, cause: str | None) -> None:
+        if self.state.waits != cause:
+            self.state.waits = cause
+            self._transaction.wanted.set()
+
+    async def _clear(self) -> None:
+        if self._journal.lanes is not None:
+            await self._transaction.committed()  # a scan sees only what is committed
+            for _ in self._journal.clear():
+                self._transaction.wanted.set()
+                await asyncio.sleep(0)
+                await self._room()

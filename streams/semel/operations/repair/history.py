@@ -1,0 +1,201 @@
+"""The events that a pipeline has accepted, with their content, lane by lane and in the order in which they ran."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from itertools import count, groupby, islice
+from operator import attrgetter
+
+import msgspec
+
+from semel.core import keys
+from semel.core.errors import Invalid
+from semel.core.settings import Settings
+from semel.engine import Decoder, Delivery
+from semel.ledger.repairs import Item, LaneFilter
+from semel.ledger.store import Change, Store
+from semel.log import CHUNK, Log, TopicPartition, records_at
+from semel.operations.content import fetch_schemas
+from semel.operations.copies import OnProgress, pairs_under
+from semel.operations.ledgers import places_of
+from semel.operations.repair.trail import Story, Trail, tag
+from semel.pipeline.pipeline import Pipeline
+
+_AT_ONCE, _PAGE = 8192, 32
+_EVENT, _TOUCHED = b"e", b"t"
+#: Events complete in their lane's order. One that did not is placed by its steps, and one that came late by its source.
+_KINDS = _IN_ORDER, _UNFINISHED, _LATE = b"0", b"1", b"2"
+
+
+class Accepted(msgspec.Struct, array_like=True, gc=False):
+    """Its item's steps are those that it has run or would have. A chosen one with none is to be judged."""
+
+    item: Item
+    chosen: bool = False  # the repair is about it. The others can only follow
+    passed: dict[str, int] = {}  # where in the audit
+    unwanted: list[str] = []  # the steps whose `when` does not hold
+    once: dict[str, tuple[str, ...]] = {}  # its `once_per` values
+    unusable: bool = False  # it cannot run again, so nothing before it may overwrite
+
+
+_pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Accepted).decode
+
+#: Makes what is kept of an event, or None if it is erased. It may raise `Invalid`.
+Describe = Callable[[Story, Delivery], Accepted | None]
+
+
+class History:
+    """It is on a temporary disk. A lane is touched once it has a chosen event."""
+
+    def __init__(self, settings: Settings, pipeline: Pipeline, partitions: int, store: Store) -> None:
+        self._settings = settings
+        self._pipeline = pipeline
+        self._partitions = partitions
+        self._store = store
+        self._decoder = Decoder(pipeline.without_when(), settings.max_event_size, settings.name)
+        self._serial = count()
+        #: Of the accepted events that were asked for, how many the source no longer has, by partition.
+        self.gone: Counter[TopicPartition] = Counter()
+        #: And how many the app no longer reads as it did, with the cause for the first.
+        self.unreadable = 0
+        self.cause = ""
+
+    async def gather(
+        self,
+        log: Log,
+        trail: Trail,
+        wanted: Callable[[Story], bool],
+        describe: Describe,
+        on_progress: OnProgress,
+        *,
+        touched_only: bool = False,
+    ) -> None:
+        """Fetch the accepted events that are `wanted` from the source."""
+        for done, place in enumerate(places := trail.places):
+            stories = (story for story in trail.stories(place) if story.accepted and wanted(story))
+            by_offset = (list(some) for _, some in groupby(stories, attrgetter("offset")))
+            exists = place in await places_of(log, place.topic)
+            while chunk := {some[0].offset: some for some in islice(by_offset, _AT_ONCE)}:
+                on_progress("Reading later events" if touched_only else "Reading the source", done, len(places))
+                if exists:
+                    async for found in self._fetch(log, place, chunk):
+                        self._keep(self._in_touched(found) if touched_only else found, describe)
+                self.gone[place] += sum(map(len, chunk.values()))
+
+    def add_late(self, item: Item) -> None:
+        """A delivery to be judged, which belongs before the events that came after it."""
+        self._store.write(self._changes(Accepted(item, chosen=True), _LATE, item.timestamp))
+
+    def touched(self, partition: int) -> LaneFilter:
+        prefix = _TOUCHED + partition.to_bytes(2)
+        lanes = LaneFilter.for_count(sum(1 for _ in pairs_under(self._store, prefix)))
+        for key, _ in pairs_under(self._store, prefix):
+            lanes.add(key[3:])
+        return lanes
+
+    def lanes(self, partition: int) -> Iterator[Callable[[], Iterator[Accepted]]]:
+        """For each touched lane, what gives its events."""
+        for key, _ in pairs_under(self._store, _TOUCHED + partition.to_bytes(2)):
+            prefix = _EVENT + key[1:]
+            if len(pairs := self._store.scan(prefix, prefix + b"\xff", _PAGE)) < _PAGE:
+                events = [[_unpack(value) for key, value in pairs if key[19:20] == kind] for kind in _KINDS]
+                yield list(_merged(*map(iter, events))).__iter__
+            else:
+                yield partial(self._long_lane, prefix)
+
+    def _long_lane(self, prefix: bytes) -> Iterator[Accepted]:
+        pages = (pairs_under(self._store, prefix + kind, _PAGE) for kind in _KINDS)
+        return _merged(*((_unpack(value) for _, value in pairs) for pairs in pages))
+
+    async def _fetch(
+        self, log: Log, place: TopicPartition, chunk: dict[int, list[Story]]
+    ) -> AsyncIterator[list[tuple[Story, Delivery]]]:
+        """It takes from `chunk` what the source has."""
+        origin = self._decoder.origin.at(place)
+        async for fetched in records_at(log, place, list(chunk)):
+            await fetch_schemas(self._pipeline.source_format, fetched)
+            for start in range(0, len(fetched), CHUNK):
+                records = fetched[start : start + CHUNK]
+                batch, refusals = self._decoder.events(records, origin)
+                stories = {(each.offset, each.key): each for record in records for each in chunk.pop(record.offset)}
+                tags = map(tag, map(self._settings.audited, batch.keys))
+                found = [
+                    (story, event)
+                    for event, key in zip(batch, tags, strict=True)
+                    if (story := stories.pop((event.record.offset, key), None))
+                ]
+                for offset, _ in stories:
+                    why = (each.reason for each in refusals if each.record.offset == offset)
+                    self._note_unreadable(place, offset, next(why, "its key is not the one that it was accepted with"))
+                yield found
+
+    def _in_touched(self, found: list[tuple[Story, Delivery]]) -> list[tuple[Story, Delivery]]:
+        marks = self._store.get_many([_TOUCHED + self._home(event.source[1], event.lane) for _, event in found])
+        return [each for each, mark in zip(found, marks, strict=True) if mark is not None]
+
+    def _keep(self, found: list[tuple[Story, Delivery]], describe: Describe) -> None:
+        changes: list[Change] = []
+        for story, event in found:
+            try:
+                accepted = describe(story, event)
+            except Invalid as error:
+                self._note_unreadable(event.origin.place, story.offset, str(error))
+                accepted = None
+            if accepted is None:
+                nothing = event.record._replace(key=None, value=None, headers=())
+                accepted = Accepted(Item.of(event.source, nothing, lane=event.lane), unusable=True)
+            accepted.passed = story.passed
+            if story.redriven:
+                changes += self._changes(accepted, _LATE, event.record.timestamp)
+            elif story.completed is None or story.set_aside:
+                changes += self._changes(accepted, _UNFINISHED, min(story.passed.values()))
+            else:
+                changes += self._changes(accepted, _IN_ORDER, story.completed)
+        self._store.write(changes)
+
+    def _changes(self, accepted: Accepted, kind: bytes, order: int) -> list[Change]:
+        item = accepted.item
+        home = self._home(item.source.partition, item.lane)
+        place = max(0, order).to_bytes(8) + item.source.offset.to_bytes(8) + next(self._serial).to_bytes(8)
+        return [(_EVENT + home + kind + place, _pack(accepted)), *([(_TOUCHED + home, b"")] * accepted.chosen)]
+
+    def _home(self, source_partition: int, lane: tuple[str, ...]) -> bytes:
+        digest = keys.digest(lane)
+        partition = source_partition if self._pipeline.partitioned else keys.partition_of(digest, self._partitions)
+        return partition.to_bytes(2) + digest
+
+    def _note_unreadable(self, place: TopicPartition, offset: int, why: str) -> None:
+        self.unreadable += 1
+        self.cause = self.cause or f"{place}@{offset}: {why}"
+
+
+def _merged(*kinds: Iterator[Accepted]) -> Iterator[Accepted]:
+    in_order, unfinished, late = kinds
+    return _insert(late, _insert(unfinished, in_order, _passed_before), _came_before)
+
+
+def _insert(
+    others: Iterator[Accepted], events: Iterator[Accepted], precedes: Callable[[Accepted, Accepted], bool]
+) -> Iterator[Accepted]:
+    other = next(others, None)
+    for event in events:
+        while other is not None and precedes(other, event):
+            yield other
+            other = next(others, None)
+        yield event
+    if other is not None:
+        yield other
+        yield from others
+
+
+def _passed_before(one: Accepted, other: Accepted) -> bool:
+    if common := one.passed.keys() & other.passed.keys():
+        return any(one.passed[step] < other.passed[step] for step in common)
+    return _came_before(one, other)
+
+
+def _came_before(one: Accepted, other: Accepted) -> bool:
+    first, second = one.item, other.item
+    if first.source[:2] == second.source[:2]:
+        return first.source.offset < second.source.offset
+    return first.timestamp < second.timestamp

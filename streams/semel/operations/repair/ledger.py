@@ -1,0 +1,42 @@
+"""What planning a repair needs to know of the ledger."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from semel.core.errors import ConfigError, SemelError, within
+from semel.core.event import Source
+from semel.core.manifest import Manifest, check_change
+from semel.core.settings import Settings
+from semel.ledger.erasures import Erased
+from semel.log import Log
+from semel.operations.ledgers import Snapshot, snapshots
+from semel.pipeline.pipeline import Pipeline
+
+
+@dataclass
+class LedgerFacts:
+    """Offsets are by `"topic/partition"`."""
+
+    erased: Erased
+    snapshots: list[Snapshot[Source]] = field(default_factory=list)  # with the sources of the open events
+    barrier: dict[str, int] = field(default_factory=dict)
+    judged: Counter[str] = field(default_factory=Counter)  # past the last record that any partition has judged
+
+
+async def ledger_of(log: Log, settings: Settings, pipeline: Pipeline) -> LedgerFacts:
+    """Refuses a pipeline whose keys and lanes are not those of its workers."""
+    facts = LedgerFacts(Erased(pipeline.key_version))
+    async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry.source):
+        facts.snapshots.append(snapshot)
+        facts.erased.load(snapshot.erasures.items())
+        facts.barrier |= snapshot.progress.barrier
+        facts.judged |= Counter(snapshot.progress.judged)
+    if not (stored := {each.manifest for each in facts.snapshots if each.manifest}):
+        raise SemelError(f'no worker has run the pipeline "{pipeline.name}" on this broker, so it has no events.')
+    wanted = pipeline.manifest(len(facts.snapshots))
+    with within(f'pipeline "{pipeline.name}"'):
+        for manifest in map(Manifest.decode, stored):
+            check_change(manifest, wanted)
+            if manifest != wanted:
+                raise ConfigError("its workers have yet to run with this key_version. Deploy it first.")
+    return facts

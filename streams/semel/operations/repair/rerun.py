@@ -1,0 +1,279 @@
+"""Run some steps again, or a new step for the first time, for the events that were accepted in a window."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from semel.core.audit import printable, timestamp
+from semel.core.durations import seconds
+from semel.core.errors import ConfigError, Invalid, SemelError
+from semel.core.expressions import Expression
+from semel.core.options import unknown
+from semel.core.settings import Settings
+from semel.core.signals import outage_behind
+from semel.engine import Delivery
+from semel.ledger.repairs import Item
+from semel.log import Log
+from semel.operations.copies import OnProgress, temporary_stores, unwatched
+from semel.operations.repair import steps
+from semel.operations.repair.history import Accepted, History
+from semel.operations.repair.ledger import LedgerFacts, ledger_of
+from semel.operations.repair.order import Items
+from semel.operations.repair.reach import audit_gap
+from semel.operations.repair.trail import Story, Trail, Window
+from semel.operations.repair.upload import Upload
+from semel.pipeline.pipeline import Pipeline, moment
+from semel.pipeline.stage import Stage
+
+
+@dataclass(frozen=True)
+class Rerun:
+    steps: Sequence[str]
+    window: Window
+    where: str | None = None
+    rate: float | None = None  # events a second, in all partitions together
+    allow_repeat: bool = False
+    partial: bool = False  # whether to start though some events cannot be known or read
+    reason: str | None = None
+    by: str | None = None
+
+    def __str__(self) -> str:
+        since, until = self.window
+        to = f" to {timestamp(until)}" if self.window != Window(since) else ""
+        where = ", with --where" if self.where else ""  # which may name a person
+        return f"{', '.join(self.steps)} from {timestamp(since) if since else 'earliest'}{to}{where}"
+
+
+class Calls(NamedTuple):
+    step: str
+    calls: int
+    later: int  # of those, the ones for later events
+    at_most: bool  # a result or a `once_per` may spare some
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a rerun does, as of `at`. Live events in its lanes add calls to the steps that overwrite."""
+
+    at: float
+    events: int
+    later: int  # events after those, which are written again so that no target is left older
+    lanes: int
+    calls: list[Calls]
+    left_out: int = 0  # events that would overwrite a later one which cannot run again
+    unknown: list[str] = field(default_factory=list)  # what it cannot know
+    refusal: str | None = None  # why it does not start as it was asked for
+    id: str | None = None  # once it has started
+
+
+def parse_window(since: str, until: str | None, now: float) -> Window:
+    """Each is how long ago or a time, and `since` may be `earliest`."""
+    window = Window(0 if since == "earliest" else _instant(since, "--from", now))
+    if until is not None and until != "latest":
+        window = window._replace(until=_instant(until, "--to", now))
+    if window.since >= min(window.until, now):
+        raise ConfigError(f"--from: {timestamp(window.since)} is not before {'--to' if window.until < now else 'now'}.")
+    return window
+
+
+async def rerun(
+    log: Log,
+    settings: Settings,
+    pipeline: Pipeline,
+    asked: Rerun,
+    *,
+    dry_run: bool = False,
+    on_progress: OnProgress = unwatched,
+    now: Callable[[], float] = time.time,
+) -> Plan:
+    """Plan it and, unless that is a dry run or has no events, start it. A dry run returns what would refuse it."""
+    stages, at = _stages(pipeline, asked.steps), now()
+    if (refusal := _repeating(pipeline, stages, asked)) and not dry_run:
+        raise ConfigError(refusal)
+    where = None if asked.where is None else _condition(asked.where)
+    try:
+        follow = await steps.follow(log, pipeline, stages)
+    except ConfigError as error:
+        raise ConfigError(f"{error} Give the step a `version`, or have it work out what it needs by itself.") from None
+    ledger = await ledger_of(log, settings, pipeline)
+    with temporary_stores(1) as [store]:
+        trail, history = (
+            Trail(settings, pipeline, stages, store),
+            History(settings, pipeline, len(ledger.snapshots), store),
+        )
+        await _gather(
+            log, trail, history, _Describer(pipeline, stages, where, ledger), asked.window, follow, on_progress
+        )
+        gaps = [await audit_gap(log, settings, pipeline, ledger, trail, asked.window, at), *_gaps(history)]
+        unknowable = [printable(gap) for gap in gaps if gap]
+        if unknowable and not asked.partial:
+            refusal = refusal or f"{'; '.join(unknowable)}. Choose a later --from, or add --partial to rerun the rest."
+            if not dry_run:
+                raise SemelError(refusal)
+        items, upload = Items(history, stages, follow), None
+        for partition in range(partitions := len(ledger.snapshots)):
+            on_progress("Counting" if dry_run else "Queueing", partition, partitions)
+            for number, item in enumerate(items.of(partition)):
+                if not dry_run:
+                    upload = upload or await Upload.open(log, settings, pipeline, "rerun")
+                    if follow and not number:
+                        upload.watch(partition, history.touched(partition))
+                    await upload.add(partition, item)
+    calls = [
+        Calls(stage.name, items.calls[stage.first_name], items.later_calls[stage.first_name], _may_spare(stage))
+        for stage in stages
+    ]
+    plan = Plan(at, items.chosen, items.later, items.lanes, calls, items.left_out, unknowable, refusal)
+    if upload is None:
+        return plan
+    id = await upload.start(
+        str(asked),
+        rate=asked.rate,
+        audited=trail.ends,
+        reason=asked.reason,
+        by=asked.by,
+        now=now,
+        steps=[stage.first_name for stage in stages],
+        follow=follow,
+        allow_repeat=asked.allow_repeat,
+    )
+    return replace(plan, id=id)
+
+
+class _Describer:
+    def __init__(self, pipeline: Pipeline, stages: list[Stage], where: Expression | None, ledger: LedgerFacts) -> None:
+        self.pipeline = pipeline
+        self._where = where
+        self._erased = ledger.erased
+        self._read = {each.first_name for stage in stages for each in steps.uses(pipeline, stage).results}
+        self._conditional = {stage for stage in stages if stage.when and not _is_late(stage.when)}
+        self._once = {
+            stage for stage in stages if stage.once_per and not any(map(_is_late, stage.once_per.expressions))
+        }
+        self.stages = stages
+
+    def __call__(self, story: Story, event: Delivery) -> Accepted | None:
+        if self._erased.covers(event.key, event.lane, event.record):
+            return None
+        due = [stage for stage in self.stages if stage.first_name in story.passed]
+        if story.completed is not None:
+            due = [stage for stage in self.stages if stage in due or stage.first_name not in story.skipped]
+        item = Item.of(event.source, event.record, event.key, event.lane, [stage.first_name for stage in due])
+        if not self._read.issubset(item.steps):
+            item.results = "{}"  # it gave way there, and so had no result
+        try:
+            if self.pipeline.model:
+                event.value = self.pipeline.validate(event.parsed, event.record.value)
+            accepted = Accepted(item, story.inside and bool(due) and self._selects(event))
+            for stage in due:
+                if stage.when and stage in self._conditional and not stage.when.holds(event):
+                    accepted.unwanted.append(stage.first_name)
+                elif stage.once_per and stage in self._once:
+                    accepted.once[stage.first_name] = stage.once_per(event)
+        except Invalid as error:
+            if outage := outage_behind(error):
+                raise SemelError(str(outage)) from None
+            raise
+        return accepted
+
+    def _selects(self, event: Delivery) -> bool:
+        try:
+            return self._where is None or bool(self._where.holds(event))
+        except Invalid as error:
+            raise ConfigError(f"at {event.origin.place}@{event.source.offset}, {error}") from None
+
+
+async def _gather(
+    log: Log,
+    trail: Trail,
+    history: History,
+    describe: _Describer,
+    window: Window,
+    follow: dict[str, list[str]],
+    on_progress: OnProgress,
+) -> None:
+    # What an event did before the window matters if it gave way at a step, was overtaken, or must not repeat one.
+    stages = describe.stages
+    whole = not describe.pipeline.blocks or any(
+        not stage.repeatable or stage.once_per or stage.debounce for stage in stages
+    )
+    await trail.read(log, window, on_progress, whole=whole)
+    redriven = bool(follow and trail.counts["redriven"])  # whose later events ran before it
+    if redriven and not whole:
+        await trail.read(log, window, on_progress, whole=True)
+    await history.gather(log, trail, lambda story: story.inside, describe, on_progress)
+    if follow or any(stage.debounce for stage in stages):
+
+        def is_later(story: Story) -> bool:
+            return not story.inside and (story.recent or redriven)
+
+        await history.gather(log, trail, is_later, describe, on_progress, touched_only=True)
+
+
+def _stages(pipeline: Pipeline, names: Sequence[str]) -> list[Stage]:
+    known = [stage.name for stage in pipeline.stages]
+    if not names:
+        raise ConfigError(f"--step is missing. Choose from: {', '.join(known)}.")
+    for name in names:
+        if name not in known:
+            raise unknown("step", name, known)
+    stages = [stage for stage in pipeline.stages if stage.name in names]
+    for stage in stages:
+        if steps.uses(pipeline, stage).state:
+            raise ConfigError(
+                f'"{stage.name}" goes by its memory of each lane, and what that held for each event is gone. '
+                'To build it anew, add a pipeline with start = "earliest".'
+            )
+        if gone := [each.name for each in steps.needed(pipeline, stage) if each not in stages]:
+            raise ConfigError(
+                f'"{stage.name}" reads the result of "{gone[-1]}", which is not kept once an event has finished. '
+                f"To run that again too, add {' '.join(f'--step {name}' for name in gone)}."
+            )
+    return stages
+
+
+def _repeating(pipeline: Pipeline, stages: list[Stage], asked: Rerun) -> str | None:
+    causes = [f'"{stage.name}" {why}' for stage in stages if (why := steps.repeats(pipeline, stage))]
+    if causes and not asked.allow_repeat:
+        return f"{', and '.join(causes)}, so a rerun has its effect again. Add --allow-repeat if that is meant."
+    return None
+
+
+def _condition(text: str) -> Expression:
+    where = Expression(text, "--where")
+    if where.uses_results:
+        raise ConfigError("--where: the steps' results are not kept, so it cannot use result().")
+    return where
+
+
+def _is_late(expression: Expression) -> bool:
+    """Whether only the rerun itself can work it out."""
+    return expression.uses_results or steps.reads_results(expression)
+
+
+def _may_spare(stage: Stage) -> bool:
+    return bool(stage.once_per or (stage.when and _is_late(stage.when)))
+
+
+def _gaps(history: History) -> list[str]:
+    gaps = []
+    if gone := +history.gone:
+        where = ", ".join(map(str, sorted(gone)[:4])) + (" and more" if len(gone) > 4 else "")
+        gaps.append(f"the source no longer has {gone.total():,} of the accepted events, in {where}")
+    if history.unreadable:
+        gaps.append(f"this app cannot read {history.unreadable:,} of the accepted events ({history.cause.rstrip('.')})")
+    return gaps
+
+
+def _instant(text: str, option: str, now: float) -> float:
+    with suppress(ConfigError):
+        return max(0.001, now - seconds(text.removesuffix(" ago"), option))
+    with suppress(ConfigError, OverflowError):
+        if (at := moment(text, option)) >= 0:
+            return min(max(at / 1000, 0.001), 1e11)
+    raise ConfigError(
+        f'{option}: "{text}" will not do. Write how long ago, such as 2h, or a time with its zone, such as '
+        f"2026-03-01T09:00:00Z{', or earliest' * (option == '--from')}."
+    )

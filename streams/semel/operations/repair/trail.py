@@ -1,0 +1,137 @@
+"""Read from the audit what became of each source record, and sort that by position, on a temporary disk."""
+
+import math
+import struct
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from semel.core import audit, keys
+from semel.core.settings import Settings
+from semel.ledger.store import Store
+from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
+from semel.operations.copies import OnProgress, pairs_under
+from semel.operations.ledgers import places_of
+from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.stage import Stage
+
+#: The audit is read from this many seconds before a window, as workers' and producers' clocks differ.
+_MARGIN = 300.0
+_BEFORE, _INSIDE, _AFTER = range(3)
+_OTHER, _COMPLETED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN = range(6)
+_KINDS = {
+    **dict.fromkeys(["completed", "adopted"], _COMPLETED),
+    **dict.fromkeys(["failed", "held", "in_doubt"], _STUCK),
+    "step_done": _PASSED,
+    "step_skipped": _SKIPPED,
+    "redriven": _REDRIVEN,
+}
+_FACT = struct.Struct(">cHQ8sQ")  # "f", the place's number, the offset, the key's tag, the offset in the audit
+
+
+class Window(NamedTuple):
+    """In seconds since the epoch."""
+
+    since: float = 0
+    until: float = math.inf
+
+
+@dataclass(slots=True)
+class Story:
+    """Of one event, at one position. Its numbers are offsets in the audit, and steps go by their first names."""
+
+    offset: int
+    key: bytes  # see `tag`
+    completed: int | None = None
+    passed: dict[str, int] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+    set_aside: bool = False  # after it had passed a step
+    redriven: bool = False
+    inside: bool = False  # it ran one of the steps in the window
+    recent: bool = False  # or since its start
+
+    @property
+    def accepted(self) -> bool:
+        return self.completed is not None or bool(self.passed)
+
+
+def tag(audited_key: tuple[str, ...]) -> bytes:
+    return keys.digest(audited_key or ("",))[:8]
+
+
+class Trail:
+    """`stages` are those whose history is wanted."""
+
+    def __init__(self, settings: Settings, pipeline: Pipeline, stages: Sequence[Stage], store: Store) -> None:
+        self._settings = settings
+        self._pipeline = pipeline
+        self._stages = stages
+        self._store = store
+        self._indexes = {name: index for index, stage in enumerate(stages) for name in stage.names}
+        self._numbers: dict[tuple[str, int], int] = {}
+        #: For each partition of the audit, the offset that it was read up to.
+        self.ends: list[int] = []
+        self.counts: Counter[str] = Counter()  # of the records in the window, by outcome
+
+    @property
+    def places(self) -> list[TopicPartition]:
+        return sorted(TopicPartition(*place) for place in self._numbers)
+
+    async def read(self, log: Log, window: Window, on_progress: OnProgress, *, whole: bool) -> None:
+        """From the window's start, or with `whole` from the audit's, up to now."""
+        places = await places_of(log, self._settings.audit_topic)
+        starts = await log.offsets(places, EARLIEST if whole else max(0, int((window.since - _MARGIN) * 1000)))
+        ends = await log.offsets(places, LATEST)
+        bounds = audit.timestamp(window.since), "~" if window.until == math.inf else audit.timestamp(window.until)
+        done, total = 0, sum(max(0, ends[place] - starts[place]) for place in places)
+        for place in places:
+            cursor = log.cursor(place, starts[place])
+            async for records in read_until(cursor, ends[place]):
+                some = ((record.offset, record.value) for record in records if record.offset < ends[place])
+                self._store.write(list(self._facts(audit.lines(some, self._pipeline.name), bounds)))
+                on_progress("Reading the audit", done + min(cursor.position, ends[place]) - starts[place], total)
+            done += max(0, ends[place] - starts[place])
+        self.ends = [ends[place] for place in places]
+
+    def stories(self, place: TopicPartition) -> Iterator[Story]:
+        """By their offsets."""
+        if place not in self._numbers:
+            return
+        facts = pairs_under(self._store, b"f" + self._numbers[place].to_bytes(2))
+        for event, some in groupby(facts, lambda fact: fact[0][3:19]):
+            yield self._story(Story(int.from_bytes(event[:8]), event[8:]), some)
+
+    def _facts(self, lines: Iterator[tuple[int, audit.Line]], bounds: tuple[str, str]) -> Iterator[tuple[bytes, bytes]]:
+        numbers, (since, until) = self._numbers, bounds
+        for at, line in lines:
+            kind, index = _KINDS.get(line.outcome, _OTHER), self._indexes.get(line.step or "")
+            if line.rerun or (line.command and not line.key) or (kind in (_PASSED, _SKIPPED) and index is None):
+                continue
+            when = _BEFORE if line.at < since else _INSIDE if line.at <= until else _AFTER
+            self.counts[line.outcome] += when == _INSIDE
+            source = line.position
+            number = numbers.setdefault((source.topic, source.partition), len(numbers))
+            if source.offset >= 0:
+                yield _FACT.pack(b"f", number, source.offset, tag(line.key), at), bytes([kind, when, index or 0])
+
+    def _story(self, story: Story, facts: Iterator[tuple[bytes, bytes]]) -> Story:
+        for key, (kind, when, index) in facts:
+            at = int.from_bytes(key[-8:])
+            if kind == _PASSED:
+                story.passed[self._stages[index].first_name] = at
+            elif kind == _COMPLETED:
+                story.completed = at
+                if story.passed and len({*story.passed, *story.skipped}) == len(self._stages):
+                    continue  # each step has a time of its own
+            elif kind == _SKIPPED:
+                story.skipped.append(self._stages[index].first_name)
+            elif kind == _STUCK:
+                story.set_aside |= bool(story.passed) and not self._pipeline.blocks
+            elif kind == _REDRIVEN:
+                story.redriven = True
+            if kind in (_PASSED, _COMPLETED):
+                story.inside |= when == _INSIDE
+                story.recent |= when != _BEFORE
+        return story
