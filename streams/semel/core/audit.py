@@ -57,17 +57,34 @@ def record(
 
 
 def template(
-    at: bytes, pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None, attempt: int = 0
+    at: bytes,
+    pipeline: str,
+    run: str,
+    outcome: str,
+    topic: str,
+    partition: int,
+    step: str | None,
+    attempt: int = 0,
+    reason: str | None = None,
 ) -> bytes:
     """A record with holes, `% (key as JSON, offset)`, so that a batch encodes what is constant only once."""
-    return _timeless(pipeline, run, outcome, topic, partition, step, attempt).replace(_EPOCH, at, 1)
+    return _timeless(pipeline, run, outcome, topic, partition, step, attempt, reason).replace(_EPOCH, at, 1)
 
 
 @lru_cache(4096)
 def _timeless(
-    pipeline: str, run: str, outcome: str, topic: str, partition: int, step: str | None, attempt: int
+    pipeline: str,
+    run: str,
+    outcome: str,
+    topic: str,
+    partition: int,
+    step: str | None,
+    attempt: int,
+    reason: str | None,
 ) -> bytes:
-    blank = record(0, pipeline, run, outcome, (), Source(topic, partition, -1), step=step, attempt=attempt)
+    blank = record(
+        0, pipeline, run, outcome, (), Source(topic, partition, -1), step=step, attempt=attempt, reason=reason
+    )
     return blank.replace(b"%", b"%%").replace(b'"key":[]', b'"key":%b').replace(b'"offset":-1', b'"offset":%d')
 
 

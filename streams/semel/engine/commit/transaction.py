@@ -82,16 +82,18 @@ class Transaction:
         rerun = job.rerun.repair if job.rerun else None
         self.note(outcome, job.key, job.source, None if rerun else job.record, **details, rerun=rerun)
 
-    def note_jobs(self, outcome: str, jobs: Sequence[Job], step: str | None = None, attempt: int = 0) -> None:
+    def note_jobs(
+        self, outcome: str, jobs: Sequence[Job], step: str | None = None, attempt: int = 0, reason: str | None = None
+    ) -> None:
         """Audit one plain decision for each job."""
         if any(map(attrgetter("rerun"), jobs)):
             for job in jobs:
                 said = "reran" if job.rerun and outcome == "completed" else outcome
                 if not job.rerun or job.rerun.steps:
-                    self.note_job(said, job, step=step, attempt=attempt)
+                    self.note_job(said, job, step=step, attempt=attempt, reason=reason)
         elif jobs:
             origins, keys, offsets = zip(*map(attrgetter("origin", "key", "record.offset"), jobs), strict=True)
-            self.note_each(outcome, origins, keys, offsets, step, attempt)
+            self.note_each(outcome, origins, keys, offsets, step, attempt, reason)
 
     def note_batch(self, outcome: str, batch: Batch, step: str | None = None) -> None:
         self.note_each(outcome, batch.origins, batch.keys, list(map(attrgetter("offset"), batch.records)), step)
@@ -104,11 +106,13 @@ class Transaction:
         offsets: Sequence[int],
         step: str | None = None,
         attempt: int = 0,
+        reason: str | None = None,
     ) -> None:
         settings, name = self._layout.settings, self._layout.pipeline.name
         at, templates = audit.timestamp(self.now()).encode(), list[bytes]()
         for (topic, partition, *_), run in groupby(origins):
-            templates += [audit.template(at, name, self._run, outcome, topic, partition, step, attempt)] * len([*run])
+            template = audit.template(at, name, self._run, outcome, topic, partition, step, attempt, reason)
+            templates += [template] * len([*run])
         shown = keys if settings.hash_keys is None else map(settings.audited, keys)
         self._audit += map(mod, templates, zip(map(dumps, shown), offsets, strict=True))
         self._outcomes[outcome] += len(offsets)

@@ -11,7 +11,7 @@ the stages never rise, and only the head can finish.
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence, Set
-from itertools import chain
+from itertools import chain, groupby
 
 from semel.core.errors import Invalid
 from semel.core.signals import outage_behind
@@ -36,6 +36,7 @@ from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
 
 _NOT_FIRST = "once_per: an earlier event of its lane had this value"
+_UNMET = "when: the last step was passed over"
 _SUPERSEDED = "debounce: its lane has a later event"
 #: A `delay` with less than this many milliseconds to go may end before the next commit, so it gets an alarm.
 _SOON = 5000
@@ -280,7 +281,11 @@ class Scheduler:
         if self._finished:
             finished, self._finished = self._finished, []
             self._remember(finished, Input.COMPLETE)
-            self._transaction.note_jobs("completed", finished)
+            if count and stages[-1].when:  # an idempotent one has no `step_done` that would tell
+                for unmet, some in groupby(finished, lambda job: job.exempt == count - 1):
+                    self._transaction.note_jobs("completed", list(some), reason=_UNMET if unmet else None)
+            else:
+                self._transaction.note_jobs("completed", finished)
 
     def _arrive(self, batches: list[Batch], index: int) -> None:
         self.lanes.progress.set()
@@ -304,7 +309,10 @@ class Scheduler:
         """Whether a job has nothing to do at its step. If it has, it is queued or put to sleep."""
         entry, stage = job.entry, self._stages[job.stage]
         try:
-            if (entry and stage.name in entry.done) or not self._applies(job):
+            if entry and stage.name in entry.done:
+                return True
+            if not self._applies(job):
+                job.exempt = job.stage
                 return True
             claimed = entry and stage.name in entry.claims and stage.kind != "idempotent"
             if stage.wait and not claimed and (until := self.delays.until(job)) != NOW:
