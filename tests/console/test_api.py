@@ -87,6 +87,39 @@ def test_a_replay_needs_its_dry_run_and_starts_once(shop, console):
     console("replay", {"id": latest, "reason": "r"}, status=400)
 
 
+def test_a_stale_dry_run_is_made_again_and_other_numbers_need_another_yes(shop, console):
+    shop.order("a", charge="reject")
+    console("dry-run", {"pipeline": "orders", "since": "earliest"})
+    shown = until(lambda: (view := console("replay"))["state"] == "counted" and view)
+    shop.order("b", charge="reject")
+    shop.mended = True
+    console("replay", {"id": shown["id"], "reason": "r"})
+    again = until(lambda: (view := console("replay"))["state"] == "counted" and view)
+    shop.run()
+    assert (shown["would"]["resumed"], again["would"]["resumed"], shop.had("charge")) == (1, 2, [])
+    assert again["changed"] and again["at"] > shown["at"]
+    console("replay", {"id": shown["id"], "reason": "r"}, status=400)
+
+    shop.order("live")  # which must not keep a busy pipeline from ever being replayed
+    console("replay", {"id": again["id"], "reason": "r"})
+    until(lambda: console("replay")["state"] == "queued")
+    shop.run()
+    assert shop.had("charge") == ["a", "b", "live"]
+    assert ['step "charge"', 2, 2, ""] in console("replay")["comparison"]
+
+
+def test_a_stale_dry_run_with_the_same_numbers_starts_at_once(shop, console):
+    shop.order("a", charge="reject")
+    id = console("dry-run", {"pipeline": "orders", "since": "earliest", "where": "id == 'a'"})["id"]
+    shown = until(lambda: (view := console("replay"))["state"] == "counted" and view)
+    shop.order("b", charge="reject")
+    shop.mended = True
+    console("replay", {"id": id, "reason": "r"})
+    assert until(lambda: (view := console("replay"))["state"] == "queued" and view)["at"] > shown["at"]
+    shop.run()
+    assert shop.had("charge") == ["a"]
+
+
 def test_kafka_being_away_is_told_apart_from_a_bad_request(shop, console):
     shop.away = LogError("Kafka did not answer in time")
     assert console("overview", status=503) == {"error": "Kafka did not answer in time"}

@@ -137,12 +137,40 @@ def test_a_replay_shows_its_counts_and_then_its_progress(page, shop, console):
     page.get_by_label("From").fill("earliest")
     page.keyboard.press("Enter")
     expect(page.locator(".verdicts .some")).to_contain_text(["1 would resume", "2 would be dropped as duplicates"])
+    expect(page.locator(".as-of")).to_contain_text("ago, if every call succeeds")
+    expect(page.locator(".replay .calls tbody tr")).to_have_text(["save0000", "charge1010", "receipt1010"])
+
+    shop.mended = False
+    shop.order("d", charge="reject")
+    shop.mended = True
+    button(page, "Start the replay").click()
+    give_reason(page, "the gateway is back")
+    expect(page.locator("main .problem")).to_contain_text("has not started, because the numbers have changed")
+    expect(page.locator(".verdicts .some").first).to_contain_text("2 would resume")
     button(page, "Start the replay").click()
     give_reason(page, "the gateway is back")
     expect(page.locator(".replay .badge")).to_have_text("queued")
     shop.run()
     expect(page.locator(".replay .badge")).to_have_text("finished")
-    assert shop.had("charge") == ["a", "b", "c"]
+    expect(page.locator(".comparison tr", has_text="charge").locator("td")).to_have_text(
+        ['step "charge"', "2", "2", ""]
+    )
+    assert shop.had("charge") == ["a", "b", "c", "d"]
+
+
+def test_a_replay_takes_a_filter_and_can_leave_failed_events(page, shop, console):
+    shop.order("a", "b", charge="reject")
+    page.goto(f"{console.url}/#replay")
+    page.get_by_label("From").fill("earliest")
+    page.get_by_label("Where").fill("id ==")
+    page.keyboard.press("Enter")
+    expect(page.locator("main .problem")).to_contain_text('Where: "id =="')
+    page.get_by_label("Where").fill("id == 'a'")
+    page.keyboard.press("Enter")
+    expect(page.locator(".verdicts .some")).to_contain_text(["1 would resume"])
+    page.get_by_label("Leave failed events").check()
+    button(page, "Dry run").click()
+    expect(page.locator(".verdicts .some")).to_contain_text(["1 would be dropped"])
 
 
 def test_it_says_when_the_token_is_wrong_and_while_kafka_is_away(page, shop):

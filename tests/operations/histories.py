@@ -16,7 +16,8 @@ class History(Simulation):
 
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.calls, self.mended, self.sent, self.ids = Counter(), False, [], []
+        self.calls, self.mended, self.sent, self.ids, self.times = Counter(), False, [], [], []
+        self.unrelated = []  # live events beside a bounded replay, which are not counted
         super().__init__(self._app())
 
     def chance(self, share):
@@ -25,6 +26,7 @@ class History(Simulation):
     def live(self):
         """Up to the moment before a replay."""
         for _ in range(self.random.randint(2, 4)):
+            self.times.append(self.now)
             self.publish(self.random.randint(3, 9))
             self.run()
             self.advance(self.random.choice(["1s", "30s", "10m"]))
@@ -43,8 +45,10 @@ class History(Simulation):
         self.mended = True
         if self.chance(0.5):
             self.stop()
+        self.request, read = self._request(), len(self.ids)
         if self.chance(0.3):
-            self.publish(4)
+            self.publish(4, repeats=0 if self.bounded else 0.15)
+            self.unrelated = self.ids[read:] if self.bounded else []
             if not self.options["partitioned"] and self.chance(0.5):
                 self.mended = False
                 with suppress(SemelError):
@@ -52,16 +56,27 @@ class History(Simulation):
                 self.mended = True
         self.calls.clear()
 
+    @property
+    def bounded(self):
+        return len(self.request) > 1
+
+    def _request(self):
+        """The arguments of a replay."""
+        early, late = sorted(self.random.sample(self.times, 2))
+        bounds = {"until": late, "where": "n < `3`", "rate": "2/s", "resume": False}
+        chosen = {name: value for name, value in bounds.items() if self.chance(0.2)}
+        return {"since": early if self.chance(0.3) else "earliest"} | chosen
+
     def play_out(self):
         """Until nothing more would happen."""
         self.run()
         self.resume()
         self.advance("1h")
 
-    def publish(self, count):
+    def publish(self, count, repeats=0.15):
         for _ in range(count):
             lane = self.random.choice("abcd")
-            if self.sent and self.chance(0.15):
+            if self.sent and self.chance(repeats):
                 lane, record = self.random.choice(self.sent)
             elif self.chance(0.05):
                 record = b"{"
@@ -109,7 +124,7 @@ class History(Simulation):
 
     def _add(self, pipeline, name, options):
         def call(event):
-            self.calls[name] += 1
+            self.calls[name] += event.value["id"] not in self.unrelated
             match None if self.mended else event.value["fate"].get(name):
                 case "fail":
                     return semel.Reject("it is broken")

@@ -2,7 +2,7 @@
 
 import semel
 from semel.operations.adoption import Adoption
-from semel.operations.rehearsal import preview_rewind, rehearse
+from semel.operations.rehearsal import rehearse
 from semel.operations.replay import parse_start, plan, start_replay
 from semel.testing import Simulation
 
@@ -72,11 +72,6 @@ class Desk(Simulation):
         now, arguments = self._world.loop.now, (self.log, self.settings, self.pipeline)
         spans = self.wait(plan(*arguments, parse_start(since, self.pipeline, now())))
         return self.wait(rehearse(*arguments, spans, now=now))
-
-    def preview(self, since="earliest"):
-        now, arguments = self._world.loop.now, (self.log, self.settings, self.pipeline)
-        spans = self.wait(plan(*arguments, parse_start(since, self.pipeline, now())))
-        return self.wait(preview_rewind(*arguments, spans, now=now))
 
     def start_replay(self, since="earliest", **who):
         now = self._world.loop.now

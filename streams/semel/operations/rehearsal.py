@@ -96,6 +96,7 @@ async def preview(
     pipeline: Pipeline,
     deliveries: Deliveries,
     *,
+    resume: bool = True,
     on_progress: OnProgress = unwatched,
     now: Callable[[], float] = time.time,
 ) -> Preview:
@@ -103,7 +104,7 @@ async def preview(
     async with _dry_run(log, settings, pipeline, (), on_progress, now) as run:
         async for place, events in deliveries:
             await fetch_schemas(pipeline.format, events)
-            await run.deliver(place, events)
+            await run.deliver(place, events, resume=resume)
         return _preview(await run.finish())
 
 
@@ -218,4 +219,10 @@ def _preview(findings: Findings) -> Preview:
             new + unread, resumed, behind, unread, others, doubt, calls.paused, calls.until or None
         )
     verdicts = {verdict: counts["retrying" if verdict == "resumed" else verdict] for verdict in VERDICTS}
-    return Preview(findings.at, verdicts, steps, counts["failed"], dict(findings.blocked))
+    return Preview(
+        findings.at,
+        verdicts,
+        steps,
+        counts["failed"],
+        dict(findings.blocked),
+    )

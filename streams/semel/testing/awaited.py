@@ -64,6 +64,8 @@ class AsyncSimulation:
     rerun = _awaited(Simulation.rerun)
     cancel = _awaited(Simulation.cancel)
     repairs = _awaited(Simulation.repairs)
+    preview_replay = _awaited(Simulation.preview_replay)
+    replay_outcome = _awaited(Simulation.replay_outcome)
     pause = _awaited(Simulation.pause)
     resume = _awaited(Simulation.resume)
 

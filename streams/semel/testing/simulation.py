@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, get_args
 
 from semel.core.commands import Switch, Verb
 from semel.core.durations import Duration, seconds
@@ -18,13 +18,16 @@ from semel.core.settings import check_at_least
 from semel.layout import group_of
 from semel.ledger.formats import SEEN
 from semel.log import Outgoing
-from semel.operations import replay, switches
+from semel.operations import switches
+from semel.operations.rehearsal import Preview
+from semel.operations.replay.course import Course
+from semel.operations.replay.tally import Outcome
 from semel.operations.writing import RecordWriter
 from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
-from semel.testing import letters, outlets, reruns, views
+from semel.testing import letters, outlets, replays, reruns, views
 from semel.testing.bridge import LoopBridge
 from semel.testing.decisions import decide
 from semel.testing.loop import CHORE_CYCLE
@@ -62,6 +65,7 @@ class Simulation:
         self._epoch = time.time()
         self._shown: set[object] = set()
         self._bridge: LoopBridge | None = None
+        self._replay: Course | None = None
         self._schemas = Schemas(real=schemas == "real")
         if not isinstance(schemas, Mapping) and schemas not in (None, "real"):
             raise ConfigError('schemas: give each under its topic or subject, as in {"orders": "order.avsc"}.')
@@ -259,12 +263,21 @@ class Simulation:
     def forget(self, key: Key, *, allow_repeat: bool = False, pipeline: str | None = None) -> None:
         self._decide("forget", key, pipeline, allow_repeat=allow_repeat)
 
-    def replay(self, since: str | datetime = "earliest", *, pipeline: str | None = None) -> None:
+    def replay(
+        self, since: str | datetime = "earliest", *, pipeline: str | None = None, **bounds: Unpack[replays.Bounds]
+    ) -> None:
         """As `semel replay --from`. Unlike `rewind`, it leaves the worker running."""
-        world, chosen = self._world, self._pipeline(pipeline)
-        world.wait(world.prepare())
-        start = replay.parse_start(str(since), chosen, world.loop.now())
-        world.wait(replay.start_replay(world.log, self._settings, chosen, start, by="test", now=world.loop.now))
+        self._replay = self._world.wait(replays.start(self._world, self._pipeline(pipeline).name, since, bounds))
+
+    def preview_replay(
+        self, since: str | datetime = "earliest", *, pipeline: str | None = None, **bounds: Unpack[replays.Bounds]
+    ) -> Preview:
+        """As `semel replay --dry-run`."""
+        return self._world.wait(replays.preview(self._world, self._pipeline(pipeline).name, since, bounds))
+
+    def replay_outcome(self) -> Outcome:
+        """What has become of the latest replay's events so far."""
+        return self._world.wait(replays.outcome(self._world, self._replay))
 
     def rerun(
         self,

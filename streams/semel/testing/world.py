@@ -52,6 +52,8 @@ class World:
         #: The topics that steps may publish to.
         self.outlets = {*topics}
         self.settings, self.pipelines, self._resources, _ = version
+        #: Those of the latest worker.
+        self.resources = Resources()
         self._overrides = overrides
         self._schemas = schemas
         self._disk: defaultdict[tuple[str, int], MemoryStore] = defaultdict(MemoryStore)
@@ -171,7 +173,7 @@ class World:
             await self.log.create(topic, settings.partitions or 1, None, {} if topic in self.outlets else roomy)
 
     def _new_machine(self) -> Machine:
-        resources = Resources(self._resources, self._overrides)
+        resources = self.resources = Resources(self._resources, self._overrides)
         pipelines = [self._schemas.for_worker(each) for each in self.pipelines.values()]
         return Machine(self.loop, self.log, self._store, self.settings, pipelines, resources, self.witness, self.bridge)
 

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
 
 from semel.core.errors import SemelError
+from semel.core.event import Source
 from semel.core.settings import MIB
 from semel.core.waits import LONGEST_WAIT
 from semel.engine.clock import Clock
@@ -69,17 +70,18 @@ class DryPartition:
         """Let the events go on that need no delivery to."""
         await self._settle()
         self._causes = {
-            entry.id: "resumed" if entry.stuck else "other" if blocker is None else "behind"
+            entry.id: "resumed" if entry.stuck else "other" if blocker is None or entry.rerun else "behind"
             for entry, blocker in self._open_events()
         }
 
     async def take(self, place: TopicPartition, records: Sequence[Record], cause: Cause) -> None:
         """Records of a `partitioned` source, or of the lane topic."""
-        self._cause, before = cause, self._deduplicator.admitted
-        self.ingest.judge(place, records)
-        outcomes = await self._settle()
-        if cause != "other":
-            self._findings.outcomes += outcomes + Counter(run=self._deduplicator.admitted - before)
+        await self._judge(lambda: self.ingest.judge(place, records), cause)
+
+    async def take_again(self, place: TopicPartition, events: Sequence[Record], *, resume: bool) -> None:
+        """A repair's."""
+        placed = [(Source(*place, event.offset), event) for event in events]
+        await self._judge(lambda: self.ingest.judge_again(placed, resume=resume), "new")
 
     async def finish(self) -> None:
         """No later event will come, so each debounce ends."""
@@ -89,7 +91,7 @@ class DryPartition:
             self._loader.rescan()
             self._findings.outcomes += await self._settle()
         for entry, blocker in self._open_events():
-            if blocker is not None and not entry.stuck:
+            if blocker is not None and not entry.stuck and not entry.rerun:
                 self._findings.blocked[blocker.status] += 1
                 self._count_head_start(entry, blocker)
 
@@ -100,6 +102,13 @@ class DryPartition:
 
     def _cause_of(self, id: bytes) -> Cause:
         return "other" if self._cause == "other" else self._causes.get(id, self._cause)
+
+    async def _judge(self, judge: Callable[[], object], cause: Cause) -> None:
+        self._cause, before = cause, self._deduplicator.admitted
+        judge()
+        outcomes = await self._settle()
+        if cause != "other":
+            self._findings.outcomes += outcomes + Counter(run=self._deduplicator.admitted - before)
 
     async def _settle(self) -> Counter[str]:
         """Go on until no event can. Returns the outcomes that were audited."""

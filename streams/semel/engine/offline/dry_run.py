@@ -4,7 +4,7 @@ Its clock is past the end of every wait, and no step is paused, so each event go
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from semel.core.waits import LONGEST_WAIT
@@ -12,8 +12,7 @@ from semel.engine.clock import Clock
 from semel.engine.commit.committer import Committer
 from semel.engine.control.lease import Lease
 from semel.engine.control.topic import Control
-from semel.engine.decode import router
-from semel.engine.decode.decoder import Decoder, Refusal
+from semel.engine.decode.decoder import Decoder
 from semel.engine.execute.gate import Gate
 from semel.engine.offline.dry_partition import DryPartition
 from semel.engine.offline.findings import Calls, Cause, Findings
@@ -22,7 +21,7 @@ from semel.engine.replica import Replica
 from semel.engine.takeover.restore import Restorer
 from semel.layout import Layout
 from semel.ledger.store import Store
-from semel.log import Log, Outgoing, Record, TopicPartition
+from semel.log import Log, Record, TopicPartition
 
 
 class DryRun:
@@ -63,18 +62,23 @@ class DryRun:
         owner = self._partitions[place.partition % len(self._partitions)]
         if self._layout.pipeline.partitioned or place.topic == self._lanes:
             await owner.take(place, records, cause)
-        else:
-            routed, refusals = owner.ingest.route(place, records)
-            await self._hand_over(((lane.partition, share) for lane, share in routed.items()), refusals, cause)
+            return
+        routed, refusals = owner.ingest.route(place, records)
+        self._findings.outcomes.update(refusal.outcome for refusal in refusals)
+        for lanes, share in routed.items():
+            await self._partitions[lanes.partition].take(lanes, [Record(0, 0, *each) for each in share], cause)
 
-    async def deliver(self, place: TopicPartition, events: Sequence[Record]) -> None:
+    async def deliver(self, place: TopicPartition, events: Sequence[Record], *, resume: bool) -> None:
         """Events from a place in the source, as a repair hands them over: split already, and past the `barrier`."""
         count = len(self._partitions)
-        if self._layout.pipeline.partitioned:
-            await self._hand_over([(place.partition % count, router.wrap(place, events))], [], "new")
-        else:
-            shares, refusals = self._decoder.route(self._decoder.origin.at(place), events, count)
-            await self._hand_over(enumerate(router.wrap(place, share) for share in shares), refusals, "new")
+        shares = {place.partition % count: events}
+        if not self._layout.pipeline.partitioned:
+            routed, refusals = self._decoder.route(self._decoder.origin.at(place), events, count)
+            self._findings.outcomes.update(refusal.outcome for refusal in refusals)
+            shares = dict(enumerate(routed))
+        for number, share in shares.items():
+            if share:
+                await self._partitions[number].take_again(place, share, resume=resume)
 
     async def finish(self) -> Findings:
         for partition in self._partitions:
@@ -90,11 +94,3 @@ class DryRun:
         for gate in self._gates:
             self._findings.calls[gate.stage.name].paused = gate.paused
         self._lease.switches_read(frozenset(), 0)
-
-    async def _hand_over(
-        self, shares: Iterable[tuple[int, Sequence[Outgoing]]], refusals: Sequence[Refusal], cause: Cause
-    ) -> None:
-        self._findings.outcomes.update(refusal.outcome for refusal in refusals)
-        for number, share in shares:
-            if records := [Record(0, 0, *each) for each in share]:
-                await self._partitions[number].take(TopicPartition(self._lanes, number), records, cause)

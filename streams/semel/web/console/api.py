@@ -16,7 +16,8 @@ from semel.ledger.formats import Entry
 from semel.log import Log
 from semel.operations import switches
 from semel.operations.decisions import Decision, decide
-from semel.operations.replay import parse_start, plan
+from semel.operations.replay.course import Plan
+from semel.operations.replay.request import Request
 from semel.operations.selection import Key, Selector, parse_key, written
 from semel.pipeline.pipeline import Pipeline
 from semel.web.console import bodies, views
@@ -124,8 +125,11 @@ class Api:
     async def _dry_run(self, request: web.Request) -> web.Response:
         body = await bodies.read(request, bodies.DryRun)
         pipeline = self._pipeline(body.pipeline)
-        spans = await plan(self._log, self._settings, pipeline, parse_start(body.since, pipeline, time.time()))
-        latest = Rehearsed(self._log, self._settings, pipeline, body.since, spans)
+        asked = Request.parse(pipeline, time.time(), body.since, body.to, body.where, body.rate, body.resume)
+        plan = await Plan.make(self._log, self._settings, asked)
+        if self._replay and self._replay.starting:
+            raise ConfigError("a replay is about to start. Wait until it has, and then make this dry run.")
+        latest = Rehearsed(self._log, plan, body.since)
         former, self._replay = self._replay, latest
         if former:  # one at a time, because each has a copy of the ledger
             await former.close()
@@ -136,7 +140,7 @@ class Api:
         if replay is None or replay.id != body.id:
             raise ConfigError("that is not the latest dry run. Make another, and read its counts first.")
         await replay.start(body.reason, body.by)
-        return self._changed({})
+        return self._changed({"started": replay.started})
 
     def _pipeline(self, name: str) -> Pipeline:
         if name not in self._pipelines:

@@ -48,6 +48,10 @@ class Resume(Throw):
 class DryRun(Body):
     pipeline: str
     since: Text
+    to: Text | None = None
+    where: Text | None = None
+    rate: Text | None = None
+    resume: bool = True
 
 
 class StartReplay(Signed):

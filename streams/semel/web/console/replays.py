@@ -1,48 +1,66 @@
-"""A replay as the console runs it: a dry run in the background, and then the very offsets that it counted."""
+"""A replay as the console runs it: a dry run in the background, and a start only under the numbers that were shown."""
 
 import asyncio
 import logging
 import uuid
+from collections.abc import Coroutine
 from typing import Any
 
 from semel.core.errors import ConfigError, SemelError
 from semel.core.secrets import scrub
-from semel.core.settings import Settings
 from semel.log import Log
-from semel.operations.rehearsal import rehearse
-from semel.operations.replay import Advance, Replay, Span, start_replay
-from semel.pipeline.pipeline import Pipeline
+from semel.operations.rehearsal import Preview
+from semel.operations.replay import Advance
+from semel.operations.replay.course import Course, Plan
 
 logger = logging.getLogger("semel")
 
+#: A start is answered after this many seconds at the latest, and goes on.
+_PATIENCE = 5.0
+
 
 class Rehearsed:
-    def __init__(self, log: Log, settings: Settings, pipeline: Pipeline, since: str, spans: list[Span]) -> None:
+    def __init__(self, log: Log, plan: Plan, since: str) -> None:
         self.id = uuid.uuid4().hex
         self._log = log
-        self._subject = (log, settings, pipeline)
-        self._spans = spans
-        rows = [{"place": str(s.place), "from": s.start, "to": s.end, "was": s.position} for s in spans]
-        self._view: dict[str, Any] = {"id": self.id, "pipeline": pipeline.name, "since": since, "partitions": rows}
-        self._view |= {"state": "counting", "doing": "Restoring", "done": 0, "total": 0}
-        self._replay: Replay | None = None
+        self._plan = plan
+        self._view: dict[str, Any] = {"pipeline": plan.request.pipeline.name, "since": since, "what": plan.request.text}
+        self._view |= {"state": "counting", "doing": "Restoring", "done": 0, "total": 0, "changed": False}
+        self._preview: Preview | None = None
+        self._course: Course | None = None
         self._lock = asyncio.Lock()
-        self._task = asyncio.create_task(self._count())
+        self._task = asyncio.create_task(self._attempt(self._count()))
+
+    @property
+    def starting(self) -> bool:
+        return self._view["state"] in ("checking", "starting")
+
+    @property
+    def started(self) -> bool:
+        return self._course is not None
 
     async def start(self, reason: str, by: str) -> None:
-        async with self._lock:
-            if self._view["state"] != "counted":
-                raise ConfigError("this dry run has not finished, or has been replayed already. Make another.")
-            offsets = {span.place: span.start for span in self._spans}
-            self._replay = await start_replay(*self._subject, offsets, reason=reason, by=by)
-            self._view["state"] = "queued"
+        """Unless the numbers have changed. Then it is `counted` again, under another id."""
+        if self._view["state"] != "counted":
+            raise ConfigError("this dry run has not finished, or has been replayed already. Make another.")
+        self._view["state"] = "checking"
+        self._task = asyncio.create_task(self._attempt(self._check_and_start(reason, by)))
+        await asyncio.wait([self._task], timeout=_PATIENCE)
 
     async def view(self) -> dict[str, Any]:
         async with self._lock:
-            if self._replay and self._view["state"] != "finished":
-                advance = await self._replay.advance(self._log)
-                self._view |= {"state": _state(advance), "done": advance.done, "total": advance.total}
-            return self._view
+            if (course := self._course) and (not course.settled or self._view["waiting"]):
+                advance = await course.advance(self._log)
+                outcome = course.outcome()
+                self._view |= {
+                    "state": course.cut_short or _state(advance),
+                    "done": advance.done,
+                    "total": advance.total,
+                }
+                self._view |= {"comparison": list(map(list, course.comparison())), "notes": course.remarks}
+                self._view["waiting"] = outcome.waiting if outcome else 0
+        rows = [{"place": str(s.place), "from": s.start, "to": s.end, "was": s.position} for s in self._plan.spans]
+        return self._view | {"id": self.id, "partitions": rows}
 
     async def close(self) -> None:
         """Stop counting, and remove the ledger's copy. A replay that has begun goes on."""
@@ -50,17 +68,50 @@ class Rehearsed:
         await asyncio.wait([self._task])
 
     async def _count(self) -> None:
-        def note(doing: str, done: int, total: int) -> None:
-            self._view |= {"doing": doing, "done": done, "total": total}
+        self._show(await self._plan.preview(self._log, self._note))
+        self._view["state"] = "counted"
 
+    async def _check_and_start(self, reason: str, by: str) -> None:
+        log, plan, shown = self._log, self._plan, self._preview
+        assert shown is not None
+        if await plan.is_stale(log):
+            self._plan = plan = await Plan.make(log, plan.settings, plan.request)
+            self._show(latest := await plan.preview(log, self._note))
+            # Live traffic moves some of the numbers all the time, so those are asked about only once.
+            numbers = _stakes if self._view["changed"] else _figures
+            if numbers(latest) != numbers(shown):
+                self.id = uuid.uuid4().hex
+                self._view |= {"state": "counted", "changed": True}
+                return
+        self._view["state"] = "starting"
+        self._course = await plan.start(log, self._preview, self._note, reason=reason, by=by)
+        self._view |= {"state": "queued", "repair": self._course.repair}
+
+    async def _attempt(self, work: Coroutine[Any, Any, None]) -> None:
         try:
-            would = await rehearse(*self._subject, self._spans, on_progress=note)
+            await work
         except Exception as error:
             if not isinstance(error, SemelError):
-                logger.exception("A dry run failed.")
-            self._view |= {"state": "failed", "error": scrub(str(error))}
-        else:
-            self._view |= {"state": "counted", "would": would}
+                logger.exception("A dry run or a replay's start failed.")
+            unsure = " It may have been stored: look before you try again." * (self._view["state"] == "starting")
+            self._view |= {"state": "failed", "error": scrub(str(error)) + unsure}
+
+    def _show(self, preview: Preview) -> None:
+        self._preview = preview
+        self._view |= preview.as_json() | {"at": preview.at, "remarks": preview.remarks}
+
+    def _note(self, doing: str, done: int, total: int) -> None:
+        self._view |= {"doing": doing, "done": done, "total": total}
+
+
+def _stakes(preview: Preview) -> object:
+    """The calls that only the replay would cause."""
+    steps = [(step.calls - step.unread, step.paused) for step in preview.steps.values()]
+    return preview.verdicts["resumed"], steps
+
+
+def _figures(preview: Preview) -> object:
+    return _stakes(preview), preview.verdicts, preview.calls
 
 
 def _state(advance: Advance) -> str:
