@@ -17,6 +17,7 @@ from bench.scenarios import (
     partitions,
     pipelines,
     recovery,
+    rerun,
     slow,
     takeover,
     throughput,
@@ -27,7 +28,7 @@ SCENARIOS = {
     module.__name__.rpartition(".")[2]: module
     for module in (
         *(throughput, pipelines, formats, slow, latency, idle),
-        *(takeover, growth, backlog, partitions, recovery, waits),
+        *(takeover, growth, backlog, partitions, recovery, waits, rerun),
     )
 }
 

@@ -31,9 +31,13 @@ class Receiver:
             elif time.monotonic() - moved > _STALL:
                 raise worker.failure(f"sent nothing for {_STALL} s, after {seen} of {count} requests")
         worker.stop()
-        arrivals = self._get("/arrivals")
+        arrivals = self.arrivals()
         expect("requests and distinct orders", (len(arrivals), len(dict(arrivals))), (count, count))
         return dict(arrivals)
+
+    def arrivals(self) -> list[tuple[int, float]]:
+        """Each request's order and time."""
+        return self._get("/arrivals")
 
     def wait_for_first(self, worker: Worker, count: int) -> None:
         until(lambda: worker.check() or self._get("/count") >= count, what="the first requests")

@@ -33,6 +33,10 @@ class Table:
         with closing(self._connect()) as connection:
             expect("rows", connection.execute(count).fetchone()[0], sum(orders.distinct for orders in inputs))
 
+    def count(self) -> int:
+        with closing(self._connect()) as connection:
+            return connection.execute("SELECT count(*) FROM orders").fetchone()[0]
+
     def check_cents(self, cents: int) -> None:
         with closing(self._connect()) as connection:
             expect("cents", connection.execute(f"SELECT sum({self._cents}) FROM orders").fetchone()[0], cents)

@@ -37,7 +37,7 @@ def run(lab: Lab) -> None:
                 trial.kafka.send(app.topic, first.records(app.partitions))
                 receiver.wait_for_first(worker, first.count)
                 began, cpu, stolen = time.time(), worker.cpu(), _stolen()
-                due, acks = _produce_steadily(app, orders, rate)
+                due, acks = produce_steadily(app, orders, rate)
                 took = time.time() - began
                 shares = {"percent_of_core": worker.cpu() - cpu, "percent_stolen": _stolen() - stolen}
                 arrivals = receiver.wait(worker, first.count + orders.count)
@@ -54,7 +54,7 @@ def _stolen() -> float:
     return getattr(psutil.cpu_times(), "steal", 0)
 
 
-def _produce_steadily(app: App, orders: Orders, rate: int) -> tuple[list[tuple[int, float]], list[float]]:
+def produce_steadily(app: App, orders: Orders, rate: int) -> tuple[list[tuple[int, float]], list[float]]:
     """Each order's id with the time it was due, so a producer that falls behind hides no delay. Also the seconds
     that Kafka took to acknowledge each, which show how much of a delay is not the worker's.
     """

@@ -213,3 +213,16 @@ class TestSqlMirror(StepContract):
             moved = Path(self.db.path).rename(f"{self.db.path}.away")
             yield
             moved.rename(self.db.path)
+
+
+def test_a_rerun_writes_each_row_again_and_revives_none(sim, target):
+    source = Source()
+    first = source.insert(id=1, name="old")
+    send(sim, first, source.insert(id=2, name="two"), source.truncate(), source.insert(id=1, name="new"))
+    sim.run()
+    sim.release(sim.open_events()[0].key)
+    sim.run()
+    target("UPDATE items SET name = 'spoilt'")
+    sim.rerun("mirror")
+    sim.run()
+    assert (target("SELECT id, name FROM items"), sim.open_events()) == ([(1, "new")], [])

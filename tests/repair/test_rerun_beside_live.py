@@ -1,7 +1,10 @@
 """A rerun among live events, failures, crashes and a cancel."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from semel import ConfigError
 from semel.log import TopicPartition
 from tests.engine.rig import run_until
 from tests.repair.rig import Shop, ids, order, series
@@ -222,6 +225,29 @@ def test_it_waits_for_the_version_that_has_its_step():
         shop.deploy(shop.app("save", "email"))
         shop.run()
         assert (shop.saves, shop.repairs()[0]["state"]) == (["a1"], "finished")
+
+
+@pytest.mark.parametrize("topic", ["shop-orders-repairs", "shop-audit"])
+def test_a_topic_that_the_worker_may_not_read_holds_up_the_rerun_alone(topic, monkeypatch):
+    with Shop() as shop:
+        shop.live(order("a1"))
+        shop.fix()
+        shop.rerun("save")
+        cursor = shop.log.cursor
+
+        async def refuse():
+            raise ConfigError("no Read")
+
+        def refusing(place, *rest):
+            return SimpleNamespace(read=refuse) if place.topic == topic else cursor(place, *rest)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(shop.log, "cursor", refusing)
+            shop.send(order("a2"))
+            shop.run()
+            assert (shop.saves, shop.repairs()[0]["why"]) == (["a2"], "no Read")
+        shop.advance("10s")
+        assert shop.saves == ["a2", "a1", "a2"]
 
 
 def test_an_item_that_kafka_was_sent_twice_runs_once(monkeypatch):

@@ -62,6 +62,10 @@ def test_exactly_the_listed_topics_and_acls_serve_a_worker_and_its_operator(secu
         assert worker.running, worker.log
     assert "it is bad" in command("status")
     command("replay", "routed", "--from", "earliest", "--dry-run")
+    assert "has finished" in command(
+        "rerun", "routed", "--step", "copy", "--from", "1h", "--allow-repeat", "--wait", "1m"
+    )
+    assert len(kafka.read(f"{name}-out")) == 5
     command("discard", "direct", "2")
     command("pause")
     assert {"discard", "pause"} <= {record["outcome"] for record in kafka.json(f"{name}-audit")}
@@ -110,6 +114,8 @@ async def test_each_missing_acl_stops_a_worker_and_is_named(secured, name, tmp_p
     # The second pipeline's ledger repeats the first's, and the app's own group is Faust's.
     tried = [right for right in needed if not re.search(rf"direct-\w+-changelog|^{name}$", right[1])]
     tried.remove(("topic", f"{name}-control", False, "Write"))  # only a worker that its group has dropped writes there
+    # Without these a repair waits, and the worker goes on.
+    tried = [right for right in tried if "repairs" not in right[1] and right[1::2] != (f"{name}-audit", "Read")]
     assert len(tried) == 24
     for number, missing in enumerate(tried):
         resource, named, _, operation = missing

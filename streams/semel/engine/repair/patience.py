@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from semel.core.audit import printable
-from semel.core.errors import SemelError
+from semel.core.errors import ConfigError, SemelError
 from semel.engine.outages import SLOWEST_PROBE, Fetching
 from semel.ledger.store import Damaged, Unwritable
 from semel.log import OutOfRange
@@ -22,6 +22,8 @@ class Patience:
 
     def __init__(self, waits: Callable[[str | None], None]) -> None:
         self._waits = waits
+        #: Whether it waits for a person, as for an ACL.
+        self.refused = False
 
     async def __call__(self, attempt: Callable[[], Awaitable[T]], lost: str = "") -> T:
         """`lost` says what it means if the records have been deleted."""
@@ -35,8 +37,10 @@ class Patience:
             except (Damaged, Unwritable):
                 raise
             except SemelError as error:
+                self.refused = isinstance(error, ConfigError)
                 self._waits(printable(str(error)))
                 await asyncio.sleep(SLOWEST_PROBE / 5)
             else:
+                self.refused = False
                 self._waits(None)
                 return result

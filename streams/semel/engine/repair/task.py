@@ -88,7 +88,7 @@ class RepairTask:
     @property
     def idle(self) -> bool:
         """Whether it waits for a person, or only for events that are in their lanes."""
-        return self._halted or (self._pace.paused and not self.state.through)
+        return self._halted or self._patiently.refused or (self._pace.paused and not self.state.through)
 
     def ended(self, entry: Entry, outcome: str) -> None:
         assert entry.rerun is not None
@@ -120,7 +120,7 @@ class RepairTask:
         self._transaction.note(outcome, (), source, None, command=self.state.id, **details)
 
     async def _work(self) -> None:
-        state, self._halted = self.state, False
+        state, self._halted, self._patiently.refused = self.state, False, False
         self._wait_for(None)
         if state.cancelled_by:
             state.reach = min(state.reach, max(state.position, self._unsure_until))
