@@ -1,9 +1,13 @@
 """A replay through the command line, with a real worker."""
 
 import json
+import sys
 
-from tests.operations.desk import open_desk
+import pytest
+
+from tests.operations.desk import APP, open_desk
 from tests.support.waiting import until
+from tests.support.workers import Worker
 
 STEPS = ["guard", "charge", "mail", "log"]
 
@@ -40,3 +44,25 @@ def test_replays_make_the_calls_that_they_foretell(kafka, tmp_path):
         rows = [line.split() for line in replay().splitlines()]
         assert received() == [14] * 4
         assert ["resumed", "5", "5"] in rows and ["step", '"mail"', "10", "10"] in rows
+
+
+@pytest.mark.long
+def test_neither_a_loss_nor_a_full_disk_keeps_a_replay_from_starting(kafka, tmp_path):
+    with open_desk(kafka, tmp_path, "pairs") as desk:
+        assert desk.semel("run", "--until-idle").returncode == 0
+        desk.send("pairs", "lost", "kept")
+        kafka.delete_records(desk.pipelines["pairs"].topics[0], 0, 1)
+        assert (
+            json.loads(desk.semel("replay", "pairs", "--from", "latest", "--dry-run", "--json").stdout)["would"]["run"]
+            == 1
+        )
+
+        (tmp_path / "full").touch()
+        program = "import tests.faults.small_disk, runpy; runpy.run_module('semel', run_name='__main__')"
+        command = [sys.executable, "-c", program, "-A", APP, "replay", "pairs", "--from", "latest"]
+        on_a_full_disk = Worker(command=command, output=tmp_path / "said", env=desk.env, cwd=tmp_path)
+        assert on_a_full_disk.wait() == 0
+        assert "Set TMPDIR to a larger disk" in on_a_full_disk.log and "Offsets 0 to 0" in on_a_full_disk.log
+
+        assert desk.semel("run", "--until-idle").returncode == 0
+        assert desk.effects("log") == ["kept"]

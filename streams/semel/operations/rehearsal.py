@@ -1,19 +1,22 @@
 """A preview: the engine judges and schedules records on a copy of the ledger that is thrown away, and calls no step."""
 
 import copy
+import tempfile
 import time
 from bisect import bisect_left
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 from semel.core.audit import timestamp
+from semel.core.errors import SemelError
 from semel.core.settings import Settings
 from semel.engine import Cause, DryRun, Findings, unwrap
 from semel.layout import prepare
+from semel.ledger.store import Unwritable
 from semel.log import EARLIEST, LATEST, Log, OutOfRange, Record, TopicPartition, read_until
 from semel.operations.content import fetch_schemas
 from semel.operations.copies import BATCH, OnProgress, temporary_stores, unwatched
@@ -194,7 +197,7 @@ async def _dry_run(
     stepless.stages = []  # so that it needs no access to the topics that they publish to
     layouts = await prepare(log, replace(settings, create_topics=False, notify=None), [stepless])
     layout = replace(layouts[pipeline.name], pipeline=pipeline)
-    with temporary_stores(layout.partitions) as stores:
+    with _room_for_a_copy(), temporary_stores(layout.partitions) as stores:
         async with aclosing(DryRun(log, layout, now)) as run:
             for number, store in enumerate(stores):
                 on_progress("Restoring", number, len(stores))
@@ -204,6 +207,15 @@ async def _dry_run(
                 for cause, some in groupby(records, cause_of):
                     await run.read(place, list(some), cause)
             yield run
+
+
+@contextmanager
+def _room_for_a_copy() -> Iterator[None]:
+    try:
+        yield
+    except Unwritable:
+        where = tempfile.gettempdir()
+        raise SemelError(f"{where} has no room for a copy of the ledger. Set TMPDIR to a larger disk.") from None
 
 
 def _events(count: int) -> str:

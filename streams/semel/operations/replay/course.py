@@ -26,19 +26,20 @@ class Plan:
     request: Request
     spans: list[Span]
     _window: Window | None  # a repair's
-    _ends: dict[TopicPartition, int]
     _now: Callable[[], float]
 
     @classmethod
     async def make(cls, log: Log, settings: Settings, request: Request, now: Callable[[], float] = time.time) -> Self:
-        ends = await _ends_of(log, settings, request)
         spans = await plan(log, settings, request.pipeline, request.start)
         window = await Window.find(log, settings, request, spans) if request.is_repair else None
-        return cls(settings, request, window.spans if window else spans, window, ends, now)
+        return cls(settings, request, window.spans if window else spans, window, now)
 
-    async def is_stale(self, log: Log) -> bool:
-        """Whether anything that its preview hangs on has been written to since it was made."""
-        return await _ends_of(log, self.settings, self.request) != self._ends
+    async def footing(self, log: Log) -> dict[TopicPartition, int]:
+        """The ends of all that a preview hangs on. One that is planned after this is fresh while they stay."""
+        settings, pipeline = self.settings, self.request.pipeline
+        ledger = settings.seen_topic(pipeline.name), settings.open_topic(pipeline.name)
+        topics = *pipeline.topics, *ledger, settings.control_topic
+        return await log.offsets([place for topic in topics for place in await places_of(log, topic)], LATEST)
 
     async def preview(self, log: Log, on_progress: OnProgress = unwatched) -> Preview:
         if self._window:
@@ -167,9 +168,3 @@ class Course:
     def as_json(self) -> dict[str, Any]:
         outcome = self.outcome()
         return {"repair": self.repair, "happened": outcome and outcome.as_json(), "remarks": self.remarks}
-
-
-async def _ends_of(log: Log, settings: Settings, request: Request) -> dict[TopicPartition, int]:
-    name = request.pipeline.name
-    topics = *request.pipeline.topics, settings.seen_topic(name), settings.open_topic(name), settings.control_topic
-    return await log.offsets([place for topic in topics for place in await places_of(log, topic)], LATEST)

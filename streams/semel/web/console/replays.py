@@ -8,7 +8,7 @@ from typing import Any
 
 from semel.core.errors import ConfigError, SemelError
 from semel.core.secrets import scrub
-from semel.log import Log
+from semel.log import Log, TopicPartition
 from semel.operations.rehearsal import Preview
 from semel.operations.replay import Advance
 from semel.operations.replay.course import Course, Plan
@@ -26,6 +26,7 @@ class Rehearsed:
         self._plan = plan
         self._view: dict[str, Any] = {"pipeline": plan.request.pipeline.name, "since": since, "what": plan.request.text}
         self._view |= {"state": "counting", "doing": "Restoring", "done": 0, "total": 0, "changed": False}
+        self._footing: dict[TopicPartition, int] = {}
         self._preview: Preview | None = None
         self._course: Course | None = None
         self._lock = asyncio.Lock()
@@ -68,15 +69,14 @@ class Rehearsed:
         await asyncio.wait([self._task])
 
     async def _count(self) -> None:
-        self._show(await self._plan.preview(self._log, self._note))
+        await self._make_preview()
         self._view["state"] = "counted"
 
     async def _check_and_start(self, reason: str, by: str) -> None:
-        log, plan, shown = self._log, self._plan, self._preview
+        log, shown = self._log, self._preview
         assert shown is not None
-        if await plan.is_stale(log):
-            self._plan = plan = await Plan.make(log, plan.settings, plan.request)
-            self._show(latest := await plan.preview(log, self._note))
+        if await self._plan.footing(log) != self._footing:
+            latest = await self._make_preview()
             # Live traffic moves some of the numbers all the time, so those are asked about only once.
             numbers = _stakes if self._view["changed"] else _figures
             if numbers(latest) != numbers(shown):
@@ -84,7 +84,7 @@ class Rehearsed:
                 self._view |= {"state": "counted", "changed": True}
                 return
         self._view["state"] = "starting"
-        self._course = await plan.start(log, self._preview, self._note, reason=reason, by=by)
+        self._course = await self._plan.start(log, self._preview, self._note, reason=reason, by=by)
         self._view |= {"state": "queued", "repair": self._course.repair}
 
     async def _attempt(self, work: Coroutine[Any, Any, None]) -> None:
@@ -96,9 +96,12 @@ class Rehearsed:
             unsure = " It may have been stored: look before you try again." * (self._view["state"] == "starting")
             self._view |= {"state": "failed", "error": scrub(str(error)) + unsure}
 
-    def _show(self, preview: Preview) -> None:
-        self._preview = preview
+    async def _make_preview(self) -> Preview:
+        self._footing = await self._plan.footing(self._log)
+        self._plan = await Plan.make(self._log, self._plan.settings, self._plan.request)
+        self._preview = preview = await self._plan.preview(self._log, self._note)
         self._view |= preview.as_json() | {"at": preview.at, "remarks": preview.remarks}
+        return preview
 
     def _note(self, doing: str, done: int, total: int) -> None:
         self._view |= {"doing": doing, "done": done, "total": total}
