@@ -37,6 +37,7 @@ class Gate:
         self._pipeline = pipeline
         self._lease = lease
         self._slots = asyncio.Semaphore(stage.concurrency)
+        self._taken = 0
         self._hung = 0
         self._time = asyncio.get_running_loop().time
         self._next_call = -math.inf  # by the rate
@@ -53,6 +54,11 @@ class Gate:
     @property
     def available(self) -> bool:
         return self._up.is_set()
+
+    @property
+    def crowded(self) -> bool:
+        """Whether more of its slots are in use than repairs may have."""
+        return self._taken > self.spare_slots
 
     @property
     def paused(self) -> bool:
@@ -76,6 +82,7 @@ class Gate:
             await self._slots.acquire()
         finally:
             self.waiting -= 1
+        self._taken += 1
         try:
             while True:
                 if not self.permitted:
@@ -105,6 +112,7 @@ class Gate:
         return now
 
     def leave(self) -> None:
+        self._taken -= 1
         self._slots.release()
 
     def leave_after(self, thread: Series) -> bool:

@@ -12,6 +12,8 @@ from semel.log import CHUNK
 from semel.waiting import set_within
 
 GLANCE = 0.05
+#: While live events need the slots, a repair waits this long each time. It still gets on, as its lanes are out of date.
+_GIVE_WAY = 0.25
 
 
 class Pace:
@@ -74,6 +76,9 @@ class Pace:
         while not all(gate.working for gate in self._used):
             await asyncio.sleep(4 * GLANCE)
         async with self._slots:
+            limit = self._loop.time() + _GIVE_WAY
+            while any(gate.crowded for gate in self._used) and self._loop.time() < limit:
+                await asyncio.sleep(GLANCE / 5)
             jobs = admit()
             admitted.set_result(None)
             while moving := next((job for job in reversed(jobs) if self._is_moving(job)), None):

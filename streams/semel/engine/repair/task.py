@@ -170,10 +170,13 @@ class RepairTask:
     async def _records(self, own: bytes) -> AsyncIterator[list[Record]]:
         """Those with this Kafka key. Another command's may lie between them."""
         parts, position = self._parts, self.state.position
+
+        async def fetch(offset: int) -> tuple[list[Record], int]:
+            cursor = parts.log.cursor(parts.place, offset, _FETCH)
+            return await cursor.read(), cursor.position
+
         while position < self._repair.end:
-            cursor = parts.log.cursor(parts.place, position, _FETCH)
-            records = await self._patiently(cursor.read, _LOST)
-            position = cursor.position
+            records, position = await self._patiently(partial(fetch, position), _LOST)
             yield [record for record in records if record.key == own and record.offset < self._repair.end]
 
     async def _runs(self) -> AsyncIterator[list[_Numbered]]:
