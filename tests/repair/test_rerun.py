@@ -6,6 +6,8 @@ import semel
 from semel.core.errors import SemelError
 from semel.steps import BatchStep
 from tests.engine.rig import step
+from tests.operations.simulated import Desk
+from tests.operations.simulated import shop as desk_app
 from tests.repair.rig import Shop, ids, order, series
 
 
@@ -286,3 +288,29 @@ def test_a_mistake_is_named(options, message):
         with pytest.raises(semel.ConfigError, match=message):
             shop.rerun("save", **options)
         assert shop.repairs() == []
+
+
+def test_events_that_ran_in_other_lanes_are_ordered_by_their_source():
+    with Shop("save", order_by="id") as shop:
+        for number, event in enumerate(events := series("a", 12)):
+            shop.live(*[order(f"x{number}", "x")] * (number % 3 * 5), event, key=str(number))
+        shop.options |= {"order_by": "lane", "key_version": 2}
+        shop.deploy(shop.app("save"))
+        shop.run()
+        shop.fix()
+        shop.rerun("save", where="lane == 'a'")
+        shop.run()
+        assert shop.saves == ids(events)
+
+
+def test_adopted_events_are_backfilled_in_the_order_of_their_times():
+    with Desk(desk_app(order_by="lane")) as desk:
+        for number in range(12):
+            desk._world._has_run = True
+            desk.send({"id": number, "lane": "a"}, key=str(number), at=desk.now.timestamp() - 100 + number)
+        desk.log.set_offsets("old", desk.ends())
+        desk.adopt()
+        desk.run()
+        desk.rerun("save")
+        desk.run()
+        assert (desk.saved, desk.emailed) == (list(map(str, range(12))), [])

@@ -23,7 +23,7 @@ from semel.pipeline.pipeline import Pipeline
 
 _AT_ONCE, _PAGE = 8192, 32
 _EVENT, _TOUCHED = b"e", b"t"
-#: Events complete in their lane's order. One that did not is placed by its steps, and one that came late by its source.
+#: Events complete in their lane's order. One that did not is placed by its steps, and a latecomer by its source.
 _KINDS = _IN_ORDER, _UNFINISHED, _LATE = b"0", b"1", b"2"
 
 
@@ -79,7 +79,7 @@ class History:
                 on_progress("Reading later events" if touched_only else "Reading the source", done, len(places))
                 if exists:
                     async for found in self._fetch(log, place, chunk):
-                        self._keep(self._in_touched(found) if touched_only else found, describe)
+                        self._keep(self._in_touched(found) if touched_only else found, describe, len(trail.ends))
                 self.gone[place] += sum(map(len, chunk.values()))
 
     def add_late(self, item: Item) -> None:
@@ -124,7 +124,8 @@ class History:
                     for event, key in zip(batch, tags, strict=True)
                     if (story := stories.pop((event.record.offset, key), None))
                 ]
-                for offset, _ in stories:
+                known = () if self._pipeline.split else {story.offset for story, _ in found}  # as under a former key
+                for offset in (offset for offset, _ in stories if offset not in known):
                     why = (each.reason for each in refusals if each.record.offset == offset)
                     self._note_unreadable(place, offset, next(why, "its key is not the one that it was accepted with"))
                 yield found
@@ -133,7 +134,7 @@ class History:
         marks = self._store.get_many([_TOUCHED + self._home(event.source[1], event.lane) for _, event in found])
         return [each for each, mark in zip(found, marks, strict=True) if mark is not None]
 
-    def _keep(self, found: list[tuple[Story, Delivery]], describe: Describe) -> None:
+    def _keep(self, found: list[tuple[Story, Delivery]], describe: Describe, audits: int) -> None:
         changes: list[Change] = []
         for story, event in found:
             try:
@@ -145,7 +146,8 @@ class History:
                 nothing = event.record._replace(key=None, value=None, headers=())
                 accepted = Accepted(Item.of(event.source, nothing, lane=event.lane), unusable=True)
             accepted.passed = story.passed
-            if story.redriven:
+            home = int.from_bytes(self._home(event.source.partition, event.lane)[:2])
+            if story.redriven or story.partition != home % audits:  # or it ran in another lane, before a change
                 changes += self._changes(accepted, _LATE, event.record.timestamp)
             elif story.completed is None or story.set_aside:
                 changes += self._changes(accepted, _UNFINISHED, min(story.passed.values()))
@@ -156,6 +158,7 @@ class History:
     def _changes(self, accepted: Accepted, kind: bytes, order: int) -> list[Change]:
         item = accepted.item
         home = self._home(item.source.partition, item.lane)
+        order = 0 if kind == _LATE and self._pipeline.partitioned else order
         place = max(0, order).to_bytes(8) + item.source.offset.to_bytes(8) + next(self._serial).to_bytes(8)
         return [(_EVENT + home + kind + place, _pack(accepted)), *([(_TOUCHED + home, b"")] * accepted.chosen)]
 

@@ -20,15 +20,16 @@ from semel.pipeline.stage import Stage
 #: The audit is read from this many seconds before a window, as workers' and producers' clocks differ.
 _MARGIN = 300.0
 _BEFORE, _INSIDE, _AFTER = range(3)
-_OTHER, _COMPLETED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN = range(6)
+_OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN = range(7)
 _KINDS = {
-    **dict.fromkeys(["completed", "adopted"], _COMPLETED),
+    "completed": _COMPLETED, "adopted": _ADOPTED,
     **dict.fromkeys(["failed", "held", "in_doubt"], _STUCK),
     "step_done": _PASSED,
     "step_skipped": _SKIPPED,
     "redriven": _REDRIVEN,
 }
 _FACT = struct.Struct(">cHQ8sQ")  # "f", the place's number, the offset, the key's tag, the offset in the audit
+_MEANING = struct.Struct(">BBHH")  # its kind, when it was, its step, and its partition of the audit
 
 
 class Window(NamedTuple):
@@ -49,6 +50,7 @@ class Story:
     skipped: list[str] = field(default_factory=list)
     set_aside: bool = False  # after it had passed a step
     redriven: bool = False
+    partition: int | None = None  # of the audit. An adopted event never ran there, and has none
     inside: bool = False  # it ran one of the steps in the window
     recent: bool = False  # or since its start
 
@@ -90,7 +92,7 @@ class Trail:
             cursor = log.cursor(place, starts[place])
             async for records in read_until(cursor, ends[place]):
                 some = ((record.offset, record.value) for record in records if record.offset < ends[place])
-                self._store.write(list(self._facts(audit.lines(some, self._pipeline.name), bounds)))
+                self._store.write(list(self._facts(audit.lines(some, self._pipeline.name), place, bounds)))
                 on_progress("Reading the audit", done + min(cursor.position, ends[place]) - starts[place], total)
             done += max(0, ends[place] - starts[place])
         self.ends = [ends[place] for place in places]
@@ -103,7 +105,9 @@ class Trail:
         for event, some in groupby(facts, lambda fact: fact[0][3:19]):
             yield self._story(Story(int.from_bytes(event[:8]), event[8:]), some)
 
-    def _facts(self, lines: Iterator[tuple[int, audit.Line]], bounds: tuple[str, str]) -> Iterator[tuple[bytes, bytes]]:
+    def _facts(
+        self, lines: Iterator[tuple[int, audit.Line]], place: TopicPartition, bounds: tuple[str, str]
+    ) -> Iterator[tuple[bytes, bytes]]:
         numbers, (since, until) = self._numbers, bounds
         for at, line in lines:
             kind, index = _KINDS.get(line.outcome, _OTHER), self._indexes.get(line.step or "")
@@ -114,11 +118,15 @@ class Trail:
             source = line.position
             number = numbers.setdefault((source.topic, source.partition), len(numbers))
             if source.offset >= 0:
-                yield _FACT.pack(b"f", number, source.offset, tag(line.key), at), bytes([kind, when, index or 0])
+                meaning = _MEANING.pack(kind, when, index or 0, place.partition)
+                yield _FACT.pack(b"f", number, source.offset, tag(line.key), at), meaning
 
     def _story(self, story: Story, facts: Iterator[tuple[bytes, bytes]]) -> Story:
-        for key, (kind, when, index) in facts:
-            at = int.from_bytes(key[-8:])
+        adopted = None
+        for key, meaning in facts:
+            at, (kind, when, index, partition) = int.from_bytes(key[-8:]), _MEANING.unpack(meaning)
+            if kind in (_PASSED, _COMPLETED):
+                story.partition = partition
             if kind == _PASSED:
                 story.passed[self._stages[index].first_name] = at
             elif kind == _COMPLETED:
@@ -131,7 +139,11 @@ class Trail:
                 story.set_aside |= bool(story.passed) and not self._pipeline.blocks
             elif kind == _REDRIVEN:
                 story.redriven = True
+            elif kind == _ADOPTED:
+                adopted = when
             if kind in (_PASSED, _COMPLETED):
                 story.inside |= when == _INSIDE
                 story.recent |= when != _BEFORE
+        if adopted is not None and not story.accepted:
+            story.completed, story.inside, story.recent = 0, adopted == _INSIDE, adopted != _BEFORE
         return story
