@@ -1,14 +1,16 @@
 """The topics that an app needs: which they are, making them, and refusing ones that would lose state."""
 
 import logging
+import math
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from semel.core.errors import ConfigError, within
 from semel.core.manifest import NEW_LEDGER
 from semel.core.settings import MIB, Settings
 from semel.log import EARLIEST, LATEST, Log, Topic, TopicPartition
-from semel.log.configs import LARGEST, TopicConfig
+from semel.log.configs import LARGEST, LONGEST_LAG, TopicConfig
 from semel.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("semel")
@@ -77,7 +79,8 @@ def group_of(settings: Settings, pipeline: Pipeline, pipelines: Sequence[Pipelin
 def ledger_topics(settings: Settings, pipeline: Pipeline) -> dict[str, TopicConfig]:
     """The topics that have one partition for each of the ledger's, with their settings."""
     size = _size(settings)
-    changelog, tombstones = size | {"cleanup.policy": "compact"}, {"delete.retention.ms": str(7 * 24 * _HOUR)}
+    changelog = size | {"cleanup.policy": "compact"}
+    cleaning = {"delete.retention.ms": str(7 * 24 * _HOUR)} | compacting(settings)
 
     def segments(mebibytes: int) -> dict[str, str]:
         return {"segment.bytes": str(max(mebibytes * MIB, largest_record(settings)))}  # no record spans two
@@ -85,29 +88,61 @@ def ledger_topics(settings: Settings, pipeline: Pipeline) -> dict[str, TopicConf
     # Only closed segments are cleaned. Confluent Cloud allows none under 50 MiB.
     small = segments(50) | {"segment.ms": str(_HOUR)}
     topics = {
-        settings.seen_topic(pipeline.name): TopicConfig(changelog, tombstones | segments(128)),
-        settings.open_topic(pipeline.name): TopicConfig(changelog, tombstones | small),
+        settings.seen_topic(pipeline.name): TopicConfig(changelog, cleaning | segments(128)),
+        settings.open_topic(pipeline.name): TopicConfig(changelog, cleaning | small),
     }
     if not pipeline.partitioned:
-        topics[settings.lane_topic(pipeline.name)] = TopicConfig(size | _FOREVER, segments(64))
+        topics[settings.lane_topic(pipeline.name)] = TopicConfig(size | _FOREVER, segments(64) | rolling(settings))
     return topics
 
 
 def repair_topics(settings: Settings, pipeline: Pipeline) -> dict[str, TopicConfig]:
     """The first repair makes it, with a partition for each of the ledger's."""
-    return {settings.repair_topic(pipeline.name): TopicConfig(_size(settings) | _FOREVER)}
+    return {settings.repair_topic(pipeline.name): TopicConfig(_size(settings) | _FOREVER, rolling(settings))}
 
 
 def shared_topics(settings: Settings) -> dict[str, TopicConfig]:
     """No guarantee hangs on their settings, which are for their operator to choose."""
     size = _size(settings)
-    lasting = TopicConfig(wished=size | _FOREVER)
-    notices = {settings.notice_topic: lasting} if settings.notify else {}
-    return {settings.audit_topic: TopicConfig(wished=size), settings.dead_letter_topic: lasting, **notices}
+    lasting, chosen = size | _FOREVER | rolling(settings), chosen_retention(settings)
+    topics = {settings.audit_topic: size, settings.dead_letter_topic: lasting}
+    topics |= {settings.notice_topic: lasting} if settings.notify else {}
+    return {topic: TopicConfig(wished=wished | chosen.get(topic, {})) for topic, wished in topics.items()}
 
 
 def control_topics(settings: Settings) -> dict[str, TopicConfig]:
-    return {settings.control_topic: TopicConfig(_FOREVER)}
+    return {settings.control_topic: TopicConfig(_FOREVER, rolling(settings))}
+
+
+def chosen_retention(settings: Settings) -> dict[str, dict[str, str]]:
+    """The settings that the option `retention` asks for by name, by topic."""
+    retention, chosen = settings.retention, {}
+    for topic, limit in (settings.audit_topic, retention.audit), (settings.dead_letter_topic, retention.dead_letters):
+        if limit is not None:
+            chosen[topic] = (
+                {"retention.ms": "-1"} if limit == math.inf else {"retention.ms": _ms(limit)} | rolling(settings)
+            )
+    return chosen
+
+
+async def erasable_topics(log: Log, settings: Settings, pipelines: Sequence[Pipeline]) -> dict[str, Topic]:
+    """Those that an erasure takes content out of: the app's own, and those of these pipelines."""
+    own = [topic for topic in (*shared_topics(settings), *control_topics(settings)) if topic != settings.audit_topic]
+    found = await log.topics([*(topic for each in pipelines for topic in ledger_topics(settings, each)), *own])
+    for pipeline in pipelines:
+        with suppress(ConfigError):  # a user who may not see the topic has had no repair
+            found |= await log.topics(repair_topics(settings, pipeline))
+    return found
+
+
+def compacting(settings: Settings) -> dict[str, str]:
+    """Otherwise Kafka leaves old values in a changelog until half of it is new."""
+    return {LONGEST_LAG: _ms(settings.retention.roll)}
+
+
+def rolling(settings: Settings) -> dict[str, str]:
+    """Kafka deletes whole segments, and never an open one that a purge has passed."""
+    return {"segment.ms": _ms(settings.retention.roll)}
 
 
 def durability(replicas: int) -> dict[str, str]:
@@ -116,6 +151,10 @@ def durability(replicas: int) -> dict[str, str]:
 
 
 _FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+
+
+def _ms(seconds: float) -> str:
+    return str(max(1, round(seconds * 1000)))
 
 
 def _size(settings: Settings) -> dict[str, str]:

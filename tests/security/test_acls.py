@@ -116,6 +116,9 @@ async def test_each_missing_acl_stops_a_worker_and_is_named(secured, name, tmp_p
     tried.remove(("topic", f"{name}-control", False, "Write"))  # only a worker that its group has dropped writes there
     # Without these a repair waits, and the worker goes on.
     tried = [right for right in tried if "repairs" not in right[1] and right[1::2] != (f"{name}-audit", "Read")]
+    # And without these, an erasure or a trim.
+    chores = r"(control|notices|dead-letters) Delete|dead-letters Read"
+    tried = [right for right in tried if not re.search(chores, f"{right[1]} {right[3]}")]
     assert len(tried) == 24
     for number, missing in enumerate(tried):
         resource, named, _, operation = missing

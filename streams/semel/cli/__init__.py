@@ -37,6 +37,7 @@ COMMANDS = {
     "rerun": "semel.cli.rerun:rerun",
     "repairs": "semel.cli.repairs:repairs",
     "cancel": "semel.cli.repairs:cancel",
+    "erase": "semel.cli.erase:erase",
     "adopt": "semel.cli.adopt:adopt",
     "pause": "semel.cli.switches:pause",
     "resume": "semel.cli.switches:resume",

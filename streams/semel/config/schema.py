@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from semel import sources
 from semel.config.building import Parameters, parameters_of, step_class
-from semel.core import notify
+from semel.core import notify, retention
 from semel.core.security import Security
 from semel.kafka.app import _FAUST_OPTIONS, App
 from semel.pipeline.stage import Stage
@@ -44,7 +44,8 @@ def _app() -> Schema:
     kafka["properties"]["tls"] |= _any_of([{"enum": [True, False, "true", "false"]}, _ref("variable")])
     del kafka["properties"]["tls"]["type"], kafka["properties"]["token"]  # a token is a function
     told = _any_of([{"type": "string"}, _table(parameters_of(notify._read), nested=True)])
-    app = _table(parameters_of(App), kafka=kafka, notify=told)
+    kept = _table(parameters_of(retention.read_table), nested=True)
+    app = _table(parameters_of(App), kafka=kafka, notify=told, retention=kept)
     # As a pattern, so that an editor offers semel's own options alone.
     faust = "|".join(sorted(_FAUST_OPTIONS - app["properties"].keys()))
     return app | {"patternProperties": {f"^({faust})$": {}}, "additionalProperties": False}

@@ -13,7 +13,7 @@ from semel.core.json import dumps, loads
 from semel.core.repairs import Repair
 
 Verb = Literal["retry", "resolve", "release", "discard", "forget"]
-Action = Verb | Literal["pause", "resume", "replay"]
+Action = Verb | Literal["pause", "resume", "replay", "erase"]
 
 #: The statuses that each decision can apply to. `forget` also applies to a finished key.
 APPLIES_TO: dict[str, tuple[str, ...]] = {
@@ -38,7 +38,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Command:
-    action: Action | Literal["report", "repair", "cancel"]
+    action: Action | Literal["report", "repair", "cancel", "kept", "trim", "settled"]
     by: str
     at: float
     reason: str | None = None
@@ -48,10 +48,10 @@ class Command:
     partition: int | None = None
     events: list[Target] = field(default_factory=list)
     done: bool | None = None  # for `resolve` and `report`
-    result: Any = None
+    result: Any = None  # for `erase`, its marks
     allow_repeat: bool = False  # for `forget`
     discard_before: float | None = None  # for `resume`
-    offsets: dict[str, int] = field(default_factory=dict)  # for `replay`, by "topic/partition"
+    offsets: dict[str, int] = field(default_factory=dict)  # for `replay`, by "topic/partition"; see also `log.control`
     step: str | None = None  # for `report`, whose events have a claim's token as their revision
     v: Literal[1] = 1
     repair: Repair | None = None
@@ -62,7 +62,7 @@ class Command:
 
     @staticmethod
     def decode(data: bytes | None) -> "Command":
-        """Raises `Invalid` for a record that is no command. The topic never expires, so none may stop a worker."""
+        """Raises `Invalid` for a record that is no command. Every worker reads it, so none may stop one."""
         stored = loads(data or b"")
         if isinstance(stored, dict):
             given = {attribute: stored[name] for name, attribute in _ATTRIBUTES.items() if name in stored}

@@ -5,6 +5,9 @@ from typing import Literal
 
 Kind = Literal["rerun", "replay", "redrive"]
 
+#: Items that no repair needs are deleted at this age, which leaves a command so long to write them and start.
+ITEMS_LAST = 6 * 3600.0
+
 
 @dataclass(frozen=True)
 class Repair:

@@ -8,6 +8,7 @@ from pathlib import Path
 from semel.core.errors import ConfigError
 from semel.core.keys import digest
 from semel.core.notify import Notify
+from semel.core.retention import Retention
 from semel.core.security import Security
 
 MIB = 1 << 20
@@ -28,6 +29,7 @@ class Settings:
     notify: Notify | None = None
     hash_keys: str | None = field(default=None, repr=False)
     kafka: Security | None = None
+    retention: Retention = field(default_factory=Retention)
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -54,9 +56,11 @@ class Settings:
 
     def audited(self, key: tuple[str, ...]) -> tuple[str, ...]:
         """A key as the audit shows it. A keyed hash, because a plain one of an address is easily guessed."""
-        if self.hash_keys is None or not key:
-            return key
-        return (hmac.digest(self.hash_keys.encode(), digest(key), "sha256")[:16].hex(),)
+        return key if self.hash_keys is None or not key else (self.hashed(digest(key)),)
+
+    def hashed(self, key_digest: bytes) -> str:
+        assert self.hash_keys is not None
+        return hmac.digest(self.hash_keys.encode(), key_digest, "sha256")[:16].hex()
 
     def lane_topic(self, pipeline: str) -> str:
         return f"{self.name}-{pipeline}-lanes"

@@ -14,6 +14,7 @@ from semel.engine.execute.gate import Gate
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LargeBatches
 from semel.engine.schedule.sweeper import Watermark
+from semel.ledger.erasures import Erased
 from semel.ledger.store import Store
 from semel.log import Log
 from semel.pipeline.functions import BatchFunction
@@ -44,5 +45,6 @@ class Shared:
         self.batchers = {gate: Batcher(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
         self.lane_producer = LaneProducer(log)
         self.large_batches = LargeBatches()
+        self.erased = Erased(pipeline.key_version)
         self.commits = Commits()
         self.watermark = Watermark()

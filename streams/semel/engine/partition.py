@@ -15,7 +15,8 @@ from semel.engine.takeover.renames import pin_step_names
 from semel.engine.takeover.restore import Restorer
 from semel.engine.task import PartitionTask
 from semel.layout import Layout
-from semel.ledger.store import Damaged, InUse, Store
+from semel.ledger.formats import SCRUB, SCRUBBED
+from semel.ledger.store import Damaged, InUse, Store, Unwritable
 from semel.log import LogError, TopicPartition
 from semel.log.trouble import Trouble
 
@@ -75,6 +76,22 @@ class Partition:
         for token in told:
             del self._known[token]
 
+    async def scrub(self) -> bool:
+        """Rid the local copy's files of what has been erased. Returns whether there was anything to do."""
+        if (store := self._store) is None:
+            return False
+        try:
+            *erased, done = store.get_many([*SCRUB, SCRUBBED])
+            if not any(erased) or done == (due := b"".join(filter(None, erased))):
+                return False
+            await store.scrub()
+            if store is self._store and store.get_many([SCRUBBED, *SCRUB]) == [done, *erased]:  # so it was not wiped
+                store.write([(SCRUBBED, due)])
+        except (Damaged, Unwritable) as error:
+            if store is self._store:
+                self._trouble.report(error)
+        return True
+
     def close(self) -> None:
         if self._store is not None:
             self._store.close()
@@ -117,7 +134,9 @@ class Partition:
         self.restorer = Restorer(host.log, layout, self.number, store, host.now)
         await self._restore(self.restorer, ends)
 
-        replica = Replica(layout, self.number, self.restorer, committer, host.run, shared.clock, ends[opened])
+        replica = Replica(
+            layout, self.number, self.restorer, committer, host.run, shared.clock, ends[opened], shared.erased
+        )
         check_adoption(layout, replica.ledger)
         replica.pin_manifest(shared.control.end)
         await pin_step_names(layout.pipeline, replica.ledger)

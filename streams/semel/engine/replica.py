@@ -12,6 +12,7 @@ from semel.engine.event import Origin
 from semel.engine.takeover.positions import pin_manifest
 from semel.engine.takeover.restore import Restorer
 from semel.layout import Layout
+from semel.ledger.erasures import Erased
 from semel.ledger.formats import BIRTH
 from semel.ledger.ledger import Ledger
 
@@ -20,12 +21,21 @@ class Replica:
     """`epoch` is the offset after the owner's record. That only grows, so sinks can tell a stale owner by it."""
 
     def __init__(
-        self, layout: Layout, number: int, restored: Restorer, committer: Committer, run: str, clock: Clock, epoch: int
+        self,
+        layout: Layout,
+        number: int,
+        restored: Restorer,
+        committer: Committer,
+        run: str,
+        clock: Clock,
+        epoch: int,
+        erased: Erased | None = None,
     ) -> None:
         pipeline, names = layout.pipeline, (layout.pipeline.stored_names, layout.pipeline.present_names)
         self.layout = layout
         self.number = number
         self.ledger = Ledger(restored.store, pipeline.remember, clock.latest, *names, epoch)
+        self.ledger.load_erasures(Erased(pipeline.key_version) if erased is None else erased)
         self.transaction = Transaction(layout, number, run, clock.now)
         self._checkpoint = restored.checkpoint
         self._committer = committer

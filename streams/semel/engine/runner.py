@@ -90,7 +90,7 @@ class Runner:
 
     async def serve(self) -> None:
         """Do the chores until a partition meets something that a person has to put right, and raise that."""
-        works = [self._keep_watermark(), self._look_around(), self._reporter.serve()]
+        works = [self._keep_watermark(), self._look_around(), self._scrub(), self._reporter.serve()]
         if any(stage.debounce for stage in self.layout.pipeline.stages):
             read_through = ReadThrough(self._host.log, self._host.now, self._trouble)
             works.append(read_through.run(lambda: self.tasks, lambda: self.layout))
@@ -171,6 +171,17 @@ class Runner:
                     self._shared.watermark.advance(instant)
             except LogError as error:
                 self._trouble.report(error)
+
+    async def _scrub(self) -> None:
+        """One local copy at a time, and seldom, so that many erasures share a compaction."""
+        time, due = asyncio.get_running_loop().time, 0.0
+        interval = self.layout.settings.retention.disk
+        while True:
+            await asyncio.sleep(min(interval, _CHORES))
+            if time() >= due:
+                partitions = list(self.partitions.values())
+                if any([await partition.scrub() for partition in partitions]):
+                    due = time() + interval
 
     async def _look_around(self) -> None:
         while True:

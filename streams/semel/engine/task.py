@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from semel.engine.commit.committer import Commit, Offsets
 from semel.engine.commit.loop import CommitLoop
 from semel.engine.control.commands import Commands
+from semel.engine.erase.eraser import Eraser
+from semel.engine.erase.rights import obstacle
 from semel.engine.execute.batch_caller import BatchCaller
 from semel.engine.execute.batch_function_caller import BatchFunctionCaller
 from semel.engine.execute.call import Services
@@ -97,6 +100,7 @@ class PartitionTask:
             events=events,
             reader=reader,
             repairs=self._repairs,
+            eraser=Eraser(ledger, transaction, scheduler, store, events, partial(obstacle, log, layout.settings)),
             resumed=self._loader.rescan,
         )
         self._commits = CommitLoop(self._commit, transaction, reader, read_ahead, shared.commits, tasks)

@@ -10,6 +10,7 @@ from semel.core.settings import MIB, Settings
 from semel.engine.clock import Clock
 from semel.engine.control.lease import Lease, Membership
 from semel.engine.control.topic import Control
+from semel.engine.erase.cleaner import Cleaner
 from semel.engine.host import Host, Shared
 from semel.engine.runner import Runner
 from semel.layout import prepare
@@ -44,6 +45,7 @@ class Worker:
         self._trouble = Trouble()
         self._exits = AsyncExitStack()
         self.control = Control(host.log, settings.control_topic, self._lease)
+        self.cleaner: Cleaner | None = None
         self.runners: dict[str, Runner] = {}
         #: Whether it has an assignment, which may be empty.
         self.assigned = False
@@ -60,6 +62,8 @@ class Worker:
         for name, layout in layouts.items():
             shared = Shared(self._host.log, layout.pipeline, settings, self._lease, self.control, self._clock)
             self.runners[name] = Runner(self._host, layout, shared, self._trouble)
+        if self.runners:
+            self.cleaner = Cleaner(self._host, self.control, list(self.runners.values()))
 
     async def serve(self) -> None:
         """Keep the lease fresh. Run it beside each runner's `serve`."""
@@ -67,6 +71,7 @@ class Worker:
             self._repeat(self.control.catch_up, _SWITCH_INTERVAL),
             self._repeat(self._lease.confirm_membership, self._settings.session_timeout / 5),
             self._resources.watch(),
+            *([self.cleaner.serve()] if self.cleaner else []),
         )
 
     async def assign(self, owned: Mapping[str, Collection[int]], standing_by: Mapping[str, Collection[int]]) -> None:

@@ -18,6 +18,7 @@ from semel.core.errors import ConfigError, within
 from semel.core.expressions import Spec
 from semel.core.notify import Notify
 from semel.core.options import checked, unknown
+from semel.core.retention import Retention
 from semel.core.secrets import secret
 from semel.core.security import Security
 from semel.core.settings import MIB, Settings
@@ -63,6 +64,7 @@ class App(faust.App):
         hash_keys: str | None = None,
         kafka: dict[str, Any] | None = None,
         registry: str | dict[str, Any] | None = None,
+        retention: dict[str, Any] | None = None,
         **faust_options: Any,
     ) -> None:
         for option in faust_options.keys() - _FAUST_OPTIONS:
@@ -87,6 +89,7 @@ class App(faust.App):
             None if notify is None else Notify.of(notify),
             None if hash_keys is None else secret(hash_keys),
             None if kafka is None else Security.of(kafka),
+            Retention.of(retention or {}),
         )
         with within("registry"):
             registry = {"url": registry} if isinstance(registry, str) else registry

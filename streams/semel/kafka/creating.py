@@ -19,8 +19,8 @@ from semel.log.configs import TopicConfig
 logger = logging.getLogger("semel")
 
 _TIMEOUT_MS = 8000
-_BAD_PARTITIONS, _BAD_REPLICAS, _BAD_CONFIG, _BAD_REQUEST = 37, 38, 40, 42
-_REFUSALS = _BAD_PARTITIONS, _BAD_REPLICAS, _BAD_CONFIG, _BAD_REQUEST, refusals.POLICY
+_BAD_PARTITIONS, _BAD_REPLICAS = 37, 38
+_REFUSALS = _BAD_PARTITIONS, _BAD_REPLICAS, refusals.BAD_CONFIG, refusals.BAD_REQUEST, refusals.POLICY
 
 
 class Creator:

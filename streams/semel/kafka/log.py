@@ -9,8 +9,10 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.offset import OffsetRequest
 
+from semel.core.errors import ConfigError
 from semel.core.settings import MIB
 from semel.kafka import refusals
+from semel.kafka.altering import TOPIC_RESOURCE, AlterRequest
 from semel.kafka.cluster import GROUP, Cluster, by_place, by_topic, numbers_by_topic
 from semel.kafka.creating import Creator
 from semel.kafka.reading import Fetcher, KafkaCursor
@@ -18,12 +20,12 @@ from semel.kafka.records import marker_time
 from semel.kafka.refusals import Passing, check, check_whole
 from semel.kafka.versions import Unsupported
 from semel.kafka.writing import OURS, KafkaWriter, Sender
-from semel.log import LATEST, GroupOffset, Outgoing, Topic, TopicPartition
+from semel.log import LATEST, WRITTEN, GroupOffset, Outgoing, Topic, TopicPartition
 from semel.log.configs import Described
 
 logger = logging.getLogger("semel")
 
-_TOPIC_RESOURCE, _READ_COMMITTED, _TIMEOUT_MS = 2, 1, 8000
+_TIMEOUT_MS = 8000
 
 
 class KafkaLog:
@@ -41,7 +43,7 @@ class KafkaLog:
     async def config(self, topic: str) -> dict[str, str]:
         async def ask() -> dict[str, str]:
             try:
-                response = await self.cluster.send_to_any(DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None)]))
+                response = await self.cluster.send_to_any(DescribeConfigsRequest([(TOPIC_RESOURCE, topic, None)]))
             except Unsupported:
                 return {}
             check_whole([topic], [name for _, _, _, name, _ in response.resources])
@@ -56,11 +58,24 @@ class KafkaLog:
     async def create(self, topic: str, partitions: int, replicas: int | None, config: Mapping[str, str]) -> None:
         await self._creator.create(topic, partitions, replicas, config)
 
+    async def alter(self, topic: str, config: Mapping[str, str]) -> None:
+        async def ask() -> None:
+            response = await self.cluster.send_to_any(AlterRequest(topic, config))
+            check_whole([topic], [name for *_, name in response.resources])
+            [(code, detail, _, _)] = response.resources
+            if code in (refusals.BAD_CONFIG, refusals.BAD_REQUEST, refusals.POLICY):
+                raise ConfigError(f'Kafka refuses to change the topic "{topic}": {str(detail or code).rstrip(". ")}.')
+            check(code, "AlterConfigs", f'topic "{topic}"', detail)
+
+        await self.cluster.persist(ask)
+
     async def offsets(self, places: Collection[TopicPartition], at: int) -> dict[TopicPartition, int]:
+        committed, time = (0, LATEST) if at == WRITTEN else (1, at)
+
         async def ask() -> dict[TopicPartition, int]:
             found = {}
             for address, some in (await self.cluster.by_leader(places)).items():
-                request = OffsetRequest(-1, _READ_COMMITTED, by_topic((place, (at,)) for place in some))
+                request = OffsetRequest(-1, committed, by_topic((place, (time,)) for place in some))
                 answers = by_place((await self.cluster.send(address, request)).topics)
                 for place, (code, _, offset) in answers.items():
                     check(code, "Describe", f'topic "{place.topic}"')
@@ -109,7 +124,7 @@ class KafkaLog:
     async def fence(self, transactional_id: str) -> KafkaWriter:
         return await KafkaWriter.fence(self.cluster, self._largest, transactional_id)
 
-    async def purge(self, before: Mapping[TopicPartition, int]) -> None:
+    async def purge(self, before: Mapping[TopicPartition, int]) -> bool:
         async def ask() -> None:
             for address, places in (await self.cluster.by_leader(before)).items():
                 request = DeleteRecordsRequest(by_topic((place, (before[place],)) for place in places), _TIMEOUT_MS)
@@ -119,6 +134,7 @@ class KafkaLog:
                         self._leave_unpurged(place.topic, "Kafka's policy forbids DeleteRecords.")
                     else:
                         check(code, "Delete", f'topic "{place.topic}"')
+                        self._unpurged.discard(place.topic)
                 check_whole(places, answers)
 
         try:
@@ -126,11 +142,13 @@ class KafkaLog:
         except Unsupported as error:
             for place in before:
                 self._leave_unpurged(place.topic, str(error))
+        return self._unpurged.isdisjoint(place.topic for place in before)
 
     def _leave_unpurged(self, topic: str, why: str) -> None:
         if topic not in self._unpurged:
             self._unpurged.add(topic)
-            logger.warning('The topic "%s" will grow for ever. %s A `partitioned` pipeline needs none.', topic, why)
+            advice = " A `partitioned` pipeline needs none." * topic.endswith("-lanes")
+            logger.warning('The topic "%s" will grow for ever. %s%s', topic, why, advice)
 
     async def is_member(self, group: str, generation: int, member: str) -> bool:
         """Whether no later assignment has been made. One that is being prepared still waits for this member."""

@@ -134,6 +134,7 @@ class KafkaCursor:
         self._stuck_at = -1  # the last position that it warned of
         self.position = offset
         self.end = offset
+        self.passed_aborted = False
 
     async def read(self, *, wait: bool = True) -> list[Record]:
         return [record for records, _ in await self.pieces(wait=wait) for record in records]
@@ -149,6 +150,7 @@ class KafkaCursor:
                 fetched = await self._fetch_within_quota("fetch" if wait else "peek")
             assert fetched is not None
             self.end, self._undecoded = fetched.end, decode(fetched.data, fetched.aborted, start)
+            self.passed_aborted |= bool(fetched.aborted)
             records, self._asked = self._take(), True
             if plain and self.position == start < self.end:
                 self._wait_longer()

@@ -9,7 +9,7 @@ from semel.log import LogError, OutOfRange
 
 OUT_OF_RANGE, UNKNOWN_TOPIC, TOPIC_EXISTS, BUSY = 1, 3, 36, 51
 ILLEGAL_GENERATION, UNKNOWN_MEMBER, REBALANCING, FENCED_INSTANCE = 22, 25, 27, 82
-POLICY, NOT_ATTEMPTED, NO_GROUP = 44, 55, 69
+BAD_CONFIG, BAD_REQUEST, POLICY, NOT_ATTEMPTED, NO_GROUP = 40, 42, 44, 55, 69
 
 # A leader or coordinator is moving, loading or short of replicas, or the last transaction is still ending.
 _PASSING = frozenset({2, 5, 6, 7, 8, 9, 13, 14, 15, 16, 19, 20, 41, BUSY, 56, 70, 71, 72, 74, 75, 78, 88, 89, 100, 103})

@@ -16,7 +16,7 @@ from semel.core.settings import MIB
 from semel.engine import Host, Worker
 from semel.kafka.connection import connect
 from semel.kafka.log import KafkaLog
-from semel.ledger.directories import own_directory
+from semel.ledger.directories import own_directory, remove_unused
 from semel.ledger.rocks import RocksStore
 from semel.ledger.store import Store
 from semel.log import LogError
@@ -60,6 +60,7 @@ class Engine(Service):
         self.worker = worker
         self.ready.set()
         self.add_future(self.guard(worker.serve()))
+        self.add_future(self._remove_unused_copies(worker))
         # Events are freed by reference counts. Collecting at the usual pace would take a third of the time.
         gc.freeze()
         gc.set_threshold(100_000, 20, 100)
@@ -134,6 +135,18 @@ class Engine(Service):
         for partition in self.worker.runners[pipeline].partitions.values() if self.worker else ():
             if partition.task is not None:
                 yield partition.task.ledger.store
+
+    async def _remove_unused_copies(self, worker: Worker) -> None:
+        settings = self._app.settings
+        while True:
+            await asyncio.sleep(min(settings.retention.disk / 4, 300))  # by then it has opened those that it needs
+            before = time.time() - settings.retention.disk
+            for path in (
+                await asyncio.to_thread(remove_unused, settings.data_dir, settings.name, before)
+                if worker.assigned
+                else ()
+            ):
+                logger.info("Removed %s, a local copy that no worker uses.", path)
 
     async def _is_member(self) -> bool:
         return self._membership is not None and await self.kafka.is_member(self._app.conf.id, *self._membership)

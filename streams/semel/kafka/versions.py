@@ -28,13 +28,14 @@ APIS = {
     15: Api("DescribeGroups", (0, 1, 2), "seeing whether a group has members"),
     16: Api("ListGroups", (4,), "seeing whether a group has members"),
     19: Api("CreateTopics", (1, 2, 3), "making topics (`semel topics` lists them, to make them by hand)"),
-    21: Api("DeleteRecords", (0, 1, 2), "trimming lane topics"),
+    21: Api("DeleteRecords", (0, 1, 2), "trimming topics"),
     22: Api("InitProducerId", (0,), "transactions"),
     24: Api("AddPartitionsToTxn", (0,), "transactions"),
     25: Api("AddOffsetsToTxn", (0,), "transactions"),
     26: Api("EndTxn", (0,), "transactions"),
     28: Api("TxnOffsetCommit", (0,), "transactions"),
     32: Api("DescribeConfigs", (0, 1, 2), "checking topics' settings"),
+    44: Api("IncrementalAlterConfigs", (0,), "changing topics' settings"),
 }
 #: What no worker can do without.
 FOR_A_WORKER = 0, 1, 2, 3, 9, 10, 11, 12, 13, 14, 22, 24, 25, 26, 28

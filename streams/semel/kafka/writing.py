@@ -113,6 +113,18 @@ class KafkaWriter:
     async def commit(
         self, records: Mapping[TopicPartition, Iterable[Outgoing]], group: str, offsets: Mapping[TopicPartition, int]
     ) -> dict[TopicPartition, int]:
+        return await self._transact(records, group, offsets)
+
+    async def touch(self, places: Collection[TopicPartition]) -> None:
+        await self._transact({}, "", {}, places)
+
+    async def _transact(
+        self,
+        records: Mapping[TopicPartition, Iterable[Outgoing]],
+        group: str,
+        offsets: Mapping[TopicPartition, int],
+        touched: Collection[TopicPartition] = (),
+    ) -> dict[TopicPartition, int]:
         if not self._usable:
             raise LogError(f'an earlier transaction of "{self._id}" did not end')
         if not self._patient and _rationed(self._cluster):
@@ -120,11 +132,11 @@ class KafkaWriter:
             await self._lengthen_timeout()
             self._usable = True
         encoded = self._sender.encode(records)
-        if not encoded and not offsets:
+        if not (places := [*encoded, *touched]) and not offsets:
             return {}
         self._usable = False
-        if encoded:
-            await self._cluster.persist(partial(self._add_partitions, encoded))
+        if places:
+            await self._cluster.persist(partial(self._add_partitions, places))
         ends, _ = await together([self._sender.send(encoded), self._send_offsets(group, offsets)])
         # Never sent twice unanswered: the first might arrive late, and commit half of the next transaction.
         end = transaction.EndTxnRequest(*self._who, True)

@@ -1,4 +1,4 @@
-"""What has been erased from a pipeline. Every partition keeps all of it, as digests, for as long as the ledger lasts."""
+"""What has been erased from a pipeline. Every partition keeps all of it, as digests, for ever."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
@@ -25,7 +25,7 @@ class Erasure(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     at: int  # in milliseconds
     key_version: int
     keys: bytes = b""
-    records: bytes = b""  # those that could not be read as events
+    records: bytes = b""  # those that are invalid, or were in the dead letters
     lanes: bytes = b""  # erased as a whole, with their steps' state
     homes: bytes = b""  # other lanes that the keys were found in
     homeless: bool = False  # some of the keys were not found, so a copy may come in any lane
@@ -67,7 +67,7 @@ class Erased:
         self._key_version = key_version
         self._known: set[bytes] = set()
         self._keys: dict[bytes, tuple[int, int]] = {}  # as ids of key_version 1, with their erasure's time and version
-        self._records: set[bytes] = set()
+        self._records: dict[bytes, int] = {}  # with their erasure's time
         self._lanes: dict[bytes, int] = {}  # with the time before which all their records are erased, or 0
         self._latest = -1
         #: Whether an erased key may come in a lane that `watches` does not know.
@@ -90,7 +90,7 @@ class Erased:
         mark = erasure.at, erasure.key_version
         for digest in each_digest(erasure.keys):
             self._keys[SEEN + digest] = max(mark, self._keys.get(SEEN + digest, mark))
-        self._records.update(each_digest(erasure.records))
+        self._records |= dict.fromkeys(each_digest(erasure.records), erasure.at)
         for row, before in ((erasure.homes, 0), (erasure.lanes, erasure.at - CLOCK_MARGIN)):
             for digest in each_digest(row):
                 self._lanes[digest] = max(before, self._lanes.get(digest, 0))
@@ -105,7 +105,10 @@ class Erased:
             return True
         if lane and 0 <= time < self._lanes.get(keys.digest(lane), 0):
             return True
-        return bool(self._records) and record_digest(record) in self._records
+        if not self._records or (key and time > self._latest):
+            return False
+        # A later event with a key of its own may well have the same bytes.
+        return (at := self._records.get(record_digest(record))) is not None and (not key or time <= at)
 
     # Quick looks at many events. Where one is false, it gives no cause to ask `covers`.
 
@@ -116,6 +119,11 @@ class Erased:
     def watches(self, lanes: Iterable[bytes]) -> bool:
         """Any of the lanes with these digests."""
         return not self._lanes.keys().isdisjoint(lanes)
+
+    def may_have_any(self, records: Iterable[Record]) -> bool:
+        """Of these records, by their bytes."""
+        older = (record for record in records if record.timestamp <= self._latest) if self._records else ()
+        return not self._records.keys().isdisjoint(map(record_digest, older))
 
     def follows(self, records: Iterable[Record]) -> bool:
         """Whether an erasure came after one of these records."""

@@ -44,9 +44,11 @@ STEP_NAMES = b"n"  # a StepHistory
 CONTROL = b"c"  # the id and the first offset of the control topic, as they were last seen
 OUTAGES = b"w"  # the run that wrote it, and what the partition waits for
 ERASURE = b"x"  # + the digest of a command's id: an Erasure
-SCRUB = b"y"  # the ledger key of the last erasure that has removed its content. Local copies compact when it changes
 
 OWNER = b"o"  # in both: the run that took the partition over
+#: One in `open` and one in `seen`: the last erasure whose tombstones lie before it.
+SCRUB = b"y", b"z"
+SCRUBBED = b"~y"  # in a local copy alone: the two that it has been compacted for
 
 STAMP_SIZE = 4
 #: The most bytes of a step's result, or of its state.

@@ -9,13 +9,16 @@ from semel.core import keys
 from semel.core.json import dumps, loads
 from semel.ledger import expiry
 from semel.ledger.changes import Changelogs
+from semel.ledger.erasures import Erased
 from semel.ledger.formats import (
     ASIDE,
     BIRTH,
     ENTRY,
+    ERASURE,
     LANE,
     NEVER,
     OPEN,
+    SCRUB,
     SEEN,
     STAMP_SIZE,
     STATE,
@@ -23,6 +26,7 @@ from semel.ledger.formats import (
     LaneMark,
     Parked,
     entry_key,
+    past,
     stamp,
     timer_key,
 )
@@ -71,6 +75,7 @@ class Ledger(Changelogs):
         self._latest = latest
         self._stored_names = stored_names
         self._present_names = present_names
+        self.erased = Erased(1)
         self._revisions = map(f"{epoch}.".__add__, map(str, itertools.count(1)))
 
     def put(self, key: bytes, value: bytes | None) -> None:
@@ -80,6 +85,17 @@ class Ledger(Changelogs):
     def revision(self) -> str:
         """A value that this ledger has never had."""
         return next(self._revisions)
+
+    def load_erasures(self, erased: Erased) -> None:
+        """Add its own to `erased`, which a worker's partitions share, and go by that from now on."""
+        self.erased, start = erased, ERASURE
+        while pairs := self.store.scan(start, past(ERASURE), _MARKS_AT_ONCE):
+            erased.load(pairs)
+            start = pairs[-1][0] + b"\0"
+
+    def scrub_for(self, erasure: bytes) -> None:
+        """Have every local copy drop from its files what is deleted so far."""
+        self.open[SCRUB[0]] = self.seen[SCRUB[1]] = erasure
 
     # Keys
 

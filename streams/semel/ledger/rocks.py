@@ -1,11 +1,13 @@
 """The local copy on RocksDB: one database for each partition, all sharing one memory budget."""
 
+import asyncio
 import errno
 import fcntl
 import functools
 import os
 import resource
 import shutil
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -16,11 +18,13 @@ import rocksdict
 
 from semel.core.errors import SemelError
 from semel.core.settings import MIB
+from semel.ledger.formats import SEEN, past
 from semel.ledger.store import Change, Damaged, InUse, Unwritable
 
 _FILES = 65_536
 _CACHE = 96 * MIB
 _WRITE_BUFFERS = 96 * MIB
+_BLOBS_TO_MOVE = "blob_garbage_collection_age_cutoff"
 #: The failures that say nothing against the data, and that a wipe would not cure.
 _FIXES = {
     **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "Make room, or give data_dir a larger disk"),
@@ -49,6 +53,7 @@ class RocksStore:
         self._writing = rocksdict.WriteOptions()
         self._writing.disable_wal = True  # type: ignore[method-assign, assignment]
         self._db: Any = None
+        self._scrubbing = threading.Lock()
         try:
             self._open()
         except Damaged:
@@ -88,6 +93,9 @@ class RocksStore:
         with self._errors():
             self._db.write(batch, self._writing)
 
+    async def scrub(self) -> None:
+        await asyncio.to_thread(self._scrub, self._db)
+
     def wipe(self) -> None:
         self._close_database()
         shutil.rmtree(self._directory, ignore_errors=True)
@@ -96,6 +104,18 @@ class RocksStore:
     def close(self) -> None:
         self._close_database()
         self._lock.close()
+
+    def _scrub(self, db: Any) -> None:
+        compacting: Any = rocksdict.CompactOptions()
+        # Otherwise a file may just be moved to the last level, with what is deleted still in it.
+        compacting.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
+        with self._scrubbing, self._errors():
+            # A blob file goes only once no value in it is in use, so all of those have to be moved.
+            db.set_options({_BLOBS_TO_MOVE: "1.0"})
+            db.flush()
+            db.compact_range(None, SEEN, compacting)  # the keys are most of a ledger, and hold no content
+            db.compact_range(past(SEEN), None, compacting)
+            db.set_options({_BLOBS_TO_MOVE: "0.25"})
 
     def _open(self) -> None:
         _open_now.add(self._directory)
@@ -107,7 +127,9 @@ class RocksStore:
     def _close_database(self) -> None:
         _open_now.discard(self._directory)
         if self._db is not None:
-            with suppress(Exception):  # a failed flush only means more to restore
+            if self._scrubbing.locked():
+                self._db.cancel_all_background(False)
+            with self._scrubbing, suppress(Exception):  # a failed flush only means more to restore
                 self._db.close()
             self._db = None
 

@@ -29,6 +29,9 @@ class Store(Protocol):
     def write(self, changes: Iterable[Change]) -> None:
         """All of the changes or none. A crash may lose the latest writes, but never an earlier one alone."""
 
+    async def scrub(self) -> None:
+        """Remove from the disk every value that has been deleted or replaced, but for the keys' stamps."""
+
     def wipe(self) -> None: ...
 
     def close(self) -> None: ...

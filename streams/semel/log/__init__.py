@@ -16,8 +16,8 @@ from semel.core.settings import MIB
 #: A record to write: key, value and headers.
 Outgoing = tuple[bytes | None, bytes | None, Headers]
 
-#: In place of a time, for `Log.offsets`.
-EARLIEST, LATEST = -2, -1
+#: In place of a time, for `Log.offsets`. `WRITTEN` is past the open transactions too, which `LATEST` stops at.
+EARLIEST, LATEST, WRITTEN = -2, -1, -3
 
 
 #: Several passes over records are made this many at a time, so that they stay in the processor's cache.
@@ -78,6 +78,7 @@ class OutOfRange(LogError):
 class Cursor(Protocol):
     position: int  # the next offset to read; it passes transaction markers and aborted records
     end: int  # the end of the committed records, as of the last read
+    passed_aborted: bool  # whether it has come by records of an aborted transaction
 
     async def read(self, *, wait: bool = True) -> list[Record]:
         """The next records, possibly none. With `wait`, it returns only once the position has moved."""
@@ -95,6 +96,9 @@ class Writer(Protocol):
         After an error the outcome is unknown, and this writer must not be used again.
         """
 
+    async def touch(self, places: Collection[TopicPartition]) -> None:
+        """A transaction with no records. Readers see nothing of it, and its markers close segments that are due."""
+
 
 class Log(Protocol):
     async def topics(self, names: Collection[str]) -> dict[str, Topic]:
@@ -105,8 +109,11 @@ class Log(Protocol):
     async def create(self, topic: str, partitions: int, replicas: int | None, config: Mapping[str, str]) -> None:
         """Make sure that the topic exists. By default it gets three replicas, or one on each broker."""
 
+    async def alter(self, topic: str, config: Mapping[str, str]) -> None:
+        """Change these settings and keep the others. A refusal is a `ConfigError`."""
+
     async def offsets(self, places: Collection[TopicPartition], at: int) -> dict[TopicPartition, int]:
-        """The first offsets from a time in milliseconds on (else the ends), or `EARLIEST`, or `LATEST`."""
+        """The first offsets from a time in milliseconds on (else the ends), `EARLIEST`, `LATEST` or `WRITTEN`."""
 
     async def commit_time(self, place: TopicPartition, end: int) -> float | None:
         """The broker's time of day when it marked the transaction whose records end at this offset, if it tells."""
@@ -123,7 +130,8 @@ class Log(Protocol):
     async def fence(self, transactional_id: str) -> Writer:
         """End the open transaction of any earlier writer with this id, and refuse its further ones."""
 
-    async def purge(self, before: Mapping[TopicPartition, int]) -> None: ...
+    async def purge(self, before: Mapping[TopicPartition, int]) -> bool:
+        """False if the cluster lets nobody do that."""
 
 
 def partition_for(key: bytes, partitions: int) -> int:

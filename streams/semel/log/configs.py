@@ -1,6 +1,7 @@
 """A topic's settings: those that a guarantee hangs on, those that are only wished for, and those that it has."""
 
 import logging
+import shlex
 from collections.abc import Iterator, Mapping
 from itertools import product
 
@@ -9,7 +10,8 @@ from semel.core.settings import MIB
 
 logger = logging.getLogger("semel")
 
-LARGEST = "max.message.bytes"
+LARGEST, LONGEST_LAG = "max.message.bytes", "max.compaction.lag.ms"
+_WEEK = "604800000"
 #: Hosted clusters cap a record's size at figures like these.
 _CAPS = 8 * MIB, 2 * MIB
 #: For a setting that a broker leaves out. The numbers are low, because a guess that is too high could do harm.
@@ -57,6 +59,21 @@ class Described(dict[str, str]):
 
     def __missing__(self, name: str) -> str:
         return _ASSUMED[name]
+
+
+def roll_time(config: Mapping[str, str]) -> float:
+    """A write closes a segment that has been open for this many seconds."""
+    limits = [config.get("segment.ms", _WEEK)]
+    if "compact" in config.get("cleanup.policy", "") and LONGEST_LAG in config:
+        limits.append(config[LONGEST_LAG])
+    return min(map(int, limits)) / 1000
+
+
+def alter_command(broker: str, topic: str, config: Mapping[str, str]) -> str:
+    """For a person who may do what `Log.alter` was refused."""
+    changes = ",".join(f"{name}={value}" for name, value in config.items())
+    words = ["--bootstrap-server", broker, "--alter", "--topic", topic, "--add-config", changes]
+    return f"kafka-configs.sh {shlex.join(words)}"
 
 
 def _meets(name: str, have: str, need: str) -> bool:

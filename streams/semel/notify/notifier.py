@@ -81,6 +81,9 @@ class Notifier:
                 ripe = turn.sealed or now - turn.last_came >= _CALM or now - turn.first_came >= self._notify.every
                 if turn.digest.count and (hurry or (ripe and now >= self._next_post)):
                     await self._tell(turn)
+                elif turn.has_only_gaps:  # the topic is purged up to these offsets
+                    turn.advance()
+                    await turn.commit()
                 elif now - turn.committed_at >= _KEEP_ALIVE:
                     await turn.commit()
             except LogError as error:
@@ -137,6 +140,11 @@ class _Turn:
         turn = cls(host, runners, await host.log.fence(runners[0].layout.settings.notice_topic))
         await turn._resume(posted)
         return turn
+
+    @property
+    def has_only_gaps(self) -> bool:
+        """Whether it has read on, and found no notice."""
+        return not self.digest.count and any(self._offsets[at] < each.position for at, each in self._cursors.items())
 
     async def gather(self) -> None:
         """Add what has come to the digest."""

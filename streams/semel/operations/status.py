@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from semel.core.commands import Command, Switches, throw
+from semel.core.commands import Command, Switches
 from semel.core.settings import Settings
 from semel.ledger.formats import Entry
 from semel.ledger.outages import Outage, read_outages
 from semel.log import EARLIEST, LATEST, Log
-from semel.log.control import commands
+from semel.log.control import Switchboard, commands
 from semel.operations.ledgers import places_of, read_all, snapshots
 from semel.pipeline.pipeline import Pipeline
 
@@ -60,12 +60,13 @@ async def status(log: Log, settings: Settings, pipelines: Iterable[Pipeline]) ->
 
 async def switches(log: Log, settings: Settings) -> Switches:
     """What is paused."""
-    found: Switches = {}
+    board = Switchboard()
     for place in (await places_of(log, settings.control_topic))[:1]:
+        [first] = (await log.offsets([place], EARLIEST)).values()
         async for records in read_all(log, place):
-            for _, command in commands(records):
-                throw(found, command)
-    return found
+            for offset, command, _ in commands(records, first):
+                board.add(offset, command)
+    return board.switches
 
 
 async def _status(log: Log, settings: Settings, pipeline: Pipeline, pauses: list[Command]) -> PipelineStatus:

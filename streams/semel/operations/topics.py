@@ -110,7 +110,7 @@ def _of_pipeline(settings: Settings, pipeline: Pipeline, partitions: int) -> Ite
         else:
             yield Need(topic, "ledger", partitions, (READ, *publish), (READ, *_CHECK), config)
     for topic, config in layout.repair_topics(settings, pipeline).items():
-        yield Need(topic, "repairs", partitions, (READ, DELETE), publish, config)
+        yield Need(topic, "repairs", partitions, (READ, DELETE, *publish), publish, config)
     for stage in pipeline.stages:
         for topic in stage.step.topics:
             yield Need(topic, "output", _usual(settings), publish, _CHECK)
@@ -119,14 +119,14 @@ def _of_pipeline(settings: Settings, pipeline: Pipeline, partitions: int) -> Ite
 def _shared(settings: Settings, partitions: int) -> Iterator[Need]:
     uses = {
         settings.audit_topic: ("audit", [READ, WRITE], [READ, WRITE]),
-        settings.dead_letter_topic: ("dead letters", [WRITE], [READ]),
-        settings.notice_topic: ("notices", [READ, WRITE], []),
+        settings.dead_letter_topic: ("dead letters", [READ, WRITE, DELETE], [READ]),
+        settings.notice_topic: ("notices", [READ, WRITE, DELETE], []),
     }
     for topic, config in layout.shared_topics(settings).items():
         purpose, worker, operator = uses[topic]
         yield Need(topic, purpose, partitions, (*worker, DESCRIBE_CONFIGS), (*operator, *_CHECK), config)
     for topic, config in layout.control_topics(settings).items():
-        yield Need(topic, "control", 1, (READ, WRITE, DESCRIBE_CONFIGS), (READ, WRITE, *_CHECK), config)
+        yield Need(topic, "control", 1, (READ, WRITE, DELETE, DESCRIBE_CONFIGS), (READ, WRITE, *_CHECK), config)
 
 
 def _of_faust(app: App) -> Iterator[Need]:

@@ -66,6 +66,7 @@ class AsyncSimulation:
     repairs = _awaited(Simulation.repairs)
     preview_replay = _awaited(Simulation.preview_replay)
     replay_outcome = _awaited(Simulation.replay_outcome)
+    erase = _awaited(Simulation.erase)
     pause = _awaited(Simulation.pause)
     resume = _awaited(Simulation.resume)
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from semel.core.event import Headers
 from semel.core.settings import MIB
-from semel.log import EARLIEST, LATEST, GroupOffset, LogError, Outgoing, OutOfRange, Record, Topic, TopicPartition
+from semel.log import EARLIEST, GroupOffset, LogError, Outgoing, OutOfRange, Record, Topic, TopicPartition
 
 _DEFAULTS = {
     "cleanup.policy": "delete",
@@ -59,9 +59,12 @@ class MemoryLog:
             self._configs[topic] = {**_DEFAULTS, **config}
             self._partitions |= {TopicPartition(topic, number): _Partition() for number in range(partitions)}
 
+    async def alter(self, topic: str, config: Mapping[str, str]) -> None:
+        self._configs[topic] = await self.config(topic) | dict(config)
+
     async def offsets(self, places: Collection[TopicPartition], at: int) -> dict[TopicPartition, int]:
         def offset(partition: _Partition) -> int:
-            if at in (EARLIEST, LATEST):
+            if at < 0:
                 return partition.start if at == EARLIEST else partition.end
             return next((record.offset for record in partition.records if record.timestamp >= at), partition.end)
 
@@ -83,13 +86,14 @@ class MemoryLog:
         writer = self._writers[transactional_id] = _Writer(self, lambda: self._writers[transactional_id])
         return writer
 
-    async def purge(self, before: Mapping[TopicPartition, int]) -> None:
+    async def purge(self, before: Mapping[TopicPartition, int]) -> bool:
         for place, offset in before.items():
             partition = self._partition(place)
             if offset > partition.end:
                 raise OutOfRange(f"offset {offset} is out of range")
             del partition.records[: partition.first_from(offset)]
             partition.start = max(partition.start, offset)
+        return True
 
     def write(
         self, records: Mapping[TopicPartition, Iterable[Outgoing]], *, marker: bool = False, at: float | None = None
@@ -149,8 +153,13 @@ class _Writer:
         self._log.set_offsets(group, offsets, ours=True)
         return ends
 
+    async def touch(self, places: Collection[TopicPartition]) -> None:
+        """There are no segments to close."""
+
 
 class _Cursor:
+    passed_aborted = False
+
     def __init__(self, partition: Callable[[], _Partition], offset: int, size: int, intake: asyncio.Lock) -> None:
         self._partition = partition
         self._intake = intake

@@ -1,7 +1,7 @@
 """The moments at which a worker can be made to crash, and a log and a store that announce theirs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from semel.core.settings import Settings
@@ -116,6 +116,9 @@ class _Writer(NamedTuple):
     ) -> dict[TopicPartition, int]:
         return await self.log.commit(self, {place: list(batch) for place, batch in records.items()}, group, offsets)
 
+    async def touch(self, places: Collection[TopicPartition]) -> None:
+        await self.inner.touch(places)
+
 
 class WatchedStore:
     def __init__(self, store: Store, reach: Reach, check: Callable[[], None]) -> None:
@@ -123,6 +126,7 @@ class WatchedStore:
         self._reach = reach
         self._check = check
         self.get_many, self.scan, self.wipe, self.close = store.get_many, store.scan, store.wipe, store.close
+        self.scrub = store.scrub
 
     def write(self, changes: Iterable[Change]) -> None:
         self._check()

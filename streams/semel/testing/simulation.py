@@ -27,7 +27,7 @@ from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
-from semel.testing import letters, outlets, replays, reruns, views
+from semel.testing import erasing, letters, outlets, replays, reruns, views
 from semel.testing.bridge import LoopBridge
 from semel.testing.decisions import decide
 from semel.testing.loop import CHORE_CYCLE
@@ -304,6 +304,10 @@ class Simulation:
         """As `semel repairs --json`, but that times are in seconds."""
         found = self._world.wait(reruns.repairs(self._world, self._pipeline(pipeline).name))
         return [vars(each) | {"done": each.done} for each in found]
+
+    def erase(self, *keys: Key, lane: Key | None = None, pipeline: str | None = None) -> None:
+        """As `semel erase`. Dead letters leave their topic once `advance` has passed `retention.erased`."""
+        self._world.wait(erasing.erase(self._world, self._pipeline(pipeline), keys, lane))
 
     def pause(self, *, pipeline: str | None = None, tag: str | None = None) -> None:
         """As `semel pause`: with neither, every step of the app."""

@@ -36,6 +36,9 @@ class MemoryStore:
             elif self._data.pop(key, None) is not None:
                 del self._keys[bisect_left(self._keys, key)]
 
+    async def scrub(self) -> None:
+        pass
+
     def wipe(self) -> None:
         self.data = {}
 

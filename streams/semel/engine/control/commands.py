@@ -1,7 +1,7 @@
 """Apply operators' decisions to a partition, once each, and answer in the audit topic for all that they name."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from semel.core.commands import PASSED_OVER, Command, Target, replay_offset
 from semel.core.event import Source
@@ -11,6 +11,7 @@ from semel.engine import state
 from semel.engine.commit.transaction import Transaction
 from semel.engine.control.objections import objection
 from semel.engine.control.topic import Control
+from semel.engine.erase.eraser import Commit, Eraser
 from semel.engine.execute.known_calls import awaits_a_call, recover, reported
 from semel.engine.repair.repairs import Repairs
 from semel.engine.schedule.open_events import OpenEvent, OpenEvents
@@ -26,8 +27,6 @@ _VERDICTS = {True: "done", False: "not_done", None: None}
 _GLANCE = 0.05
 #: A commit is made whenever this many bytes of entries are staged, also in the middle of a command.
 _STAGED = MIB
-
-Commit = Callable[[], Awaitable[object]]
 
 
 class Commands:
@@ -45,6 +44,7 @@ class Commands:
         events: OpenEvents,
         reader: Reader,
         repairs: Repairs,
+        eraser: Eraser,
         resumed: Callable[[], None],
     ) -> None:
         self._log = log
@@ -57,6 +57,7 @@ class Commands:
         self._events = events
         self._reader = reader
         self._repairs = repairs
+        self._eraser = eraser
         self._resumed = resumed
         self._firsts: dict[TopicPartition, int] = {}
         self._out_of_range: set[TopicPartition] = set()
@@ -70,7 +71,8 @@ class Commands:
         control = self._control
         await control.catch_up()
         [first] = (await self._log.offsets([control.place], EARLIEST)).values()
-        if not first <= self._progress.commands <= control.end:  # the topic was purged, or made anew
+        lost = self._progress.commands < first and first > control.contents.trimmed
+        if lost or self._progress.commands > control.end:  # the topic was cut, or made anew
             self._progress.commands = first
         await self._apply_unread(commit)
 
@@ -84,6 +86,8 @@ class Commands:
     async def _apply_unread(self, commit: Commit) -> None:
         """A command's end is staged with its position."""
         start, end = self._progress.commands, self._control.end  # the switches know of nothing later
+        if start < self._control.contents.trimmed:
+            self._resumed()  # a trim does not keep a `resume`
         async for offset, command in self._control.read(self._pipeline.name, self._number, start, end):
             if command.action == "resume":
                 self._resumed()
@@ -115,6 +119,8 @@ class Commands:
                 self._replay(command)
             elif command.action in ("repair", "cancel"):
                 (self._repairs.start if command.action == "repair" else self._repairs.cancel)(command)
+            elif command.action == "erase":
+                await self._eraser.erase(command, commit)
             else:
                 await self._decide_all(command, commit)
             self._ledger.write_state(receipt, b"{}")

@@ -22,7 +22,7 @@ async def check_control(log: Log, layout: Layout, ledger: Ledger, transaction: T
     [first] = (await log.offsets([control.place], EARLIEST)).values()
     id, began = loads(stored) if stored else ("", first)
     made_anew = topic.replaces(id) or ledger.progress.commands > control.end or first < began
-    if made_anew or first > began:
+    if made_anew or first > max(began, control.contents.trimmed):  # what a trim has dealt with is no loss
         loss = "was deleted and made anew" if made_anew else "has lost its first records"
         reason = f'the topic "{name}" {loss}, so any pause in it is gone'
         if await control.pause_once(Command("pause", "semel", transaction.now(), reason, id=f"lost-before-{first}")):

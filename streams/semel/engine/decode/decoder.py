@@ -25,6 +25,7 @@ from semel.engine.event import Delivery, Name, Origin
 from semel.engine.outages import Fetching, raise_if_outage
 from semel.formats.records import RecordFormat
 from semel.formats.registry.waiting import waited
+from semel.ledger.erasures import Erased
 from semel.ledger.ledger import key_ids
 from semel.log import CHUNK, Record, metadata_size
 from semel.pipeline.pipeline import Pipeline
@@ -56,6 +57,7 @@ class Decoder:
         self._paths = tuple(part.path for part in pipeline.order_by or pipeline.key)
         self._peek = peeker(self._paths) if pipeline.format.is_json else None
         self._may_peek = all(self._paths) and not (pipeline.when or pipeline.format.key or pipeline.format.envelope)
+        self._peek_keys = peeker([part.path for part in pipeline.key]) if self._peek and self._may_peek else None
         expressions = [*pipeline.key, *pipeline.order_by, *pipeline.compare, pipeline.when, pipeline.split]
         #: Whether it calls a user's function or a registry, and so may raise `CannotRead`.
         self.may_wait = pipeline.source_format.may_wait or any(e and e.is_function for e in expressions)
@@ -103,7 +105,7 @@ class Decoder:
         return self._keyed(self._wanted(origins, records, refusals), refusals), _in_order(refusals)
 
     def route(
-        self, origin: Origin, records: Sequence[Record], partitions: int
+        self, origin: Origin, records: Sequence[Record], partitions: int, erased: Erased | None = None
     ) -> tuple[list[list[Record]], list[Refusal]]:
         """The records for each ledger partition, and what is refused. Where lanes are plain, keys wait till there."""
         pipeline = self._pipeline
@@ -118,7 +120,12 @@ class Decoder:
                     batch = self._keyed(batch, refusals)
                     lanes = batch.lanes
                 some = batch.records
-            for record, home in zip(some, map(keys.partition_of, keys.digests(lanes), repeat(partitions)), strict=True):
+            digests = keys.digests(lanes)
+            if erased and (gone := self._erased(origin, some, digests, erased)):
+                refusals += [Refusal(origin, record, "erased", "") for record in some if id(record) in gone]
+                staying = [id(record) not in gone for record in some]
+                some, digests = list(compress(some, staying)), list(compress(digests, staying))
+            for record, home in zip(some, map(keys.partition_of, digests, repeat(partitions)), strict=True):
                 routed[home].append(record)
         return routed, _in_order(refusals)
 
@@ -130,6 +137,31 @@ class Decoder:
             batch, forms = self._compared_forms(batch, refusals)
             batch.fingerprints = [self._tag + sha256(form).digest()[:10] for form in forms]
         return batch, refusals
+
+    def names(self, origin: Origin, record: Record) -> tuple[Name, Name]:
+        """An event's key and lane, whatever `when` says. Each is empty if it cannot be read."""
+        batch = self._parsed([origin], [record], [])
+        key, lane = (_named(batch, each, [])[1] if batch else [] for each in (self._key, self._lane or self._key))
+        return key[0] if key else (), lane[0] if lane else ()
+
+    def _erased(self, origin: Origin, records: Sequence[Record], lanes: list[bytes], erased: Erased) -> set[int]:
+        """The `id` of each record that must stay out of the lane topic. Most are cleared by their lanes alone."""
+        suspects: Sequence[Record] = []
+        if erased.may_have_any(records) or (erased.homeless and not self._has_no_erased_key(records, erased)):
+            suspects = records
+        elif erased.watches(lanes):
+            suspects = [record for record, lane in zip(records, lanes, strict=True) if erased.watches([lane])]
+        if not suspects:
+            return set()
+        batch, refusals = self.keyed([origin] * len(suspects), suspects)
+        named = [*zip(batch.keys, batch.lanes, batch.records, strict=True)]
+        named += [(*self.names(origin, each.record), each.record) for each in refusals]
+        return {id(record) for key, lane, record in named if erased.covers(key, lane, record)}
+
+    def _has_no_erased_key(self, records: Sequence[Record], erased: Erased) -> bool:
+        """False too if that cannot be told without parsing."""
+        names = _plain(self._peek_keys([record.value or b"" for record in records])) if self._peek_keys else None
+        return names is not None and not erased.has_any(names)
 
     def _keyed(self, batch: Batch, refusals: list[Refusal]) -> Batch:
         batch, batch.keys = _named(batch, self._key, refusals)

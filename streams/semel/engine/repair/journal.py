@@ -11,6 +11,15 @@ EARLIER, WATCHED = 0, 1
 _FILTER, _LANE, _OWN = b"f", b"l", b"o"
 _CLOSED = b"null"
 _AT_ONCE = 256
+_ITEM_KEY_SIZE = len(journal_prefix("") + _LANE) + 16 + 1 + 8
+
+
+def blank_if_erased(ledger: Ledger, key: bytes) -> None:
+    """For any key of any journal. An item keeps its place, because the others are found by their numbers."""
+    if len(key) == _ITEM_KEY_SIZE and (data := ledger.get(key)):
+        item = Item.decode(data)
+        if ledger.erased.covers(item.key, item.lane, item.record):
+            ledger.put(key, Item(item.source, 0, None, None, ()).encode())
 
 
 class Journal:
@@ -26,7 +35,9 @@ class Journal:
         self._ledger.put(self._prefix + _FILTER, lanes)
 
     def add(self, lane: bytes, part: int, item: Item) -> None:
-        if (bounds := self._bounds(lane)) is not None:
+        if (bounds := self._bounds(lane)) is not None and not self._ledger.erased.covers(
+            item.key, item.lane, item.record
+        ):
             self._ledger.put(self._item_key(lane, part, bounds[part][1]), data := item.encode())
             self._ledger.staged += len(data)
             bounds[part][1] += 1

@@ -29,7 +29,7 @@ class Judge:
         weight, new = self._ingest.judge_again(events, resume=state.repair.resume)
         verdicts = self._transaction.outcomes - audited
         verdicts["run"], verdicts["resumed"] = new, verdicts.pop("retrying", 0)
-        for verdict in ("run", "resumed", "duplicate", "too_old", "skipped", "conflict", "invalid"):
+        for verdict in ("run", "resumed", "duplicate", "too_old", "skipped", "conflict", "invalid", "erased"):
             if verdicts[verdict]:
                 state.outcomes[verdict] = state.outcomes.get(verdict, 0) + verdicts[verdict]
         if state.repair.kind == "redrive":

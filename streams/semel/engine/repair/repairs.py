@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from semel.core.commands import Command
 from semel.core.errors import SemelError
+from semel.core.repairs import ITEMS_LAST
 from semel.engine.decode.batch import Batch
 from semel.engine.repair.task import Parts, RepairTask
 from semel.engine.schedule.job import Job
@@ -16,8 +18,6 @@ from semel.log import EARLIEST
 
 logger = logging.getLogger("semel")
 
-#: Items that no repair needs are deleted at this age, which leaves a command so long to write them and start.
-ITEMS_LAST = 6 * 3600.0
 _CHORES = 3600.0
 
 
@@ -92,11 +92,17 @@ class Repairs:
         state.ended = self._parts.transaction.now()
         task.note("repair_ended", action=state.repair.kind, error=state.error)
         self.save()
+        if self._ledger.erased:  # its earlier states may name an erased lane
+            self._parts.transaction.on_commit(partial(self._scrub, state.key))
         del self._under_way[state.id], self._stored[state.id]
         if self._running is not None:
             del self._running[state.id]
         if not self._under_way:
             self._scheduler.on_pass = None
+
+    def _scrub(self, cause: bytes) -> None:
+        self._ledger.scrub_for(cause)
+        self._parts.transaction.wanted.set()
 
     def _passed(self, index: int, jobs: Sequence[Job], batches: Sequence[Batch]) -> None:
         for task in self._under_way.values():

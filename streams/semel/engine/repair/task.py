@@ -72,7 +72,7 @@ class RepairTask:
         self._repair = repair = state.repair
         self._transaction = transaction = parts.transaction
         self._journal = journal = Journal(parts.ledger, state.id)
-        self._entries = Entries(state, parts.store, transaction.now)
+        self._entries = Entries(state, parts.store, parts.ledger.erased, transaction.now)
         self._judge = Judge(state, parts.ledger, transaction, parts.ingest, journal)
         self.followers = Followers(parts.layout.pipeline, state, journal, self._entries, parts.store, parts.events)
         used = [gate for gate in parts.gates if gate.stage.first_name in repair.steps]

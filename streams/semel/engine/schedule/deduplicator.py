@@ -1,7 +1,7 @@
 """Judge each delivery against the ledger: new, a duplicate, a conflict, too old, or a failed event's return."""
 
 from collections.abc import Sequence
-from itertools import count, groupby, repeat
+from itertools import compress, count, groupby, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -36,12 +36,15 @@ class Deduplicator:
         self._scheduler = scheduler
         self._store = store
         self._events = events
+        self.erased = ledger.erased
         #: How many new events it has let in.
         self.admitted = 0
 
     def admit(self, batch: Batch, refusals: Sequence[Refusal], *, resume: bool = True) -> int:
         """Decide what some records came to, with one look into the ledger. Returns their weight."""
         weight = self.refuse(refusals) + batch.weight
+        if self.erased:
+            batch = self._unerased(batch)
         ledger, jobs, moving = self._ledger, self._scheduler.lanes.jobs, self._scheduler.batches.events
         times = list(map(_timestamp, batch.records))
         horizon, latest = ledger.progress.horizon * 1000, max(times, default=0)
@@ -92,7 +95,11 @@ class Deduplicator:
     def refuse(self, refusals: Sequence[Refusal]) -> int:
         """Audit what never came to the ledger. Returns its weight."""
         for origin, record, outcome, reason, key in refusals:
-            self._transaction.note(outcome, key, Source(*origin.place, record.offset), record, reason=reason)
+            source = Source(*origin.place, record.offset)
+            if outcome == "invalid" and self.erased.covers(key, (), record):
+                self._transaction.note("erased", (), source)
+            else:
+                self._transaction.note(outcome, key, source, record, reason=reason)
         return sum(len(record.value or b"") + metadata_size(record) + OVERHEAD for _, record, *_ in refusals)
 
     def note_progress(self, origins: Sequence[Origin], records: Sequence[Record]) -> None:
@@ -108,6 +115,15 @@ class Deduplicator:
                 progress.judged[name := str(origin.place)] = furthest.offset + 1
                 if split:
                     progress.items[name] = item_number(furthest)
+
+    def _unerased(self, batch: Batch) -> Batch:
+        """An erased event's audit record has no key, which may be what was erased."""
+        if not (self.erased.has_any(batch.keys, batch.ids) or self.erased.follows(batch.records)):
+            return batch
+        covered = list(map(self.erased.covers, batch.keys, batch.lanes, batch.records))
+        for index in compress(count(), covered):
+            self._transaction.note("erased", (), batch[index].source)
+        return batch.only([index for index, gone in enumerate(covered) if not gone])
 
     def _fits(self, batch: Batch, index: int, models: list[Any]) -> bool:
         """Make a new event's model. Where that meets an outage, the error stands for it."""

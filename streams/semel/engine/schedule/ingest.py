@@ -66,7 +66,7 @@ class Ingest:
         """The lane records for a source's records, and what is refused on the way. It stages nothing."""
         layout = self._layout
         events, refusals = self._events(place, records)
-        shares, more = self._decoder.route(self._origin.at(place), events, layout.partitions)
+        shares, more = self._decoder.route(self._origin.at(place), events, layout.partitions, self._deduplicator.erased)
         topic = layout.settings.lane_topic(layout.pipeline.name)
         routed = {TopicPartition(topic, n): router.wrap(place, share) for n, share in enumerate(shares) if share}
         return routed, refusals + more

@@ -121,6 +121,15 @@ class LaneStore:
         if lane.head is None and stored.key == entry_key(lane.digest, lane.loaded):
             self._load_next(stored.entry, lane)
 
+    def drop_if_empty(self, name: Name) -> None:
+        """Have the next commit remove the mark and timers of a lane whose events have all left, without loading it."""
+        lane = self.lane(name)
+        first = lane.loaded if lane.head is None else lane.head.number
+        if lane.first_job is None and not any(entry for _, entry in self._ledger.entries(lane.digest, first, lane.end)):
+            while lane.head is not None:
+                self._lanes.unlink(lane.head)
+            lane.loaded, lane.waits = lane.end, None
+
     def job(self, entry: Entry) -> Job:
         """The job of a stored entry, under the pipeline as it is now."""
         if entry.done or entry.claims:

@@ -10,7 +10,8 @@ the stages never rise, and only the head can finish.
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager
 from itertools import chain, groupby
 
 from semel.core.errors import Invalid
@@ -60,6 +61,7 @@ class Scheduler:
         self._now = now
         self._tasks = tasks
         self._finished: list[Job] = []
+        self._halted: Collection[bytes] = ()
         self.lanes = Lanes(now, ledger.revision, transaction.wanted.set)
         self.batches = Batches(self._stages)
         self.delays = Delays(pipeline, ledger, now)
@@ -102,6 +104,18 @@ class Scheduler:
         if self.batches.events:
             self.add_jobs(self.batches.extract(lanes))
 
+    @contextmanager
+    def halting(self, lanes: Collection[bytes]) -> Iterator[None]:
+        """Meanwhile no job of the lanes with these digests starts a step."""
+        self._halted = lanes
+        self.track()
+        for job in self.lanes.jobs.values():
+            if job.phase == QUEUED and job.line.digest in lanes:
+                job.phase = WAITING
+        yield  # an error ends the partition's task, and must let nothing start
+        self._halted = ()
+        self.move([job for job in self.lanes.jobs.values() if job.line.digest in lanes])
+
     # What a step's caller asks and tells
 
     def take(self, index: int) -> Job | None:
@@ -119,7 +133,7 @@ class Scheduler:
     def take_follower(self, job: Job) -> Job | None:
         """The next of its lane, for a step whose call with `job` has returned and is not settled yet."""
         taken: list[Job] = []
-        if job.behind is not None and not job.stopped:
+        if job.behind is not None and not (job.stopped or (self._halted and job.line.digest in self._halted)):
             self.add_followers(job, taken, 1)
         return taken[0] if taken else None
 
@@ -264,6 +278,8 @@ class Scheduler:
                     self._finished.append(job)
                     detach(job)
                     follow = True
+                elif self._halted and job.line.digest in self._halted:
+                    pass
                 elif job.entry is None and stages[index].unconditional:
                     job.phase = QUEUED
                     queues[index].append(job)

@@ -87,7 +87,7 @@ class RepairWatch:
         self._offsets[place] = end
 
     def _note_commands(self, _: int, records: list[Record]) -> None:
-        for offset, command in commands(records):
+        for offset, command, _record in commands(records):
             if command.pipeline == self._pipeline and command.repair:
                 self._asked[command.id][command.partition or 0] = offset, command
             elif command.pipeline == self._pipeline and command.cancels:

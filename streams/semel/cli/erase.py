@@ -1,0 +1,141 @@
+"""`semel erase`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from semel.cli.common import (
+    by_option,
+    counted,
+    json_option,
+    load_app,
+    on_kafka,
+    pipeline_of,
+    print_json,
+    printable,
+    progress_bar,
+    reason_option,
+    worth_waiting,
+)
+from semel.cli.selector import KEYS_HELP
+from semel.cli.times import since_of, wait_of
+
+if TYPE_CHECKING:
+    from semel.kafka.log import KafkaLog
+    from semel.operations.erase.erasure import Report
+
+_OUT_OF_REACH = "the source topic", "emitted topics", "receivers", "semel's inbox tables", "logs", "backups"
+
+
+@click.command(epilog=f"{KEYS_HELP} So is a lane.")
+@click.argument("pipeline")
+@click.argument("keys", nargs=-1, metavar="[KEY]...")
+@click.option(
+    "--lane", "lanes", multiple=True, metavar="VALUE", help="All events with this order_by. It may be repeated."
+)
+@click.option(
+    "--search-from", metavar="WHEN", help="Search the source from then on, not from its start: 30d, or a time."
+)
+@click.option("--dry-run", is_flag=True, help="Say what would be erased, and change nothing.")
+@reason_option
+@by_option
+@click.option("--wait", default="30s", show_default=True, metavar="TIME", help="How long to wait for a running worker.")
+@json_option
+def erase(
+    pipeline: str,
+    keys: tuple[str, ...],
+    lanes: tuple[str, ...],
+    search_from: str | None,
+    dry_run: bool,
+    reason: str | None,
+    by: str | None,
+    wait: str,
+    as_json: bool,
+) -> None:
+    """Remove a lane's or some keys' content from what semel stores."""
+    from semel.operations.erase import erasure
+    from semel.operations.erase.subject import Subject
+    from semel.operations.selection import parse_key
+
+    app, since, patience = load_app(), since_of(search_from, "--search-from"), wait_of(wait)
+    chosen = pipeline_of(app, pipeline)
+    subject = Subject(chosen, list(map(parse_key, lanes)), list(map(parse_key, keys)))
+
+    async def work(log: "KafkaLog") -> "Report":
+        longest = await worth_waiting(log, app, patience)
+        with progress_bar() as told:
+            return await erasure.erase(
+                *(log, app.settings, chosen, subject),
+                since=since,
+                dry_run=dry_run,
+                reason=reason,
+                by=by,
+                wait=longest,
+                on_progress=told,
+            )
+
+    report = on_kafka(app, work)
+    if as_json:
+        print_json({"pipeline": pipeline} | _facts(report))
+    else:
+        click.echo(printable("\n".join(_lines(report)), lines=True))
+    if report.obstacle or report.deadline.refused:
+        raise click.exceptions.Exit(1)
+
+
+def _facts(report: "Report") -> dict[str, object]:
+    found, deadline = report.found, report.deadline
+    return {
+        "outcome": report.outcome,
+        "commands": report.commands,
+        "events": len(found.keys),
+        "open": dict(found.open),
+        "in_doubt": [{"source": source._asdict(), "step": step} for source, step in found.in_doubt],
+        "dead_letters": found.letters,
+        "unreadable": len(found.unreadable),
+        "gone_within": report.within,
+        "waits_for_repairs": found.repairing,
+        "audit_kept_for": deadline.audit,
+        "settings": deadline.changes,
+        "obstacles": [*deadline.refused.values(), *filter(None, [report.obstacle])],
+        "out_of_reach": _OUT_OF_REACH,
+    }
+
+
+def _lines(report: "Report") -> list[str]:
+    found, deadline, dry = report.found, report.deadline, report.outcome == "would_apply"
+    verb = {"applied": "Erased", "queued": "Queued the erasure of", "would_apply": "Would erase"}[report.outcome]
+    counts = f"{counted(len(found.keys), 'event')}, {found.open.total():,} of them open"
+    lines = [f"{verb} {counts}, and {counted(found.letters, 'dead letter')}."]
+    if not (found.keys or found.records):
+        lines.append("Nothing was found. Check the spelling, unless those events have left the source.")
+    if found.unreadable:
+        lines.append(
+            f"That takes in {counted(len(found.unreadable), 'unreadable record')} with the value in the bytes."
+        )
+    for (topic, partition, offset), step in found.in_doubt:
+        lines.append(
+            f'In doubt: "{step}" may have had its effect for {topic}/{partition}@{offset}. Check its receiver.'
+        )
+    for topic, change in deadline.changes.items():
+        lines += [f'{"Would set" if dry else "Set"} {name}={value} on "{topic}".' for name, value in change.items()]
+    lines += deadline.refused.values()
+    if report.obstacle:
+        lines.append(f"The workers cannot finish it: {report.obstacle}")
+    if report.within is None:
+        lines.append("So no time can be given for the brokers' files. Put that right, and run this again.")
+    else:
+        start = "" if report.outcome == "applied" else " of being applied"
+        start = " of the end of the repairs that are under way" if found.repairing else start
+        lines.append(f"It leaves all files within {_about(report.within)}{start}, as long as workers run and keep up.")
+    kept = "for ever. Set `retention.audit`" if deadline.audit is None else f"for up to {_about(deadline.audit)}"
+    lines.append(f"The audit keeps keys and error texts {kept}.")
+    return [*lines, f"Out of reach: {', '.join(_OUT_OF_REACH)}."]
+
+
+def _about(seconds: float) -> str:
+    """Rounded up, because it is a promise."""
+    from semel.core.durations import spoken
+
+    unit = 3600 if seconds > 7200 else 60
+    return spoken(-(-seconds // unit) * unit)

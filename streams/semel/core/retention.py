@@ -1,0 +1,51 @@
+"""The `retention` option."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from semel.core.durations import Duration, seconds
+from semel.core.errors import within
+from semel.core.options import checked
+
+_DAY = 86400.0
+
+
+@dataclass(frozen=True)
+class Retention:
+    """In seconds. None leaves a topic as it is."""
+
+    audit: float | None = None
+    dead_letters: float | None = None
+    control: float = 7 * _DAY
+    erased: float = _DAY
+
+    @classmethod
+    def of(cls, option: Mapping[str, Any]) -> Self:
+        with within("retention"):
+            return cls(*read_table(**option))
+
+    @property
+    def roll(self) -> float:
+        """How long a segment may stay open. An erasure waits for up to three of these."""
+        return self.erased / 4
+
+    @property
+    def disk(self) -> float:
+        """The least time between two compactions of a local copy, and how long one that is not in use is kept."""
+        return self.erased / 24
+
+
+@checked
+def read_table(
+    audit: Duration | None = None,
+    dead_letters: Duration | None = None,
+    control: Duration = "7d",
+    erased: Duration = "1d",
+) -> tuple[float | None, float | None, float, float]:
+    def limit(value: Duration | None, option: str) -> float | None:
+        return None if value is None else math.inf if value == "forever" else seconds(value, option)
+
+    topics = limit(audit, "audit"), limit(dead_letters, "dead_letters")
+    return *topics, seconds(control, "control"), seconds(erased, "erased")

@@ -1,0 +1,67 @@
+"""Write again what still matters in the control topic, so that all before that can be deleted."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from semel.core.commands import Command
+from semel.core.errors import ConfigError
+from semel.core.settings import Settings
+from semel.engine.control.topic import Control
+from semel.ledger.formats import PROGRESS, Progress
+from semel.log import EARLIEST, LATEST, Log, Outgoing, TopicPartition, read_until
+from semel.log.control import kept
+
+_AT_ONCE = 32
+
+
+async def queued(log: Log, settings: Settings, control: Control) -> set[int]:
+    """The offsets of the commands that some partition has yet to apply, whether or not this app still has it."""
+    contents, found = control.contents, set[int]()
+    for pipeline in {address[0] for address, offsets in contents.offsets.items() if address and offsets}:
+        try:
+            positions = await _positions(log, settings.open_topic(pipeline)) if isinstance(pipeline, str) else {}
+        except ConfigError:  # this worker may not read that ledger
+            addresses = [address for address in contents.offsets if address[:1] == (pipeline,)]
+            found.update(contents.between(addresses, 0, control.end))
+            continue
+        for number, position in positions.items():
+            found.update(contents.between([(pipeline,), (pipeline, number)], position, control.end))
+    return found
+
+
+async def trim(log: Log, settings: Settings, control: Control, blank: Command, done: Collection[int] = ()) -> None:
+    """`done` are the offsets of the erasures that have run their course, and of their `settled` record."""
+    await control.catch_up()
+    contents, before = control.contents, control.end
+    record = replace(blank, action="trim", offsets={"before": before})
+    # Not in a transaction: if this worker died in one, every later pause would be hidden until that timed out.
+    outgoing: list[Outgoing] = [kept(record, *each) for each in contents.board.lasting]
+    under_way = {*contents.erasures, *(contents.settled or ())[:1]}.difference(done)
+    offsets = sorted(offset for offset in under_way | await queued(log, settings, control) if offset < before)
+    async for offset, command in control.read_at(offsets):
+        outgoing.append(kept(record, offset, command))
+        if len(outgoing) >= _AT_ONCE:
+            await log.append({control.place: outgoing})
+            outgoing = []
+    await log.append({control.place: [*outgoing, (None, record.encode(), ())]})
+    await control.catch_up()
+
+
+async def _positions(log: Log, changelog: str) -> dict[int, int]:
+    """Each partition's next command. A partition that has never run is left out, as it will heed no earlier one."""
+    topic = (await log.topics([changelog])).get(changelog)
+    places = [TopicPartition(changelog, number) for number in range(topic.partitions if topic else 0)]
+    firsts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
+    found = {place.partition: await _last_progress(log, place, firsts[place], ends[place]) for place in places}
+    return {number: progress.commands for number, progress in found.items() if progress}
+
+
+async def _last_progress(log: Log, place: TopicPartition, first: int, end: int) -> Progress | None:
+    """Most commits write one, so it is looked for from the end."""
+    span, last = 16, None
+    while end > first and last is None:
+        start = max(first, end - span)
+        async for records in read_until(log.cursor(place, start), end):
+            last = next((record.value for record in reversed(records) if record.key == PROGRESS), last)
+        end, span = start, 8 * span
+    return Progress.decode(last) if last else None

@@ -1,0 +1,78 @@
+"""Take erased letters out of the dead-letter topic. Kafka deletes only from the start, so the others are moved."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import suppress
+from hashlib import blake2b
+
+import msgspec
+
+from semel.core import audit, keys
+from semel.core.errors import Invalid
+from semel.core.json import loads
+from semel.core.settings import Settings
+from semel.engine.commit.dead_letters import open_letter
+from semel.ledger.erasures import Erased, Erasure, each_digest, record_digest
+from semel.log import EARLIEST, WRITTEN, Cursor, Log, LogError, Record, TopicPartition, read_until
+
+
+class Sieve:
+    """Tells letters apart by their bytes and audit records, so that it needs no pipeline's format or functions."""
+
+    def __init__(
+        self, settings: Settings, erasures: Iterable[tuple[str, Erasure]], versions: Mapping[str, int]
+    ) -> None:
+        self._erased: dict[str, Erased] = {}
+        for pipeline, erasure in erasures:
+            if settings.hash_keys is not None:
+                hashed = (keys.digest((settings.hashed(digest),)) for digest in each_digest(erasure.keys))
+                erasure = msgspec.structs.replace(erasure, keys=erasure.keys + b"".join(hashed))
+            if pipeline not in self._erased:
+                self._erased[pipeline] = Erased(versions.get(pipeline, erasure.key_version))
+            self._erased[pipeline].add(b"", erasure)
+
+    def is_erased(self, letter: Record) -> bool:
+        match _audited(letter):
+            case {"pipeline": str(pipeline), "key": list(key)}, sent if pipeline in self._erased:
+                record = Record(letter.offset, sent or letter.timestamp, letter.key, letter.value, ())
+                return self._erased[pipeline].covers(tuple(map(str, key)), (), record)
+        return False
+
+
+async def rewrite(log: Log, place: TopicPartition, sieve: Sieve, expired: float, leads: Callable[[], bool]) -> None:
+    """No erased letter may be in the open segment, as the moved ones join that. Letters before `expired` are dropped.
+
+    If it is cut short nothing is lost, and the next try drops the second copies.
+    """
+    [first], [end] = [(await log.offsets([place], at)).values() for at in (EARLIEST, WRITTEN)]
+    cursor, wanted = log.cursor(place, first), False
+    async for letters in _before(cursor, end):
+        # A letter of an aborted transaction is in the broker's files, though nothing can read whose it is.
+        if wanted := cursor.passed_aborted or any(map(sieve.is_erased, letters)):
+            break
+    moved, oldest = set[bytes](), audit.timestamp(max(expired, 0))
+    async for letters in _before(log.cursor(place, first), end if wanted else first):
+        staying = []
+        for letter in letters:
+            name = blake2b(record_digest(letter) + repr(letter.headers).encode(), digest_size=16).digest()
+            if name not in moved and not sieve.is_erased(letter) and str(_audited(letter)[0].get("at", "~")) >= oldest:
+                staying.append((letter.key, letter.value, letter.headers))
+                moved.add(name)
+        if not leads():
+            raise LogError("another worker has taken the dead letters over")
+        await log.append({place: staying})
+    if wanted:
+        await log.purge({place: end})
+
+
+async def _before(cursor: Cursor, end: int) -> AsyncIterator[list[Record]]:
+    async for records in read_until(cursor, end):
+        yield [record for record in records if record.offset < end]
+
+
+def _audited(letter: Record) -> tuple[dict[str, object], int | None]:
+    """Its audit record and its source record's time. What is no letter has neither."""
+    if opened := open_letter(letter):
+        with suppress(Invalid):
+            if isinstance(record := loads(opened.audit), dict):
+                return record, opened.timestamp
+    return {}, None

@@ -1,0 +1,1 @@
+"""Erase the content of some lanes or keys from all that semel stores."""

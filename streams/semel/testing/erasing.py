@@ -1,0 +1,15 @@
+"""An erasure, made through the same operation as the command line's."""
+
+from collections.abc import Sequence
+
+from semel.operations.erase import erasure
+from semel.operations.erase.subject import Subject
+from semel.pipeline.pipeline import Pipeline
+from semel.testing.values import Key, parts_of
+from semel.testing.world import World
+
+
+async def erase(world: World, pipeline: Pipeline, keys: Sequence[Key], lane: Key | None) -> None:
+    subject = Subject(pipeline, [] if lane is None else [parts_of(lane)], list(map(parts_of, keys)))
+    await world.prepare()
+    await erasure.erase(world.log, world.settings, pipeline, subject, by="test", wait=0, now=world.loop.now)
