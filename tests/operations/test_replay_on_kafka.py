@@ -62,7 +62,7 @@ def test_neither_a_loss_nor_a_full_disk_keeps_a_replay_from_starting(kafka, tmp_
         command = [sys.executable, "-c", program, "-A", APP, "replay", "pairs", "--from", "latest"]
         on_a_full_disk = Worker(command=command, output=tmp_path / "said", env=desk.env, cwd=tmp_path)
         assert on_a_full_disk.wait() == 0
-        assert "Set TMPDIR to a larger disk" in on_a_full_disk.log and "Offsets 0 to 0" in on_a_full_disk.log
+        assert "give TMPDIR a larger disk" in on_a_full_disk.log and "Offsets 0 to 0" in on_a_full_disk.log
 
         assert desk.semel("run", "--until-idle").returncode == 0
         assert desk.effects("log") == ["kept"]

@@ -1,7 +1,6 @@
 """A preview: the engine judges and schedules records on a copy of the ledger that is thrown away, and calls no step."""
 
 import copy
-import tempfile
 import time
 from bisect import bisect_left
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Sequence
@@ -12,7 +11,6 @@ from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 from semel.core.audit import timestamp
-from semel.core.errors import SemelError
 from semel.core.settings import Settings
 from semel.engine import Cause, DryRun, Findings, unwrap
 from semel.layout import prepare
@@ -197,7 +195,7 @@ async def _dry_run(
     stepless.stages = []  # so that it needs no access to the topics that they publish to
     layouts = await prepare(log, replace(settings, create_topics=False, notify=None), [stepless])
     layout = replace(layouts[pipeline.name], pipeline=pipeline)
-    with _room_for_a_copy(), temporary_stores(layout.partitions) as stores:
+    with _naming_tmpdir(), temporary_stores(layout.partitions) as stores:
         async with aclosing(DryRun(log, layout, now)) as run:
             for number, store in enumerate(stores):
                 on_progress("Restoring", number, len(stores))
@@ -210,12 +208,11 @@ async def _dry_run(
 
 
 @contextmanager
-def _room_for_a_copy() -> Iterator[None]:
+def _naming_tmpdir() -> Iterator[None]:
     try:
         yield
-    except Unwritable:
-        where = tempfile.gettempdir()
-        raise SemelError(f"{where} has no room for a copy of the ledger. Set TMPDIR to a larger disk.") from None
+    except Unwritable as error:  # its advice is for a worker
+        raise Unwritable(str(error).replace("data_dir", "TMPDIR")) from None
 
 
 def _events(count: int) -> str:
