@@ -22,7 +22,8 @@ _MARGIN = 300.0
 _BEFORE, _INSIDE, _AFTER = range(3)
 _OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN = range(7)
 _KINDS = {
-    "completed": _COMPLETED, "adopted": _ADOPTED,
+    "completed": _COMPLETED,
+    "adopted": _ADOPTED,
     **dict.fromkeys(["failed", "held", "in_doubt"], _STUCK),
     "step_done": _PASSED,
     "step_skipped": _SKIPPED,
