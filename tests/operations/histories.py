@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import semel
 from semel.core.errors import SemelError
@@ -38,13 +39,12 @@ class History(Simulation):
             if self.chance(0.5):
                 self.resume(tag="outreach", discard_older="5m")
                 self.run()
-        for id in self.random.sample(self.ids, 3) if self.chance(0.5) else ():
-            with suppress(SemelError):
-                self.forget(id, allow_repeat=True)
+        self._decide_some()
         self.run()
         self.mended = True
         if self.chance(0.5):
             self.stop()
+            self._decide_some()
         self.request, read = self._request(), len(self.ids)
         if self.chance(0.3):
             self.publish(4, repeats=0 if self.bounded else 0.15)
@@ -86,6 +86,12 @@ class History(Simulation):
                 record = self._event(lane)
             self.sent.append((lane, record))
             self.send(record, key=lane)
+
+    def _decide_some(self):
+        forget = partial(self.forget, allow_repeat=True)
+        for id in self.random.sample(self.ids, min(4, len(self.ids))) if self.chance(0.5) else ():
+            with suppress(SemelError):  # it does not apply to this event
+                self.random.choice([forget, forget, forget, self.retry, self.release, self.discard, self.erase])(id)
 
     def _event(self, lane):
         pick, id = self.random.choice, len(self.ids)

@@ -98,6 +98,22 @@ def test_what_is_unread_is_left_to_the_pipeline():
         assert (sorted(desk.emailed), desk.replay_outcome().calls["email"]) == (["1", "2", "3"], 1)
 
 
+def test_erased_events_are_not_handed_over():
+    with Desk(shop(order_by="lane")) as desk:
+        desk.broken = {"1", "2"}
+        desk.send({"id": 1, "lane": "ann", "note": "marker"}, {"id": 2, "lane": "bob"})
+        desk.run()
+        desk.erase(lane="ann")
+        desk.run()
+        desk.broken = set()
+        assert +Counter(desk.preview_replay().verdicts) == {"erased": 1, "resumed": 1}
+        desk.replay(until="latest")
+        desk.run()
+        [item] = [each.value for part in desk.log.records("shop-orders-repairs").values() for each in part]
+        assert (desk.emailed, b"marker" in item) == (["2"], False)
+        assert +Counter(desk.replay_outcome().verdicts) == {"erased": 1, "resumed": 1}
+
+
 def test_a_filter_is_stored_nowhere():
     with Desk(shop()) as desk:
         fail_hourly(desk, [1])

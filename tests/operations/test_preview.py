@@ -120,6 +120,13 @@ def test_a_result_that_the_ledger_has_is_known():
         assert (last.calls, last.at_most) == (1, None)
 
 
+def test_a_replay_that_is_still_queued_may_take_the_calls():
+    with Simulation(orders()) as sim:
+        stuck(sim, {})
+        sim.replay()
+        assert sim.preview_replay().steps["last"].at_most == "an earlier replay may get to the events first"
+
+
 def test_a_pause_and_a_delay_are_told_and_their_calls_counted():
     with Simulation(orders(delay="1h", tags=["late"])) as sim:
         calls, sent = stuck(sim, {}, {}), sim.now.timestamp()

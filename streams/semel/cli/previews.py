@@ -18,6 +18,7 @@ _MEANINGS = {
     "skipped": "be skipped by `when`, or as empty",
     "conflict": "be refused as conflicts",
     "invalid": "be refused as invalid",
+    "erased": "be dropped, because they were erased",
 }
 
 

@@ -23,7 +23,7 @@ from semel.operations.replay import Span
 from semel.pipeline.pipeline import Pipeline
 
 #: What can become of a record. But for the first two, these are the audit's outcomes.
-VERDICTS = ("run", "resumed", "duplicate", "too_old", "skipped", "conflict", "invalid")
+VERDICTS = ("run", "resumed", "duplicate", "too_old", "skipped", "conflict", "invalid", "erased")
 
 #: Events, each run of them with its place in the source. Their offsets are the source's.
 Deliveries = AsyncIterable[tuple[TopicPartition, Sequence[Record]]]
@@ -144,8 +144,9 @@ async def rehearse(
     on_progress: OnProgress = unwatched,
     now: Callable[[], float] = time.time,
 ) -> dict[str, int]:
-    """The verdicts of `preview_rewind`."""
-    return (await preview_rewind(log, settings, pipeline, spans, on_progress=on_progress, now=now)).verdicts
+    """The verdicts of `preview_rewind`, with `erased` only if there are any."""
+    found = await preview_rewind(log, settings, pipeline, spans, on_progress=on_progress, now=now)
+    return {verdict: count for verdict, count in found.verdicts.items() if count or verdict != "erased"}
 
 
 async def read_between(

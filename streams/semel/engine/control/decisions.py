@@ -1,6 +1,5 @@
 """Apply operators' decisions to a partition's events, and answer in the audit topic for all that they name."""
 
-
 from semel.core.commands import PASSED_OVER, Command, Target
 from semel.core.json import dumps, loads
 from semel.core.settings import MIB

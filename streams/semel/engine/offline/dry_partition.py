@@ -5,13 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
+from typing import get_args
 
+from semel.core.commands import Command, Verb
 from semel.core.errors import SemelError
 from semel.core.event import Source
 from semel.core.settings import MIB
 from semel.core.waits import LONGEST_WAIT
 from semel.engine.clock import Clock
+from semel.engine.control.decisions import Decisions
+from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
+from semel.engine.erase.eraser import Eraser
 from semel.engine.execute.gate import Gate
 from semel.engine.execute.outcomes import Outcomes
 from semel.engine.offline.findings import Cause, Findings
@@ -28,7 +33,9 @@ from semel.engine.schedule.open_events import OpenEvents
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.tasks import Tasks
-from semel.ledger.formats import ASIDE, ENTRY, OPEN, Entry
+from semel.ledger.formats import ASIDE, ENTRY, OPEN, REPAIR, Entry
+from semel.ledger.ledger import receipt_key
+from semel.ledger.repairs import RepairState
 from semel.log import Record, TopicPartition
 
 _BUDGET = 4 * MIB
@@ -55,19 +62,30 @@ class DryPartition:
         scheduler.delays = WaryDelays(findings.unknowns, ledger, now, lambda id: self._cause_of(id) == "new")
         self._read_ahead = read_ahead = ReadAhead(_BUDGET, gates, ledger, transaction, scheduler)
         self._store = store = LaneStore(origin, ledger, transaction, scheduler, lambda: read_ahead.may_load)
-        events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
+        self._events = events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
         self._deduplicator = Deduplicator(ledger, transaction, scheduler, store, events)
         self._loader = Loader(pipeline, ledger, transaction, scheduler, store, read_ahead)
         self._stand_ins = []
         for index, gate in enumerate(gates):
             outcomes = Outcomes(gate, scheduler, ledger, transaction, outages, clock, last=gate is gates[-1])
             self._stand_ins.append(StandIn(index, scheduler, outcomes, findings, self._cause_of))
-        self._loading = tasks.watch(self._loader.run())
+        self._loading: asyncio.Task[None] | None = None
         self.ingest = Ingest(layout, origin, ledger.progress, decoder, self._deduplicator)
         self.progress = ledger.progress
 
-    async def begin(self) -> None:
-        """Let the events go on that need no delivery to."""
+    async def begin(self, control: Control) -> None:
+        """Let the events go on that need no delivery to, also by commands that no owner has taken up yet."""
+        ledger = self._replica.ledger
+        async for _, command in control.read(
+            self._pipeline.name, self._replica.number, ledger.progress.commands, control.end
+        ):
+            if ledger.read_state(receipt_key(command.id)) is None:
+                await self._heed(command)
+                ledger.write_state(receipt_key(command.id), b"{}")
+        for state in map(RepairState.decode, chain.from_iterable(ledger.scan(REPAIR, _ENTRIES_AT_ONCE))):
+            if state.ended is None:
+                self._doubt_beside(state.repair.kind)
+        self._loading = self._tasks.watch(self._loader.run())
         await self._settle()
         self._causes = {
             entry.id: "resumed" if entry.stuck else "other" if blocker is None or entry.rerun else "behind"
@@ -97,8 +115,24 @@ class DryPartition:
 
     async def close(self) -> None:
         self._tasks.draining = True
-        self._loading.cancel()
-        await asyncio.wait([self._loading])
+        if self._loading is not None:
+            self._loading.cancel()
+            await asyncio.wait([self._loading])
+
+    async def _heed(self, command: Command) -> None:
+        pipeline, replica, events = self._pipeline, self._replica, self._events
+        staging = replica.ledger, replica.transaction
+        if command.action in get_args(Verb):
+            await Decisions(pipeline, replica.number, *staging, events).apply(command, self._commit)
+        elif command.action == "erase":
+            eraser = Eraser(*staging, self._scheduler, self._store, events, lambda: asyncio.sleep(0))
+            await eraser.erase(command, self._commit)
+        elif command.action == "replay" or command.repair:
+            self._doubt_beside(command.repair.kind if command.repair else "replay")
+
+    def _doubt_beside(self, kind: str) -> None:
+        if kind != "rerun":  # which judges nothing
+            self._findings.unknowns.doubt(self._pipeline.stages, f"an earlier {kind} may get to the events first")
 
     def _cause_of(self, id: bytes) -> Cause:
         return "other" if self._cause == "other" else self._causes.get(id, self._cause)

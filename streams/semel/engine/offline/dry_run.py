@@ -55,7 +55,7 @@ class DryRun:
         replica = Replica(layout, number, restorer, Committer(log, None, layout, number), "", self._clock, 0)
         replica.pin_manifest(self._control.end)
         self._partitions.append(DryPartition(replica, self._decoder, self._gates, self._clock, self._findings))
-        await self._partitions[-1].begin()
+        await self._partitions[-1].begin(self._control)
 
     async def read(self, place: TopicPartition, records: Sequence[Record], cause: Cause) -> None:
         """Records as a pipeline's reader gets them, from its source or its lane topic."""

@@ -94,11 +94,17 @@ class Window:
     ) -> AsyncIterator[tuple[TopicPartition, list[Delivery]]]:
         """Those to be judged. What ends before a ledger is asked was audited when it came, and is only counted."""
         settings, pipeline, where = self.settings, self.request.pipeline, self.request.where
-        decoder = Decoder(pipeline, settings.max_event_size, settings.name)
+        decoder, erased = Decoder(pipeline, settings.max_event_size, settings.name), self.ledger.erased
 
         def chosen(place: TopicPartition, records: list[Record]) -> tuple[list[Delivery], list[str]]:
             batch, refusals = decoder.events(records, decoder.origin.at(place))
-            return list(filter(self._is_wanted, batch)), [] if where else [each.outcome for each in refusals]
+            gone = [erased.covers(event.key, event.lane, event.record) for event in batch]
+            events = [event for event, out in zip(batch, gone, strict=True) if not out and self._is_wanted(event)]
+            outcomes = [
+                "erased" if each.outcome == "invalid" and erased.covers(each.key, (), each.record) else each.outcome
+                for each in refusals
+            ]
+            return events, [] if where else outcomes + ["erased"] * sum(gone)
 
         done, total = 0, sum(span.end - span.start for span in self.spans)
         for place, start, end, _ in self.spans:

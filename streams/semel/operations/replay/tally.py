@@ -70,8 +70,8 @@ class Tally:
         self._last = pipeline.stages[-1] if pipeline.stages else None
         self._read: dict[TopicPartition, int] = {}  # how far each changelog and each audit partition has been
         self._open: defaultdict[int, dict[bytes, _Open]] = defaultdict(dict)
-        self._earlier: dict[Key, list[Key]] = {}  # the events that were open at the start, each with its lane's
-        self._released: set[Key] = set()  # of those, the ones that the replay has let go on
+        self._earlier: dict[Key, bytes] = {}  # the events that were open at the start, with their ledger keys
+        self._released: dict[bytes, bytes] = {}  # by lane, the first of those that the replay has resumed
         self._spared: set[Key] = set()  # events that will complete with no call of the last step
         self._verdicts: Counter[str] = Counter()
         self._steps: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -127,13 +127,8 @@ class Tally:
 
     def _note_earlier(self, number: int, entries: dict[bytes, _Open]) -> None:
         self._open[number] = entries
-        blocked: dict[bytes, list[Key]] = {}
-        for key, each in sorted(entries.items()):
-            if each.stuck:
-                self._earlier[each.name] = blocked[key[_LANE]] = []
-            else:
-                self._earlier[each.name] = []
-                blocked.get(key[_LANE], []).append(each.name)
+        for key, each in entries.items():
+            self._earlier[each.name] = key
             if each.past_the_last:
                 self._spared.add(each.name)
 
@@ -160,12 +155,12 @@ class Tally:
         )
         if outcome == "retrying" and "error" not in line:
             outcome = "resumed"
-        if outcome == "resumed" or (outcome in VERDICTS and not step):
+        if outcome == "resumed" or (outcome in VERDICTS and not step and "command" not in line):
             if source.offset in scope.read.get(TopicPartition(*source[:2]), ()):
                 self._verdicts[outcome] += 1
                 self.counted += 1
-                if outcome == "resumed" and name in self._earlier:
-                    self._released.update([name], self._earlier[name])
+                if outcome == "resumed" and (key := self._earlier.get(name)):
+                    self._released[key[_LANE]] = min(key, self._released.get(key[_LANE], key))
             return
         if self._owns(number, name, source, scope):
             self._count(line, self._names.get(step) or step, name)
@@ -188,7 +183,7 @@ class Tally:
             self._steps[last.name]["step_done"] += 1  # which has no record of its own
 
     def _owns(self, number: int, name: Key, source: Source, scope: Scope) -> bool:
-        if name in self._earlier:
-            return name in self._released
+        if key := self._earlier.get(name):
+            return key[_LANE] in self._released and key >= self._released[key[_LANE]]
         place = TopicPartition(*source[:2])
         return source.offset in scope.read.get(place, ()) and source.offset < scope.live_from(number, place)

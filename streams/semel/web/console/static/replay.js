@@ -13,6 +13,7 @@ const VERDICTS = {
   skipped: "would be skipped by a condition, or as empty",
   conflict: "would be refused as conflicts",
   invalid: "would be refused as invalid",
+  erased: "would be dropped, because they were erased",
 };
 const STATES = {
   counting: "Judging the records on a copy of the ledger.",
