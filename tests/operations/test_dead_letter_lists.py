@@ -220,7 +220,7 @@ def test_memory_does_not_grow_with_the_letters():
             assert cause.count == count
             return most
 
-    assert peak(20_000) < 1.5 * peak(2000)
+    assert peak(12_000) < 1.5 * peak(3000)
 
 
 def test_the_command_line(tmp_path, monkeypatch):

@@ -1,13 +1,13 @@
 """`semel dead-letters`."""
 
-import functools
 from collections.abc import Callable
-from contextlib import ExitStack, aclosing
+from contextlib import aclosing
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from semel.cli import common
+from semel.cli import common, redrives, repairs
 from semel.cli.common import counted, print_json, print_table, printable
 from semel.cli.selector import KEYS_HELP
 from semel.cli.times import age, since_of
@@ -40,7 +40,7 @@ _FILTER: list[Callable[[Command], Command]] = [
 def _with_filter(command: Command) -> Command:
     """Give a command the filter's options. It is called with `pipeline` and `wanted`."""
 
-    @functools.wraps(command)
+    @wraps(command)
     def filtering(
         outcomes: tuple[str, ...],
         step: str | None,
@@ -64,6 +64,13 @@ def _with_filter(command: Command) -> Command:
     return decorated
 
 
+def _changing(command: Command) -> Command:
+    dry_run = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+    for option in (common.json_option, repairs.wait_option, common.by_option, common.reason_option, dry_run):
+        command = option(command)
+    return command
+
+
 @click.group("dead-letters")
 def dead_letters() -> None:
     """List events that were refused or failed, and send them through again."""
@@ -76,7 +83,7 @@ def dead_letters() -> None:
 @common.json_option
 def list_(pipeline: str | None, wanted: "Filter", each: bool, limit: int | None, as_json: bool) -> None:
     """List the dead letters that have not got through, by cause."""
-    app = common.load_app(resources=False)
+    app = common.load_app()
     (_list_letters if each else _list_causes)(app, pipeline, wanted, limit or (None if as_json else 100), as_json)
 
 
@@ -102,6 +109,34 @@ def show(names: tuple[str, ...], as_json: bool) -> None:
     print_json(
         _record(shown.letter) | more | {name: part for name, part in content.items() if part not in (None, False)}
     )
+
+
+@dead_letters.command(epilog=KEYS_HELP)
+@_with_filter
+@click.option("--allow-overwrite", is_flag=True, help="Send letters even if they may overwrite newer data.")
+@click.option("--use-letter-time", is_flag=True, help="Where a record's timestamp is lost, give it its letter's.")
+@repairs.rate_option
+@_changing
+def redrive(pipeline: str | None, rate: str | None, dry_run: bool, wait: str, as_json: bool, **options: Any) -> None:
+    """Judge dead letters again under this app, and run those that get through."""
+    from semel.operations.dead_letters import redrive as operations
+    from semel.operations.dead_letters.planner import Redrive
+    from semel.operations.repair.upload import parse_rate
+
+    app, operation = common.load_app(), partial(operations.redrive, asked=Redrive(rate=parse_rate(rate), **options))
+    redrives.carry_out(app, _pipelines(app, pipeline), operation, dry_run=dry_run, wait=wait, as_json=as_json)
+
+
+@dead_letters.command(epilog=KEYS_HELP)
+@_with_filter
+@click.option("--all", "everything", is_flag=True, help="Every letter that waits.")
+@_changing
+def dismiss(pipeline: str | None, dry_run: bool, wait: str, as_json: bool, **options: Any) -> None:
+    """Take dead letters that will never get through off the list."""
+    from semel.operations.dead_letters import redrive as operations
+
+    app, operation = common.load_app(), partial(operations.dismiss, **options)
+    redrives.carry_out(app, _pipelines(app, pipeline), operation, dry_run=dry_run, wait=wait, as_json=as_json)
 
 
 def _pipelines(app: "App", name: str | None) -> "list[Pipeline]":
@@ -144,12 +179,10 @@ def _list_letters(app: "App", pipeline: str | None, wanted: "Filter", limit: int
 
     async def work(log: "KafkaLog") -> int:
         total = 0
-        with ExitStack() as reading:
-            bar = reading.enter_context(common.progress_bar())
+        with common.progress_bar() as bar:
             async with aclosing(each_letter(log, app.settings, chosen, wanted, on_progress=bar)) as letters:
                 async for each in letters:
-                    if (total := total + 1) == 1:
-                        reading.close()  # a bar would wrap the lines that are printed under it
+                    total += 1
                     if limit is not None and total > limit:
                         continue
                     if as_json:

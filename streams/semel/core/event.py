@@ -8,6 +8,8 @@ from typing_extensions import TypeVar
 T_co = TypeVar("T_co", covariant=True, default=Any)
 
 Headers = Sequence[tuple[str, bytes | None]]
+#: The header that gives an item's place in its list, from 0. Items share their record's offset.
+ITEM = "semel.item"
 
 
 class Source(NamedTuple):

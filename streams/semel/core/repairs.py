@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Kind = Literal["rerun", "replay", "redrive"]
+#: Whether a delivery resumes a failed event. With "own", only the event's own record does, even if it was overtaken.
+Resume = bool | Literal["own"]
 
 #: Items that no repair needs are deleted at this age, which leaves a command so long to write them and start.
 ITEMS_LAST = 6 * 3600.0
@@ -21,7 +23,7 @@ class Repair:
     events: int
     routed: int = 0  # the lane topic's end. What waits there goes first
     rate: float | None = None
-    resume: bool = True  # whether another delivery of a failed event resumes it
+    resume: Resume = True
     allow_repeat: bool = False
     steps: list[str] = field(default_factory=list)  # those that it reruns
     #: For each step that overwrites, the steps that write an event again: those whose results it reads, and itself.

@@ -10,6 +10,7 @@ from semel.engine.host import Host
 from semel.engine.offline.adopter import Adopter
 from semel.engine.offline.dry_run import DryRun
 from semel.engine.offline.findings import Cause, Findings
+from semel.engine.repair.order import came_before, in_source
 from semel.engine.runner import Runner
 from semel.engine.takeover.renames import Course, Renames
 from semel.engine.worker import Worker, default_grace, open_steps
@@ -27,7 +28,9 @@ __all__ = [
     "Renames",
     "Runner",
     "Worker",
+    "came_before",
     "default_grace",
+    "in_source",
     "item_of",
     "objection",
     "open_letter",

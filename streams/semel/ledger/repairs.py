@@ -7,7 +7,7 @@ import msgspec
 
 from semel.core import keys
 from semel.core.commands import Command
-from semel.core.event import Source
+from semel.core.event import ITEM, Source
 from semel.core.repairs import Repair
 from semel.ledger.formats import JOURNAL, REDRIVEN, REPAIR, typed
 from semel.log import Record
@@ -34,6 +34,8 @@ class Item(msgspec.Struct, array_like=True, omit_defaults=True, forbid_unknown_f
     last: bool = True
     number: int = 0  # from 1 in its partition, which tells a record that was written twice
     results: str | None = None  # as JSON, where they are known
+    settles: str | None = None  # it is not judged: its dead letter leaves the list, with this outcome
+    siblings: int = 0  # how many items its record has, if the dead letter is that whole record
 
     @classmethod
     def of(
@@ -45,6 +47,12 @@ class Item(msgspec.Struct, array_like=True, omit_defaults=True, forbid_unknown_f
         steps: Collection[str] = (),
     ) -> Self:
         return cls(source, record.timestamp, record.key, record.value, record.headers, key, lane, tuple(steps))
+
+    @classmethod
+    def naming(cls, source: Source, item: int | None, settles: str | None = None, *, timestamp: int = 0) -> Self:
+        """One that has a position and no content."""
+        headers = [] if item is None else [(ITEM, b"%d" % item)]
+        return cls(source, timestamp, None, None, headers, first=False, last=False, settles=settles)
 
     @property
     def record(self) -> Record:
@@ -132,6 +140,6 @@ def journal_prefix(repair_id: str) -> bytes:
     return JOURNAL + keys.digest((repair_id,))[:8]
 
 
-def redriven_key(source: Source, item: int) -> bytes:
-    """The mark of a dead letter that a redrive has got through. `item` is its number with `split`, or else 0."""
+def redriven_key(source: Source, item: int | None) -> bytes:
+    """The mark of a dead letter that has left the list. `item` is its number, if it is an item from `split`."""
     return REDRIVEN + keys.digest((source.topic, *map(str, (source.partition, source.offset, item))))

@@ -3,6 +3,7 @@
 import copy
 import time
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 from semel.core.audit import timestamp
+from semel.core.repairs import Resume
 from semel.core.settings import Settings
 from semel.engine import Cause, DryRun, Findings, unwrap
 from semel.layout import prepare
@@ -97,7 +99,8 @@ async def preview(
     pipeline: Pipeline,
     deliveries: Deliveries,
     *,
-    resume: bool = True,
+    resume: Resume = True,
+    on_judged: Callable[[Counter[str]], object] = len,
     on_progress: OnProgress = unwatched,
     now: Callable[[], float] = time.time,
 ) -> Preview:
@@ -105,7 +108,9 @@ async def preview(
     async with _dry_run(log, settings, pipeline, (), on_progress, now) as run:
         async for place, events in deliveries:
             await fetch_schemas(pipeline.format, events)
+            before = run.outcomes.copy()
             await run.deliver(place, events, resume=resume)
+            on_judged(Counter(_verdicts(run.outcomes - before)))
         return _preview(await run.finish())
 
 
@@ -220,6 +225,10 @@ def _events(count: int) -> str:
     return f"{count:,} event{'' if count == 1 else 's'}"
 
 
+def _verdicts(outcomes: Counter[str]) -> dict[str, int]:
+    return {verdict: outcomes["retrying" if verdict == "resumed" else verdict] for verdict in VERDICTS}
+
+
 def _preview(findings: Findings) -> Preview:
     counts, steps = findings.outcomes, {}
     for name, calls in findings.calls.items():
@@ -228,11 +237,4 @@ def _preview(findings: Findings) -> Preview:
         steps[name] = StepPreview(
             new + unread, resumed, behind, unread, others, doubt, calls.paused, calls.until or None
         )
-    verdicts = {verdict: counts["retrying" if verdict == "resumed" else verdict] for verdict in VERDICTS}
-    return Preview(
-        findings.at,
-        verdicts,
-        steps,
-        counts["failed"],
-        dict(findings.blocked),
-    )
+    return Preview(findings.at, _verdicts(counts), steps, counts["failed"], dict(findings.blocked))

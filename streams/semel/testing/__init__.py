@@ -4,7 +4,7 @@ from semel.testing.awaited import AsyncSimulation
 from semel.testing.changes import change
 from semel.testing.contract import StepContract
 from semel.testing.events import SampleEvent, event
-from semel.testing.letters import DeadLetter
+from semel.testing.letters import DeadLetter, Redriven
 from semel.testing.points import Point
 from semel.testing.records import Keyed
 from semel.testing.report import Crash, CrashReport
@@ -21,6 +21,7 @@ __all__ = [
     "Message",
     "OpenEvent",
     "Point",
+    "Redriven",
     "SampleEvent",
     "Simulation",
     "StepContract",

@@ -67,6 +67,8 @@ class AsyncSimulation:
     preview_replay = _awaited(Simulation.preview_replay)
     replay_outcome = _awaited(Simulation.replay_outcome)
     erase = _awaited(Simulation.erase)
+    redrive = _awaited(Simulation.redrive)
+    dismiss = _awaited(Simulation.dismiss)
     pause = _awaited(Simulation.pause)
     resume = _awaited(Simulation.resume)
 

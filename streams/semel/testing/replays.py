@@ -40,9 +40,14 @@ async def outcome(world: World, course: Course | None) -> Outcome:
     return found
 
 
-async def _plan(world: World, pipeline: str, since: str | datetime, bounds: Bounds) -> Plan:
+async def prepare_to_read(world: World) -> None:
+    """For an operation that reads events, and so may call the app's functions."""
     await world.prepare()
     (world.resources if world.machine else _Closed(world.resources.declared)).mark()
+
+
+async def _plan(world: World, pipeline: str, since: str | datetime, bounds: Bounds) -> Plan:
+    await prepare_to_read(world)
     request = Request.parse(world.readable(pipeline), world.loop.now(), since, **bounds)
     return await Plan.make(world.log, world.settings, request, world.loop.now)
 

@@ -19,6 +19,7 @@ from semel.layout import group_of
 from semel.ledger.formats import SEEN
 from semel.log import Outgoing
 from semel.operations import switches
+from semel.operations.dead_letters.planner import Redrive
 from semel.operations.rehearsal import Preview
 from semel.operations.replay.course import Course
 from semel.operations.replay.tally import Outcome
@@ -309,6 +310,27 @@ class Simulation:
         """As `semel erase`. Dead letters leave their topic once `advance` has passed `retention.erased`."""
         self._world.wait(erasing.erase(self._world, self._pipeline(pipeline), keys, lane))
 
+    def redrive(
+        self,
+        *positions: str,
+        outcome: str | None = None,
+        cause: str | None = None,
+        allow_overwrite: bool = False,
+        dry_run: bool = False,
+        pipeline: str | None = None,
+    ) -> list[letters.Redriven]:
+        """As `semel dead-letters redrive`. With no position or filter, every letter that waits."""
+        [chosen] = self._for_test(self._pipeline(pipeline).name)
+        asked = Redrive(letters.wanted(positions, outcome, cause), allow_overwrite, by="test")
+        return self._world.wait(letters.redrive(self._world, chosen, asked, dry_run=dry_run))
+
+    def dismiss(
+        self, *positions: str, outcome: str | None = None, cause: str | None = None, pipeline: str | None = None
+    ) -> list[letters.Redriven]:
+        """As `semel dead-letters dismiss`. With no position or filter, every letter that waits."""
+        [chosen] = self._for_test(self._pipeline(pipeline).name)
+        return self._world.wait(letters.dismiss(self._world, chosen, letters.wanted(positions, outcome, cause)))
+
     def pause(self, *, pipeline: str | None = None, tag: str | None = None) -> None:
         """As `semel pause`: with neither, every step of the app."""
         self._throw(switches.pause, (pipeline, tag))
@@ -414,7 +436,7 @@ class Simulation:
 
     def _for_test(self, name: str | None) -> list[Pipeline]:
         """One pipeline or all, reading by the simulation's registry."""
-        return list(map(self._schemas.for_test, self._pipelines.values() if name is None else [self._pipeline(name)]))
+        return list(map(self._world.readable, self._pipelines if name is None else [self._pipeline(name).name]))
 
     def _stage(self, step: str, pipeline: str | None) -> tuple[str, Stage]:
         pipelines = self._pipelines.values() if pipeline is None else [self._pipeline(pipeline)]

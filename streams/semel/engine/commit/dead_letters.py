@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from semel.core.errors import Invalid
-from semel.core.event import Headers
+from semel.core.event import ITEM, Headers
 from semel.engine.decode.decoder import MAX_METADATA
-from semel.engine.decode.splitting import ITEM, item_number
+from semel.engine.decode.splitting import item_number
 from semel.formats.readable import key_json, value_json
 from semel.layout import Layout
 from semel.log import Outgoing, Record

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from semel.core.errors import Invalid
+from semel.core.event import ITEM
 from semel.core.expressions import Expression
 from semel.core.settings import MIB
 from semel.core.values import kind_of, plain
@@ -12,8 +13,6 @@ from semel.formats.items import TYPES, written
 from semel.log import Record, metadata_size
 
 MAX_ITEMS = 10_000
-#: The header that gives an item's place in its list, from 0. Items share their record's offset.
-ITEM = "semel.item"
 _MOST_BYTES = 32 * MIB
 
 

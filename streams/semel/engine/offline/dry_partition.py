@@ -10,6 +10,7 @@ from typing import get_args
 from semel.core.commands import Command, Verb
 from semel.core.errors import SemelError
 from semel.core.event import Source
+from semel.core.repairs import Resume
 from semel.core.settings import MIB
 from semel.core.waits import LONGEST_WAIT
 from semel.engine.clock import Clock
@@ -96,7 +97,7 @@ class DryPartition:
         """Records of a `partitioned` source, or of the lane topic."""
         await self._judge(lambda: self.ingest.judge(place, records), cause)
 
-    async def take_again(self, place: TopicPartition, events: Sequence[Record], *, resume: bool) -> None:
+    async def take_again(self, place: TopicPartition, events: Sequence[Record], *, resume: Resume) -> None:
         """A repair's."""
         placed = [(Source(*place, event.offset), event) for event in events]
         await self._judge(lambda: self.ingest.judge_again(placed, resume=resume), "new")

@@ -4,9 +4,11 @@ Its clock is past the end of every wait, and no step is paused, so each event go
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from semel.core.repairs import Resume
 from semel.core.waits import LONGEST_WAIT
 from semel.engine.clock import Clock
 from semel.engine.commit.committer import Committer
@@ -46,6 +48,11 @@ class DryRun:
         """By `"topic/partition"`, as the copy has them."""
         return {name: offset for each in self._partitions for name, offset in each.progress.positions.items()}
 
+    @property
+    def outcomes(self) -> Counter[str]:
+        """So far."""
+        return self._findings.outcomes
+
     async def restore(self, store: Store) -> None:
         log, layout, number = self._log, self._layout, len(self._partitions)
         if not number:
@@ -68,7 +75,7 @@ class DryRun:
         for lanes, share in routed.items():
             await self._partitions[lanes.partition].take(lanes, [Record(0, 0, *each) for each in share], cause)
 
-    async def deliver(self, place: TopicPartition, events: Sequence[Record], *, resume: bool) -> None:
+    async def deliver(self, place: TopicPartition, events: Sequence[Record], *, resume: Resume) -> None:
         """Events from a place in the source, as a repair hands them over: split already, and past the `barrier`."""
         count = len(self._partitions)
         shares = {place.partition % count: events}

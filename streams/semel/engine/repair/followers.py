@@ -16,6 +16,7 @@ from semel.engine.decode.batch import Batch
 from semel.engine.event import Name
 from semel.engine.repair.entries import Entries
 from semel.engine.repair.journal import WATCHED, Journal
+from semel.engine.repair.order import came_before
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.lane_store import LaneStore
 from semel.engine.schedule.open_events import OpenEvents
@@ -70,16 +71,22 @@ class Followers:
     def catch_up(self, lane: Name, most: int, since: Bookmark) -> tuple[list[Job], Bookmark | None]:
         """Let in the next followers of a lane that has had its last item. No bookmark means that it is finished."""
         digest = keys.digest(lane)
-        jobs = self._entries.admit(taken) if (taken := self._journal.take(digest, most)) else []
+        taken, floor = self._journal.take(digest, most), self._journal.floor(digest)
+        later = [(name, item) for name, item in taken if not (floor and came_before(item, floor))]
+        jobs = self._entries.admit(later) if later else []
         if taken and self._journal.count(digest):
             return jobs, since
         start = since.number if since.follower and self._events.find(since.follower) else 0
-        if ahead := list(islice(self._unfollowed(lane, start), CHUNK)):
+        if ahead := list(islice(self._unfollowed(lane, start, floor), CHUNK)):
             self._entries.admit([(e.id, Item.of(e.source, e.record, e.key, e.lane)) for _, e in ahead])
         if len(ahead) == CHUNK:
             return jobs, Bookmark(ahead[-1][0] + 1, self._entries.id(ahead[-1][1].id))
         self._journal.close(digest)
         return jobs, None
+
+    def has_live(self, lane: Name) -> bool:
+        """Whether an event that is not the repair's has overwritten in this lane, or is about to."""
+        return bool(self._journal.count(keys.digest(lane))) or any(True for _ in self._unfollowed(lane, 0, None))
 
     def _counts(self, id: bytes, rerun: Rerun | None) -> bool:
         """Another rerun ends as it found the lane. Another redrive does not, so its events count as live ones."""
@@ -100,9 +107,11 @@ class Followers:
             item.results = results
             self._journal.add(job.line.digest, WATCHED, item)
 
-    def _unfollowed(self, lane: Name, start: int) -> Iterator[tuple[int, Entry]]:
+    def _unfollowed(self, lane: Name, start: int, floor: Item | None) -> Iterator[tuple[int, Entry]]:
         """Its open events that have yet to overwrite, and have no follower."""
         for number, entry in self._store.open_in(lane, start):
+            if floor and came_before(Item.of(entry.source, entry.record), floor):
+                continue
             pending = any(name not in entry.done for name in self._overwriting)
             if pending and self._counts(entry.id, entry.rerun) and not self._events.find(self._entries.id(entry.id)):
                 yield number, entry

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from semel.core.json import dumps, loads
+from semel.engine.commit.dead_letters import item_of
 from semel.ledger.ledger import Ledger
 from semel.ledger.repairs import Item, LaneFilter, journal_prefix
 
@@ -70,6 +71,15 @@ class Journal:
 
     def is_own(self, id: bytes) -> bool:
         return self._ledger.get(self._prefix + _OWN + id) is not None
+
+    def set_floor(self, lane: bytes, item: Item) -> None:
+        """This is the latest event that has been redriven in a lane. Those that came before it do not follow it."""
+        floor = Item.naming(item.source, item_of(item.record), timestamp=item.timestamp)
+        self._ledger.put(self._prefix + _OWN + _LANE + lane, floor.encode())
+
+    def floor(self, lane: bytes) -> Item | None:
+        data = self._ledger.get(self._prefix + _OWN + _LANE + lane)
+        return Item.decode(data) if data else None
 
     def clear(self) -> Iterator[None]:
         """Remove all that is committed but the filter, a little at a time."""

@@ -19,6 +19,7 @@ from semel.engine.repair.followers import Bookmark, Followers
 from semel.engine.repair.interim import Interim
 from semel.engine.repair.journal import Journal
 from semel.engine.repair.judge import Judge
+from semel.engine.repair.letters import Letters
 from semel.engine.repair.pace import GLANCE, Pace
 from semel.engine.repair.patience import Patience, Stopped
 from semel.engine.schedule.ingest import Ingest
@@ -73,8 +74,9 @@ class RepairTask:
         self._transaction = transaction = parts.transaction
         self._journal = journal = Journal(parts.ledger, state.id)
         self._entries = Entries(state, parts.store, parts.ledger.erased, transaction.now)
-        self._judge = Judge(state, parts.ledger, transaction, parts.ingest, journal)
         self.followers = Followers(parts.layout.pipeline, state, journal, self._entries, parts.store, parts.events)
+        letters = Letters(state, parts.ledger, transaction, journal, self.followers)
+        self._judge = Judge(state, transaction, parts.ingest, letters)
         used = [gate for gate in parts.gates if gate.stage.first_name in repair.steps]
         self._missing = sorted({*repair.steps} - {gate.stage.first_name for gate in used})
         self._pace = Pace(parts.gates, used, repair.rate, self._note_trouble)

@@ -7,6 +7,7 @@ from typing import Any
 
 from semel.core.errors import Invalid
 from semel.core.event import Source
+from semel.core.repairs import Resume
 from semel.core.signals import outage_behind
 from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import OVERHEAD, Batch
@@ -40,7 +41,7 @@ class Deduplicator:
         #: How many new events it has let in.
         self.admitted = 0
 
-    def admit(self, batch: Batch, refusals: Sequence[Refusal], *, resume: bool = True) -> int:
+    def admit(self, batch: Batch, refusals: Sequence[Refusal], *, resume: Resume = True) -> int:
         """Decide what some records came to, with one look into the ledger. Returns their weight."""
         weight = self.refuse(refusals) + batch.weight
         if self.erased:
@@ -144,7 +145,7 @@ class Deduplicator:
             return item_number(record) <= progress.items.get(name, 0)
         return record.offset <= last
 
-    def _sight_open(self, batch: Batch, index: int, resume: bool) -> bytes | None:
+    def _sight_open(self, batch: Batch, index: int, resume: Resume) -> bytes | None:
         """The fingerprint of an unfinished event's first copy. None if that is stuck, and this one is dealt with."""
         id, time = batch.ids[index], batch.records[index].timestamp
         mark = batch.fingerprints[index] if batch.fingerprints else b""
@@ -160,9 +161,9 @@ class Deduplicator:
         if not entry.stuck or conflicts(entry.fingerprint, mark):
             return entry.fingerprint
         event, note = batch[index], self._transaction.note
-        if entry.status != "failed" or not resume:
+        if entry.status != "failed" or not resume or (resume == "own" and entry.source != event.source):
             note("duplicate", event.key, event.source, reason=f"its first copy is {entry.status}")
-        elif self._events.overtaken(first):
+        elif resume != "own" and self._events.overtaken(first):
             note("duplicate", event.key, event.source, reason="its first copy failed, and a later event has run since")
         else:
             note("retrying", event.key, event.source, step=entry.step, reason="a failed event was delivered again")

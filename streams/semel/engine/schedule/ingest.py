@@ -6,6 +6,7 @@ from functools import partial
 from operator import attrgetter
 
 from semel.core.event import Source
+from semel.core.repairs import Resume
 from semel.engine.decode import router
 from semel.engine.decode.decoder import Decoder, Refusal
 from semel.engine.event import Origin
@@ -44,7 +45,7 @@ class Ingest:
             del verdict  # so that its chunk is freed before the next is parsed
         return weight
 
-    def judge_again(self, events: Sequence[tuple[Source, Record]], *, resume: bool) -> tuple[int, int]:
+    def judge_again(self, events: Sequence[tuple[Source, Record]], *, resume: Resume) -> tuple[int, int]:
         """A repair's deliveries, which are split and routed already. Returns their weight, and how many were new."""
         origins, records, early = list[Origin](), list[Record](), list[Refusal]()
         for source, record in events:

@@ -9,9 +9,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 import msgspec
 
 from semel.core.errors import ConfigError
-from semel.core.event import Source
+from semel.core.event import Headers, Source
 from semel.core.options import unknown
 from semel.core.settings import Settings
+from semel.log import Record
 from semel.operations.selection import Key
 
 OUTCOMES = ("invalid", "conflict", "failed")
@@ -44,6 +45,19 @@ class Position(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.topic}/{self.partition}@{self.offset}" + ("" if self.item is None else f"#{self.item}")
+
+
+class Original(NamedTuple):
+    """The source record, as far as its letter has it."""
+
+    timestamp: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+    omitted: bool
+
+    def record(self, position: Position) -> Record:
+        return Record(position.offset, self.timestamp or 0, self.key, self.value, self.headers)
 
 
 class Letter(NamedTuple):

@@ -86,6 +86,8 @@ async def show(
     [pipeline] = [each for each in pipelines if each.name == letter.pipeline]
     try:
         record, dated = await Originals(log, settings, pipeline).record(letter.position, original)
+        if original.omitted and await index.standings[pipeline.name].erases(letter.position, record):
+            raise Gone("it has been erased")
     except Gone as why:
         return Shown(letter, None if original.timestamp is None else original.timestamp / 1000, [], None, str(why))
     formats = pipeline.source_format if letter.position.item is None else pipeline.format

@@ -8,8 +8,7 @@ from semel.core.settings import Settings
 from semel.engine import Decoder, item_of
 from semel.log import EARLIEST, LATEST, Log, OutOfRange, Record, TopicPartition
 from semel.operations.content import fetch_schemas
-from semel.operations.dead_letters.index import Original
-from semel.operations.dead_letters.letter import Position
+from semel.operations.dead_letters.letter import Original, Position
 from semel.operations.ledgers import places_of
 from semel.pipeline.pipeline import Pipeline
 
@@ -34,8 +33,8 @@ class Originals:
 
     async def record(self, position: Position, original: Original) -> tuple[Record, bool]:
         """The record, and whether its timestamp is known. Raises `Gone`."""
-        timestamp, key, value, headers, omitted = original
-        record = Record(position.offset, timestamp or 0, key, value, headers)
+        timestamp, key, value, _, omitted = original
+        record = original.record(position)
         if timestamp is not None and not omitted:
             return record, True
         found = await self._from_source(position)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
+from heapq import merge
 from itertools import count, groupby, islice
 from operator import attrgetter
 
@@ -11,7 +12,7 @@ import msgspec
 from semel.core import keys
 from semel.core.errors import Invalid
 from semel.core.settings import Settings
-from semel.engine import Decoder, Delivery
+from semel.engine import Decoder, Delivery, came_before, in_source, item_of
 from semel.ledger.repairs import Item, LaneFilter
 from semel.ledger.store import Change, Store
 from semel.log import CHUNK, Log, TopicPartition, records_at
@@ -59,6 +60,9 @@ class History:
         #: And how many the app no longer reads as it did, with the cause for the first.
         self.unreadable = 0
         self.cause = ""
+        #: The highest offset among either, by partition. Their lanes may not be known.
+        self.last_unknown: dict[TopicPartition, int] = {}
+        self._late_places: dict[tuple[str, int], int] = {}
 
     async def gather(
         self,
@@ -81,10 +85,12 @@ class History:
                     async for found in self._fetch(log, place, chunk):
                         self._keep(self._in_touched(found) if touched_only else found, describe, len(trail.ends))
                 self.gone[place] += sum(map(len, chunk.values()))
+                if chunk:
+                    self._note_unknown(place, max(chunk))
 
     def add_late(self, item: Item) -> None:
         """A delivery to be judged, which belongs before the events that came after it."""
-        self._store.write(self._changes(Accepted(item, chosen=True), _LATE, item.timestamp))
+        self._store.write(self._changes(Accepted(item, chosen=True), _LATE, self._late_place(item)))
 
     def touched(self, partition: int) -> LaneFilter:
         prefix = _TOUCHED + partition.to_bytes(2)
@@ -99,12 +105,14 @@ class History:
             prefix = _EVENT + key[1:]
             if len(pairs := self._store.scan(prefix, prefix + b"\xff", _PAGE)) < _PAGE:
                 events = [[_unpack(value) for key, value in pairs if key[19:20] == kind] for kind in _KINDS]
-                yield list(_merged(*map(iter, events))).__iter__
+                late = [list(some) for _, some in groupby(events[2], lambda each: each.item.source[:2])]
+                yield list(_merged(iter(events[0]), iter(events[1]), *map(iter, late))).__iter__
             else:
                 yield partial(self._long_lane, prefix)
 
     def _long_lane(self, prefix: bytes) -> Iterator[Accepted]:
-        pages = (pairs_under(self._store, prefix + kind, _PAGE) for kind in _KINDS)
+        late = [_LATE + number.to_bytes(8) for number in self._late_places.values()]
+        pages = (pairs_under(self._store, prefix + kind, _PAGE) for kind in (_IN_ORDER, _UNFINISHED, *late))
         return _merged(*((_unpack(value) for _, value in pairs) for pairs in pages))
 
     async def _fetch(
@@ -143,12 +151,12 @@ class History:
                 self._note_unreadable(event.origin.place, story.offset, str(error))
                 accepted = None
             if accepted is None:
-                nothing = event.record._replace(key=None, value=None, headers=())
-                accepted = Accepted(Item.of(event.source, nothing, lane=event.lane), unusable=True)
+                nothing = Item.naming(event.source, item_of(event.record), timestamp=event.record.timestamp)
+                accepted = Accepted(msgspec.structs.replace(nothing, lane=event.lane), unusable=True)
             accepted.passed = story.passed
             home = int.from_bytes(self._home(event.source.partition, event.lane)[:2])
             if story.redriven or story.partition != home % audits:  # or it ran in another lane, before a change
-                changes += self._changes(accepted, _LATE, event.record.timestamp)
+                changes += self._changes(accepted, _LATE, self._late_place(accepted.item))
             elif story.completed is None or story.set_aside:
                 changes += self._changes(accepted, _UNFINISHED, min(story.passed.values()))
             else:
@@ -158,23 +166,33 @@ class History:
     def _changes(self, accepted: Accepted, kind: bytes, order: int) -> list[Change]:
         item = accepted.item
         home = self._home(item.source.partition, item.lane)
-        order = 0 if kind == _LATE and self._pipeline.partitioned else order
-        place = max(0, order).to_bytes(8) + item.source.offset.to_bytes(8) + next(self._serial).to_bytes(8)
+        place = b"".join(number.to_bytes(8) for number in (max(0, order), *in_source(item), next(self._serial)))
         return [(_EVENT + home + kind + place, _pack(accepted)), *([(_TOUCHED + home, b"")] * accepted.chosen)]
+
+    def _late_place(self, item: Item) -> int:
+        return self._late_places.setdefault(item.source[:2], len(self._late_places))
 
     def _home(self, source_partition: int, lane: tuple[str, ...]) -> bytes:
         digest = keys.digest(lane)
         partition = source_partition if self._pipeline.partitioned else keys.partition_of(digest, self._partitions)
         return partition.to_bytes(2) + digest
 
+    def _note_unknown(self, place: TopicPartition, offset: int) -> None:
+        self.last_unknown[place] = max(offset, self.last_unknown.get(place, 0))
+
     def _note_unreadable(self, place: TopicPartition, offset: int, why: str) -> None:
         self.unreadable += 1
+        self._note_unknown(place, offset)
         self.cause = self.cause or f"{place}@{offset}: {why}"
 
 
-def _merged(*kinds: Iterator[Accepted]) -> Iterator[Accepted]:
-    in_order, unfinished, late = kinds
-    return _insert(late, _insert(unfinished, in_order, _passed_before), _came_before)
+def _merged(
+    in_order: Iterator[Accepted], unfinished: Iterator[Accepted], *late: Iterator[Accepted]
+) -> Iterator[Accepted]:
+    """`late` has those of each source partition, whose timestamps need not rise."""
+    return _insert(
+        merge(*late, key=attrgetter("item.timestamp")), _insert(unfinished, in_order, _passed_before), _came_before
+    )
 
 
 def _insert(
@@ -198,7 +216,4 @@ def _passed_before(one: Accepted, other: Accepted) -> bool:
 
 
 def _came_before(one: Accepted, other: Accepted) -> bool:
-    first, second = one.item, other.item
-    if first.source[:2] == second.source[:2]:
-        return first.source.offset < second.source.offset
-    return first.timestamp < second.timestamp
+    return came_before(one.item, other.item)

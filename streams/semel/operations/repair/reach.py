@@ -18,9 +18,7 @@ async def audit_gap(
     log: Log, settings: Settings, pipeline: Pipeline, ledger: LedgerFacts, trail: Trail, window: Window, now: float
 ) -> str | None:
     """A quiet audit cannot be told from one that has lost its start, so the source's records have to show it."""
-    firsts = [await _first(log, place, now) for place in await places_of(log, settings.audit_topic)]
-    cut = [time for offset, time in firsts if offset]
-    reach = max(cut) if cut else min((time for _, time in firsts), default=now)
+    reach, cut = await audit_reach(log, settings, now)
     if reach <= window.since:
         return None
     places = [place for topic in pipeline.topics for place in await places_of(log, topic)]
@@ -33,6 +31,13 @@ async def audit_gap(
     if cut and window.since and (older := [time for offset, time in sources if offset and time > window.since]):
         return f"the audit begins at {timestamp(reach)}, and the source at {timestamp(max(older))}"
     return None
+
+
+async def audit_reach(log: Log, settings: Settings, now: float) -> tuple[float, bool]:
+    """The time from which the audit is whole, and whether it has lost its start."""
+    firsts = [await _first(log, place, now) for place in await places_of(log, settings.audit_topic)]
+    cut = [time for offset, time in firsts if offset]
+    return max(cut) if cut else min((time for _, time in firsts), default=now), bool(cut)
 
 
 async def _first(log: Log, place: TopicPartition, now: float) -> tuple[int, float]:

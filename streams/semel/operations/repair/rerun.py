@@ -104,7 +104,7 @@ async def rerun(
             History(settings, pipeline, len(ledger.snapshots), store),
         )
         await _gather(
-            log, trail, history, _Describer(pipeline, stages, where, ledger), asked.window, follow, on_progress
+            log, trail, history, Describer(pipeline, stages, where, ledger), asked.window, follow, on_progress
         )
         gaps = [await audit_gap(log, settings, pipeline, ledger, trail, asked.window, at), *_gaps(history)]
         unknowable = [printable(gap) for gap in gaps if gap]
@@ -142,7 +142,7 @@ async def rerun(
     return replace(plan, id=id)
 
 
-class _Describer:
+class Describer:
     def __init__(self, pipeline: Pipeline, stages: list[Stage], where: Expression | None, ledger: LedgerFacts) -> None:
         self.pipeline = pipeline
         self._where = where
@@ -189,7 +189,7 @@ async def _gather(
     log: Log,
     trail: Trail,
     history: History,
-    describe: _Describer,
+    describe: Describer,
     window: Window,
     follow: dict[str, list[str]],
     on_progress: OnProgress,
