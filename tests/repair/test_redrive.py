@@ -5,11 +5,13 @@ import os
 import random
 from collections import Counter
 from contextlib import contextmanager
-from dataclasses import make_dataclass
+from dataclasses import make_dataclass, replace
 
 import pytest
 
 import semel
+from semel.core.errors import SemelError
+from semel.engine.commit.dead_letters import dead_letter
 from semel.log import LATEST, TopicPartition
 from semel.testing import Simulation
 from tests.faults.commands import Terminal
@@ -347,6 +349,87 @@ def test_a_record_that_could_not_be_split_waits_until_all_of_its_items_are_throu
         assert verdicts(sim.redrive()) == ["duplicate", "run"]
         sim.run()
         assert (store.saved, sim.list_letters()) == (["a", "b"], [])
+
+
+@pytest.mark.parametrize("applied", [True, False])
+def test_an_erased_letter_is_not_listed_shown_or_redriven(applied):
+    with fixed_after(bad("a", "ann"), bad("b", "bob")) as (sim, store):
+        sim.erase(lane="ann")
+        if applied:
+            sim.run()
+        assert len(sim.dead_letters()) == 2
+        assert [each.position for each in sim.list_letters()] == ["orders/0@1"]
+        with pytest.raises(SemelError, match="no dead letter"):
+            sim.show_letter("orders/0@0")
+        assert [each.position for each in sim.redrive()] == ["orders/0@1"]
+        sim.run()
+        assert store.saved == ["b"]
+
+
+def test_a_letter_that_an_erasure_has_moved_is_the_same_letter():
+    with fixed_after(bad("a", "ann"), b"{", bad("b", "bob")) as (sim, _):
+        sim.dismiss("orders/0@1")
+        sim.erase(lane="ann")
+        sim.advance("30d")
+        assert len(sim.dead_letters()) == 2
+        assert [each.position for each in sim.list_letters()] == ["orders/0@2"]
+
+
+def test_an_erased_later_event_is_not_overwritten():
+    with fixed_after(bad("a"), good("b")) as (sim, _):
+        sim.erase("b")
+        sim.run()
+        [fate] = sim.redrive()
+        assert fate.verdict == "passed_over"
+        assert "it is erased" in fate.why
+
+
+def test_a_topic_that_was_made_anew_has_letters_of_its_own_and_later_events():
+    with fixed_after(b"{", b"{", b"{", bad("a")) as (sim, _):
+        sim.dismiss("orders/0@0", "orders/0@1", "orders/0@2")
+        sim.advance("1m")
+        sim.stop()
+        del sim._world.log._topics["orders"]
+        sim._world.wait(sim._world.log.create("orders", 1, None, {}))
+        sim.send(b"[", good("b"))
+        sim.run()
+        assert [each.position for each in sim.list_letters()] == ["orders/0@0", "orders/0@3"]
+        assert "made anew" in sim.redrive("orders/0@3")[0].why
+
+
+def test_a_letter_of_an_earlier_release_gets_its_time_from_the_source_or_by_the_flag(tmp_path, monkeypatch):
+    def as_before(layout, record, line):
+        return record.key, record.value, [*record.headers, ("semel.audit", line)]
+
+    monkeypatch.setattr("semel.engine.commit.transaction.dead_letter", as_before)
+    with Terminal(tmp_path, monkeypatch) as terminal:
+        desk, times = terminal.attach(app := shop(when="abs(v) > `0`")), {}
+        desk.send(bad("a"), bad("b"), at=(sent := int(desk.now.timestamp()) - 600))
+        desk.run()
+        desk.wait(desk.log.purge({TopicPartition("orders", 0): 1}))
+        desk.pipeline.when = app.pipelines["orders"].when = None
+        desk.replace("save", lambda event: times.update({event.key[0]: event.time}))
+        assert "--use-letter-time" in terminal("dead-letters", "redrive", code=1).stdout
+        desk.run()
+        assert times == {"b": sent}
+        terminal("dead-letters", "redrive", "--use-letter-time")
+        desk.run()
+        assert times["a"] >= sent + 600
+        assert desk.list_letters() == []
+
+
+def test_a_letter_without_its_content_is_read_from_the_source(monkeypatch):
+    def with_no_room(layout, record, line):
+        return dead_letter(replace(layout, largest_dead_letter=0), record, line)
+
+    monkeypatch.setattr("semel.engine.commit.transaction.dead_letter", with_no_room)
+    with fixed_after({"lines": [bad("a", "p")]}, {"lines": [good("b"), bad("c")]}, split="lines") as (sim, store):
+        assert [each.value for each in sim.dead_letters()] == [b"", b""]
+        sim._world.wait(sim._world.log.purge({TopicPartition("orders", 0): 1}))
+        gone, item = sim.redrive()
+        sim.run()
+        assert "the source no longer has it" in gone.why
+        assert (item.position, store.saved, len(sim.list_letters())) == ("orders/0@1#1", ["b", "c"], 1)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("REDRIVE_SEEDS", 6))))

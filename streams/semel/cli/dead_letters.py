@@ -164,6 +164,8 @@ def _list_causes(app: "App", pipeline: str | None, wanted: "Filter", limit: int 
     click.echo(
         f"{total} with {counted(len(summary.causes), 'cause')}{_rest(len(causes), len(summary.causes))}", err=True
     )
+    if causes:
+        click.echo("`semel dead-letters redrive --dry-run` says which would get through now, or have since.", err=True)
     if summary.foreign:
         click.echo(f"Passed over: {counted(summary.foreign, 'record')} that semel did not write.", err=True)
     if summary.others and pipeline is None:

@@ -50,7 +50,8 @@ class Letters:
                 self._journal.set_floor(keys.digest(item.lane), item)
 
     def _mark(self, item: Item) -> None:
-        mark = {"at": self._transaction.now()} | ({"of": item.siblings} if item.siblings else {})
+        fields = {"at": self._transaction.now(), "sent": item.timestamp, "of": item.siblings}
+        mark = {name: value for name, value in fields.items() if value}
         self._ledger.put(redriven_key(item.source, item_of(item.record)), dumps(mark))
 
     def _note(self, outcome: str, item: Item, **details: str | None) -> None:

@@ -19,6 +19,8 @@ _UNDATED = (
     "its letter has no timestamp, and the source no longer has its record. "
     "Add --use-letter-time to give it the time at which it became a dead letter"
 )
+_NO_TIME = "its time is not known, so neither is which events came later"
+_DISPLACED = "its topic was made anew, so offsets do not say which events came later"
 _EARLY = "it was read under an earlier key_version, so its key cannot tell whether it has run"
 
 
@@ -28,7 +30,7 @@ class Candidate(NamedTuple):
     letter: Letter
     item: Item
     refused: tuple[str, str] | None = None  # a verdict, and why
-    dated: bool = True
+    adrift: str | None = None  # why its place among the source's events is not known
 
     @property
     def position(self) -> Position:
@@ -83,7 +85,10 @@ class Candidates:
         events = await self._events(letter, record)
         if not dated and not self._undated and not all(each.refused for each in events):
             return refused("passed_over", _UNDATED)
-        return [each._replace(dated=dated) for each in events]
+        adrift = None if dated else _NO_TIME
+        if dated and self._pipeline.order_by and await self._originals.is_displaced(position, record.timestamp):
+            adrift = _DISPLACED
+        return [each._replace(adrift=adrift) for each in events]
 
     async def _events(self, letter: Letter, record: Record) -> list[Candidate]:
         decoder, source = self._decoder, letter.position.source
@@ -94,7 +99,8 @@ class Candidates:
         batch, uncompared = decoder.identify(batch)
         events = [Candidate(letter, Item.of(source, each.record, each.key, each.lane)) for each in batch]
         for each in (*unsplit, *unkeyed, *uncompared):
-            events.append(Candidate(letter, Item.naming(source, item_of(each.record)), (each.outcome, each.reason)))
+            item = Item.naming(source, item_of(each.record), timestamp=record.timestamp)
+            events.append(Candidate(letter, item, (each.outcome, each.reason)))
         for event in events:
             event.item.siblings = len(records) if event.position != letter.position else 0
         return sorted(events, key=lambda each: each.position.item or 0)

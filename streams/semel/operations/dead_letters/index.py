@@ -8,6 +8,7 @@ import struct
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import reduce
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import msgspec
 from semel.core.settings import Settings
 from semel.engine import open_letter
 from semel.ledger.store import Change, Store
-from semel.log import EARLIEST, LATEST, Log, Record
+from semel.log import EARLIEST, LATEST, Log, OutOfRange, Record, TopicPartition
 from semel.operations.copies import OnProgress, pairs_under, temporary_stores, unwatched
 from semel.operations.dead_letters.letter import Filter, Letter, Original, Position, audited
 from semel.operations.dead_letters.standing import Standing
@@ -32,6 +33,7 @@ _AT_ONCE = 1000
 class Found(NamedTuple):
     letter: Letter
     copy: int  # the number of its latest
+    sent: int | None  # its source record's timestamp
 
 
 class _Copy(NamedTuple):
@@ -40,6 +42,10 @@ class _Copy(NamedTuple):
     reason: str
     key: tuple[str, ...]
     at: float
+    sent: int | None
+
+    def letter(self, pipeline: str, position: Position) -> Letter:
+        return Letter(pipeline, position, self.outcome, self.step, self.reason, self.key, self.at, self.at)
 
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -75,21 +81,23 @@ class Index:
             if not self._wanted.has(position) or await standing.erases(position, original.record(position), line.key):
                 continue
             self._copies += 1
-            copy = _Copy(line.outcome, line.step, line.error or line.reason, line.key, line.at.timestamp())
+            copy = _Copy(
+                line.outcome, line.step, line.error or line.reason, line.key, line.at.timestamp(), opened.timestamp
+            )
             changes.append((_name(line.pipeline, position) + self._copies.to_bytes(8), _pack(copy)))
-            if self._contents and self._timeless.fits(Letter(line.pipeline, position, *copy, copy.at)):
+            if self._contents and self._timeless.fits(copy.letter(line.pipeline, position)):
                 changes.append((_CONTENT + self._copies.to_bytes(8), _pack(original)))
         self.store.write(changes)
 
     async def letters(self, *, settled: bool = False) -> AsyncIterator[Found]:
         """Those that fit and wait, by pipeline and position. With `settled`, the others too."""
         for count, (name, copies) in enumerate(groupby(pairs_under(self.store, _COPY), lambda pair: pair[0][:-8])):
-            letter, copy = found = _latest(name, copies)
+            letter, copy, sent = found = _latest(name, copies)
             if self._wanted.fits(letter):
-                if self.standings[letter.pipeline].waits(letter):
+                if self.standings[letter.pipeline].waits(letter, sent):
                     yield found
                 elif settled:
-                    yield Found(letter._replace(state="settled"), copy)
+                    yield Found(letter._replace(state="settled"), copy, sent)
             if count % _AT_ONCE == 0:
                 await asyncio.sleep(0)  # the console's pages share this loop
 
@@ -126,24 +134,42 @@ async def read_index(
         starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
         done, total = 0, sum(ends.values()) - sum(starts.values())
         for place in places:
-            async for records in read_all(log, place):
+            async for records in _read(log, place):
                 await index.add(records)
                 on_progress("Reading dead letters", done := min(done + len(records), total), total)
         yield index
 
 
+async def _read(log: Log, place: TopicPartition) -> AsyncIterator[list[Record]]:
+    """Retention or an erasure may delete its start meanwhile. What an erasure moves is then at the end."""
+    while True:
+        start = await log.offsets([place], EARLIEST)
+        try:
+            async for records in read_all(log, place):
+                yield records
+            return
+        except OutOfRange:
+            if await log.offsets([place], EARLIEST) == start:
+                raise
+
+
 def _latest(name: bytes, copies: Iterator[tuple[bytes, bytes]]) -> Found:
-    """A record that has failed at a step was let in, so whatever refused it is over."""
-    latest, first, count = None, float("inf"), 0
+    """A topic that was made anew has another record at the same position, and the later letter stands."""
+    records: dict[int | None, Found] = {}
     for key, value in copies:
         copy = _unpack_copy(value)
-        rank = copy.outcome == "failed", copy.at, int.from_bytes(key[-8:])
-        if latest is None or rank > latest[0]:
-            latest = rank, copy
-        first, count = min(first, copy.at), count + 1
-    assert latest is not None
-    (_, last, number), copy = latest
-    return Found(Letter(*_named(name), copy.outcome, copy.step, copy.reason, copy.key, first, last, count), number)
+        found, sent = Found(copy.letter(*_named(name)), int.from_bytes(key[-8:]), copy.sent), copy.sent
+        records[sent] = _joined(records[sent], found) if sent in records else found
+    undated = records.pop(None, None)
+    dated = max(records.values(), key=lambda found: found.letter.last, default=None)
+    return reduce(_joined, filter(None, (undated, dated)))
+
+
+def _joined(one: Found, other: Found) -> Found:
+    """A record that has failed at a step was let in, so whatever refused it is over."""
+    latest = max(one, other, key=lambda found: (found.letter.outcome == "failed", found.letter.last, found.copy))
+    first, copies = min(one.letter.first, other.letter.first), one.letter.copies + other.letter.copies
+    return latest._replace(letter=latest.letter._replace(first=first, copies=copies))
 
 
 def _name(pipeline: str, position: Position) -> bytes:

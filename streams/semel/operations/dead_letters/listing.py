@@ -80,7 +80,7 @@ async def show(
         if not fitting:
             raise SemelError(f"no dead letter is from {position}. `semel dead-letters list --each` has the positions.")
         if len(fitting) > 1:
-            some = ", ".join(f"{letter.pipeline} {letter.position}" for letter, _ in fitting[:5])
+            some = ", ".join(f"{letter.pipeline} {letter.position}" for letter, *_ in fitting[:5])
             raise SemelError(f"{len(fitting)} dead letters are from {position}. Name one, such as: {some}.")
         letter, original = fitting[0].letter, index.original(fitting[0])
     [pipeline] = [each for each in pipelines if each.name == letter.pipeline]

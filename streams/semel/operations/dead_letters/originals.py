@@ -47,6 +47,12 @@ class Originals:
             return record, False
         return record._replace(timestamp=found.timestamp), True
 
+    async def is_displaced(self, position: Position, timestamp: int) -> bool:
+        """Whether the source has another record there, or has yet to come so far: its topic was made anew."""
+        if (found := await self._from_source(position)) is not None:
+            return found.timestamp != timestamp
+        return position.offset >= (await self._sources()).get(TopicPartition(*position[:2]), range(0)).stop
+
     async def _item(self, record: Record, position: Position) -> Record:
         if position.item is None or item_of(record) == position.item:
             return record

@@ -21,7 +21,6 @@ from semel.operations.repair.rerun import Describer
 from semel.operations.repair.trail import Story, Trail, Window
 from semel.pipeline.pipeline import Pipeline
 
-_UNDATED = "its time is not known, so neither is which events came later"
 _NO_AUDIT = "the audit no longer says which events ran after it"
 _NO_SOURCE = "an event that ran after it is no longer in the source, or cannot be read, and may be of its lane"
 _UNUSABLE = "a later event of its lane cannot run again: it is erased, or no longer fits the model"
@@ -108,8 +107,8 @@ class Lanes(History):
 
     def _doubt(self, candidate: Candidate, later: int, unusable: int) -> str | None:
         item = candidate.item
-        if not candidate.dated:
-            return _UNDATED
+        if candidate.adrift:
+            return candidate.adrift
         if _since(candidate) < self._audited_since:
             return _NO_AUDIT
         for place, (offset, time) in self._unknown.items():

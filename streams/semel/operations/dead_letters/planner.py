@@ -183,7 +183,7 @@ class Planner:
             if verdict == "duplicate" and self._get(_KEY + keys.digest(item.key)) is not None:
                 self._tally.add(candidate.fate("passed_over", _TWIN))
                 continue
-            mark = Item.naming(item.source, candidate.position.item, verdict)
+            mark = Item.naming(item.source, candidate.position.item, verdict, timestamp=item.timestamp)
             mark.key, mark.siblings = item.key, item.siblings
             self._queue(item.source.partition % self._partitions, key[1:], mark)
             self._tally.add(candidate.fate(verdict))

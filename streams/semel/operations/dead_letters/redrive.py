@@ -94,7 +94,7 @@ async def dismiss(
     tally, at, upload = Tally(on_fate), now(), None
     async with read_index(log, settings, [pipeline], wanted, on_progress=on_progress) as index:
         await (pending := Pending(index.store)).read(log, settings, pipeline, index.standings[pipeline.name], now)
-        async for letter, _ in index.letters():
+        async for letter, _, sent in index.letters():
             position = letter.position
             if pending.of_letter(position):
                 tally.add(Fate(letter, position, QUEUED))
@@ -106,7 +106,7 @@ async def dismiss(
                 if upload is None:
                     await ledger_of(log, settings, pipeline)
                     upload = await Upload.open(log, settings, pipeline, "redrive")
-                item = Item.naming(position.source, position.item, "dismissed")
+                item = Item.naming(position.source, position.item, "dismissed", timestamp=sent or 0)
                 await upload.add(position.partition % upload.partitions, item)
             tally.add(Fate(letter, position, "dismissed"))
     plan, what = (

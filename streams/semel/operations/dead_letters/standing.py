@@ -2,17 +2,20 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 
 from semel.core import keys
+from semel.core.errors import Invalid
 from semel.core.json import loads
 from semel.core.manifest import Manifest
 from semel.core.settings import Settings
 from semel.engine import Decoder, item_of
-from semel.ledger.erasures import Erased
+from semel.ledger.erasures import Erased, Erasure
 from semel.ledger.formats import ASIDE, ENTRY, ERASURE, MANIFEST, REDRIVEN, REPAIR, Entry
 from semel.ledger.repairs import Item, RepairState, redriven_key
 from semel.ledger.store import Change, Store
 from semel.log import Log, Record, TopicPartition
+from semel.log.control import commands
 from semel.operations.content import fetch_schemas
 from semel.operations.copies import OnProgress, pairs_under
 from semel.operations.dead_letters.letter import Letter, Position
@@ -29,6 +32,7 @@ class Standing:
 
     def __init__(self, settings: Settings, pipeline: Pipeline, store: Store) -> None:
         self._topic = settings.open_topic(pipeline.name)
+        self._control = settings.control_topic
         self._hashed = settings.hash_keys is not None
         self._pipeline = pipeline
         self._decoder = Decoder(pipeline.without_when(), settings.max_event_size, settings.name)
@@ -60,17 +64,22 @@ class Standing:
                 self._store.write(changes)
         await self._index_stuck()
         self._erased = Erased(key_version, erasures.items())
+        for place in await places_of(log, self._control):  # for the erasures that no worker has come to
+            async for records in read_all(log, place):
+                for _, command, _ in commands(records):
+                    if command.action == "erase" and command.pipeline == self._pipeline.name:
+                        with suppress(Invalid):
+                            self._erased.add(command.id.encode(), Erasure.of(command.result))
 
-    def waits(self, letter: Letter) -> bool:
+    def waits(self, letter: Letter, sent: int | None) -> bool:
         position = letter.position
         if letter.outcome == "failed":
             return self._stuck(position) is not None
-        own, first = self._mark(position), self._mark(position._replace(item=0)) if position.item is None else None
-        if own is not None or first is None:
-            return own is None
-        # It could not be split, and has been since. It waits until every item has got through.
-        count = loads(first).get("of", 0)
-        return not count or not all(self._mark(position._replace(item=item)) for item in range(1, count))
+        if self._mark(position, sent):
+            return False
+        # A record that could not be split may have been since. It waits until every item has got through.
+        count = self._mark(position._replace(item=0), sent).get("of", 0) if position.item is None else 0
+        return not count or not all(self._mark(position._replace(item=item), sent) for item in range(1, count))
 
     def is_set_aside(self, position: Position) -> bool:
         return self._stuck(position) == ASIDE
@@ -110,8 +119,10 @@ class Standing:
     def _stuck(self, position: Position) -> bytes | None:
         return self._get(_STUCK + redriven_key(position.source, position.item))
 
-    def _mark(self, position: Position) -> bytes | None:
-        return self._get(redriven_key(position.source, position.item))
+    def _mark(self, position: Position, sent: int | None) -> dict[str, int]:
+        """Empty if there is none, or it is of the record that a deleted topic had at this position."""
+        mark: dict[str, int] = loads(data) if (data := self._get(redriven_key(position.source, position.item))) else {}
+        return mark if not sent or mark.get("sent", sent) == sent else {}
 
     def _get(self, key: bytes) -> bytes | None:
         return self._store.get_many([self._prefix + key])[0]
