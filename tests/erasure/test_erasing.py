@@ -7,6 +7,8 @@ import pytest
 import semel
 from semel import Hold, Reject
 from semel.core.errors import ConfigError
+from semel.engine.erase import eraser
+from semel.log import Record
 from semel.operations.erase import erasure, search
 from semel.operations.erase.subject import Subject
 from semel.testing import Simulation
@@ -182,6 +184,7 @@ def test_once_per_still_holds():
 @pytest.mark.parametrize("point", ["before_commit", "after_commit"])
 def test_a_crash_in_the_middle_changes_nothing(point, nth, monkeypatch):
     monkeypatch.setattr(search, "_AT_ONCE", 3)
+    monkeypatch.setattr(eraser, "_IN_A_COMMIT", 3)
     send = receiver(a0=[Reject("no")])
     with simulate(step("note", remember), step("send", send), options={"partitions": 1}) as sim:
         sim.send(*(order(f"a{n}", ANN) for n in range(8)))
@@ -285,3 +288,17 @@ def test_a_rerun_under_way_leaves_the_lane_alone_and_keeps_nothing_of_it():
         assert [repair["outcomes"]["erased"] > 0 for repair in sim.repairs() if repair["ended"]] == [True]
         sim.advance("1d")
         assert holders(sim) == set()
+
+
+@pytest.mark.parametrize(
+    ("data", "mentioned"),
+    [
+        (b'{"lane": "Zo\\u00eb-4", ', True),
+        ("lane=Zoë-4&x".encode(), True),
+        ("it is Zoë-4.".encode(), True),
+        *((text.encode(), False) for text in ("Zoë-42", "Zoë-4.5", "Zoë-4-b", "van.Zoë-4", "zoë-4")),
+    ],
+)
+def test_an_unreadable_record_must_have_the_value_as_a_word(data, mentioned):
+    subject = Subject(shop().pipelines["orders"], [("Zoë-4",)])
+    assert subject.mentioned_in(Record(0, 0, None, data, [])) is mentioned

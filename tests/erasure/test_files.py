@@ -117,7 +117,7 @@ def test_a_customer_leaves_the_files_of_the_broker_and_of_every_worker(eager_bro
     # An earlier release's topics: no limit on compaction's lag, and segments of a week.
     kafka.create("shop-in", 2)
     for topic in map(json.loads, command("topics", "--json").splitlines()):
-        if topic["kind"] == "topic" and topic["name"] != "shop-in":
+        if topic["kind"] == "topic" and topic["purpose"] not in ("source", "repairs"):
             settings = {
                 name: value for name, value in topic["settings"].items() if not name.endswith(("lag.ms", "t.ms"))
             }

@@ -34,3 +34,9 @@ ERASURE = Erasure(AT, 1, digest(("e1",)), record_digest(record(value=b"broken"))
 def test_what_is_covered(version, key, lane, copy, covered):
     assert Erased(version, [(b"x1", ERASURE.encode())]).covers(key, lane, copy) is covered
     assert not Erased(version).covers(key, lane, copy)
+
+
+def test_the_stored_form_stays():
+    stored = b'{"at":7,"key_version":2,"keys":"AQ==","records":"Ag==","lanes":"Aw==","homes":"BA==","homeless":true}'
+    assert Erasure.decode(stored) == Erasure(7, 2, b"\1", b"\2", b"\3", b"\4", homeless=True)
+    assert Erasure.decode(stored).encode() == stored

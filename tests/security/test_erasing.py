@@ -49,5 +49,5 @@ def test_an_erasure_waits_for_its_acls_and_names_the_settings_that_it_may_not_ch
     worker = workers(APP, env=worker_env)
     until(lambda: letters() == ["zed"] and kafka.bounds(f"{name}-control")[0])
     done = command("erase", "direct", "ann", "--dry-run")
-    assert (done.returncode, "It leaves all files within 32m" in done.stdout) == (0, True), done.stdout
+    assert (done.returncode, "It leaves all files within 8h" in done.stdout) == (0, True), done.stdout
     assert worker.running

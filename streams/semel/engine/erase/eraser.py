@@ -23,6 +23,8 @@ from semel.ledger.ledger import Ledger
 
 _GLANCE = 0.05
 _AT_ONCE = 16
+#: A transaction has to end within its timeout, however long the lane is.
+_IN_A_COMMIT = 10_000
 
 Commit = Callable[[], Awaitable[object]]
 
@@ -66,7 +68,7 @@ class Eraser:
             with self._scheduler.halting(lanes):
                 await self._let_calls_end(lanes)
                 await commit()  # a scan sees only what is committed
-                await self._end_events(command, lanes)
+                await self._end_events(command, lanes, commit)
                 await self._drop_state(erasure)
                 async for key, _ in self._scan([JOURNAL]):
                     blank_if_erased(ledger, key)
@@ -81,7 +83,8 @@ class Eraser:
         while any(job.phase == RUNNING and job.line.digest in lanes for job in jobs.values()):
             await asyncio.sleep(_GLANCE)
 
-    async def _end_events(self, command: Command, lanes: Collection[bytes]) -> None:
+    async def _end_events(self, command: Command, lanes: Collection[bytes], commit: Commit) -> None:
+        ended = 0
         # In this order, because a stuck event may be set aside meanwhile, and none comes back.
         async for _, data in self._scan(chain((ENTRY + lane for lane in lanes), [ASIDE])):
             stored = Entry.decode(data)
@@ -93,6 +96,8 @@ class Eraser:
                     "erased", (), entry.source, status=entry.status, step=entry.step, by=command.by, command=command.id
                 )
                 self._events.remove(event, Input.DISCARD)
+                if (ended := ended + 1) % _IN_A_COMMIT == 0:
+                    await commit()
 
     async def _drop_state(self, erasure: Erasure) -> None:
         """A step's state is an object. The rest, such as a `once_per` value, is digests that keep effects single."""
