@@ -87,6 +87,19 @@ class Causes:
         return sorted(causes, key=lambda cause: (-cause.count, cause.first))
 
 
+def is_of(cause: str, reason: str) -> bool:
+    """Whether a letter's `reason` is a `Cause`'s, but for the parts that vary."""
+    at = 0
+    for number, part in enumerate(_VARYING.split(reason)):
+        if number % 2 and cause.startswith(_folded(part), at):
+            at += len(_folded(part))
+        elif cause.startswith(part, at):
+            at += len(part)
+        else:
+            return cause == ANY
+    return at == len(cause) or cause == ANY
+
+
 def _empty(parts: list[str], letter: Letter) -> _Group:
     return _Group(
         parts, Cause(letter.pipeline, letter.outcome, letter.step, "", 0, letter.first, letter.last, letter.position)

@@ -29,6 +29,7 @@ async def redrive(
     asked: Redrive,
     *,
     dry_run: bool = False,
+    approve: Callable[[Plan], bool] = lambda _: True,  # is asked just before the start
     on_fate: OnFate | None = None,
     on_progress: OnProgress = unwatched,
     now: Callable[[], float] = time.time,
@@ -57,7 +58,7 @@ async def redrive(
         for stage, step in zip(pipeline.stages, foreseen.steps.values(), strict=True)
     ]
     plan = tally.plan(pipeline.name, at, items.later, calls, foreseen.remarks)
-    if upload is None:
+    if upload is None or not approve(plan):
         return plan
     sent = sum(tally.verdicts[each] for each in (*RUNNING, *LEAVING))
     id = await upload.start(
@@ -84,6 +85,7 @@ async def dismiss(
     dry_run: bool = False,
     reason: str | None = None,
     by: str | None = None,
+    approve: Callable[[Plan], bool] = lambda _: True,  # is asked just before the start
     on_fate: OnFate | None = None,
     on_progress: OnProgress = unwatched,
     now: Callable[[], float] = time.time,
@@ -113,4 +115,6 @@ async def dismiss(
         tally.plan(pipeline.name, at, 0, [], []),
         f"dismiss {tally.verdicts['dismissed']:,} of the dead letters",
     )
-    return replace(plan, id=await upload.start(what, reason=reason, by=by, now=now)) if upload else plan
+    if upload is None or not approve(plan):
+        return plan
+    return replace(plan, id=await upload.start(what, reason=reason, by=by, now=now))

@@ -85,6 +85,7 @@ async def rerun(
     asked: Rerun,
     *,
     dry_run: bool = False,
+    approve: Callable[[Plan], bool] = lambda _: True,  # is asked just before the start
     on_progress: OnProgress = unwatched,
     now: Callable[[], float] = time.time,
 ) -> Plan:
@@ -126,7 +127,7 @@ async def rerun(
         for stage in stages
     ]
     plan = Plan(at, items.chosen, items.later, items.lanes, calls, items.left_out, unknowable, refusal)
-    if upload is None:
+    if upload is None or not approve(plan):
         return plan
     id = await upload.start(
         str(asked),
