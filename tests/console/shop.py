@@ -5,10 +5,12 @@ import json
 import threading
 import urllib.error
 import urllib.request
+import weakref
 from concurrent.futures import Future
 from contextlib import contextmanager
 
 import semel
+from semel.log import LATEST
 from semel.testing import Simulation
 from semel.web.console.api import Api
 from semel.web.console.guard import Guard
@@ -28,6 +30,9 @@ class Shop(Simulation):
     def __init__(self, **options):
         """`options` are those of the pipeline "orders"."""
         self.effects, self.mended, self.away = [], False, None
+        super().__init__(self.app(**options))
+
+    def app(self, **options):
         app = semel.App("shop", broker="127.0.0.1:1", partitions=2)
         orders = app.pipeline("orders", topic="orders", remember="30d", start="earliest", **{"key": "id"} | options)
         orders.idempotent("save")(self._step("save"))
@@ -36,7 +41,7 @@ class Shop(Simulation):
         leads = app.pipeline("leads", topic="signups", key="id", remember="30d", start="earliest")
         leads.idempotent("crm")(self._step("crm"))
         leads.unsafe_to_repeat("welcome", tags=["email"])(self._step("welcome"))
-        super().__init__(app)
+        return app
 
     @property
     def log(self):
@@ -45,6 +50,11 @@ class Shop(Simulation):
     def order(self, *ids, **endings):
         self.send(*({"id": id} | endings for id in ids), pipeline="orders")
         self.run()
+
+    def lose(self, topic):
+        """As its retention would."""
+        ends = self._world.wait(self.log.offsets(self.log.records(topic), LATEST))
+        self._world.wait(self.log.purge(ends))
 
     def had(self, step):
         return sorted(id for name, id in self.effects if name == step)
@@ -75,10 +85,12 @@ class Shop(Simulation):
             thread.join()
 
     def _step(self, name):
+        shop = weakref.ref(self)  # or a rerun would search the whole simulation for what the step reads
+
         async def step(event):
-            if name in event.value and not self.mended:
+            if name in event.value and not shop().mended:
                 raise ENDINGS[event.value[name]]()
-            self.effects.append((name, event.value["id"]))
+            shop().effects.append((name, event.value["id"]))
 
         return step
 

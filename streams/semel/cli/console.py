@@ -1,6 +1,6 @@
 """`semel console`."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import click
 
@@ -17,17 +17,22 @@ def console(port: int, host: str, token: str | None, names: tuple[str, ...]) -> 
     import asyncio
     import signal
 
-    from semel.kafka.connection import connect
+    from semel.kafka.cluster import Cluster
+    from semel.kafka.connection import address, connect
     from semel.kafka.groups import KafkaSurvey
+    from semel.kafka.log import KafkaLog
     from semel.web.console.api import Api
     from semel.web.console.guard import Guard
     from semel.web.console.server import serving
 
     guard, app = Guard(host, token, names), load_app()
 
+    def another() -> closing[KafkaLog]:
+        return closing(KafkaLog(Cluster(address(app.settings), app.settings.kafka)))
+
     async def serve() -> None:
         async with connect(app.settings) as log:
-            api = Api(log, app.settings, app.pipelines, lambda: KafkaSurvey(log).is_live(app.conf.id))
+            api = Api(log, app.settings, app.pipelines, lambda: KafkaSurvey(log).is_live(app.conf.id), connect=another)
             async with serving(api, guard, host, port) as url:
                 stop = asyncio.Event()
                 asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import orjson
@@ -22,6 +23,8 @@ from semel.operations.selection import Key, Selector, parse_key, written
 from semel.pipeline.pipeline import Pipeline
 from semel.web.console import bodies, views
 from semel.web.console.pulse import Pulse
+from semel.web.console.repair.api import RepairApi
+from semel.web.console.repair.background import Connect
 from semel.web.console.replays import Rehearsed
 from semel.web.console.shared import Shared
 
@@ -39,7 +42,10 @@ class _AsShown(Selector):
 
 
 class Api:
-    """`is_running` tells whether the app has a worker, and `wait` is how long a decision waits for its answer."""
+    """`is_running` tells whether the app has a worker, and `wait` is how long a decision waits for its answer.
+
+    `connect` gives long work a log on its own thread. Only a log in memory can do without it.
+    """
 
     def __init__(
         self,
@@ -48,6 +54,7 @@ class Api:
         pipelines: Mapping[str, Pipeline],
         is_running: Callable[[], Awaitable[bool]],
         wait: float = 5.0,
+        connect: Connect | None = None,
     ) -> None:
         self._log = log
         self._settings = settings
@@ -59,6 +66,7 @@ class Api:
         self._attention = Shared(lambda: views.attention(log, settings, self._all))
         self._pulse = Shared(Pulse(log, settings).read)
         self._replay: Rehearsed | None = None
+        self._repairs = RepairApi(log, connect or (lambda: nullcontext(log)), settings, self._all, self._pipeline)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -72,9 +80,11 @@ class Api:
             web.post("/api/resume", self._resume),
             web.post("/api/dry-run", self._dry_run),
             web.post("/api/replay", self._start_replay),
+            *self._repairs.routes(),
         ]
 
     async def close(self, _: web.Application) -> None:
+        await self._repairs.close()
         if self._replay:
             await self._replay.close()
 

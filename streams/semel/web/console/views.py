@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 #: How many of a pipeline's waiting events are listed, the oldest first.
 MOST_EVENTS = 20_000
-_LONGEST_VALUE = 64 << 10
+LONGEST_VALUE = 64 << 10
 _URGENCY = ("in_doubt", "failed", "held")
 
 
@@ -38,12 +38,13 @@ async def attention(log: Log, settings: Settings, pipelines: list[Pipeline]) -> 
     for pipeline in pipelines:
         events = await list_events(log, settings, pipeline, Selector(statuses=STUCK))
         omitted += len(events[MOST_EVENTS:])
-        kinds: defaultdict[tuple[str, str | None, str | None], list[OpenEvent]] = defaultdict(list)
+        kinds: defaultdict[tuple[str, str | None, str | None, str | None], list[OpenEvent]] = defaultdict(list)
         for event in events[:MOST_EVENTS]:
-            kinds[event.status, event.step, event.error].append(event)
-        for (state, step, error), some in kinds.items():
+            kinds[event.status, event.step, event.error, event.rerun].append(event)
+        for (state, step, error, rerun), some in kinds.items():
             rows = [(written(each.key), each.revision, each.since) for each in some]
-            groups.append({"pipeline": pipeline.name, "status": state, "step": step, "error": error, "events": rows})
+            kind = {"pipeline": pipeline.name, "status": state, "step": step, "error": error, "rerun": rerun}
+            groups.append(kind | {"events": rows})
     # Not by size, or groups would change places under the pointer.
     return {"groups": sorted(groups, key=lambda group: _URGENCY.index(group["status"])), "omitted": omitted}
 
@@ -54,11 +55,12 @@ async def story(log: Log, settings: Settings, pipeline: Pipeline, key: Key) -> J
     if told.event is None or told.content is None:
         return view | {"event": None}
     value, kafka_key = told.content.value, told.content.kafka_key
-    facts = {name: getattr(told.event, name) for name in ("status", "step", "error", "since", "revision", "claimed")}
+    names = "status", "step", "error", "since", "revision", "claimed", "rerun"
+    facts = {name: getattr(told.event, name) for name in names}
     results = scrub(json.dumps(told.results, ensure_ascii=False)) if told.results else None
-    content = {"value": value[:_LONGEST_VALUE], "cut": len(value) > _LONGEST_VALUE, "results": results}
+    content = {"value": value[:LONGEST_VALUE], "cut": len(value) > LONGEST_VALUE, "results": results}
     return view | {
-        "event": facts | vars(told.content) | content | {"kafka_key": kafka_key and kafka_key[:_LONGEST_VALUE]}
+        "event": facts | vars(told.content) | content | {"kafka_key": kafka_key and kafka_key[:LONGEST_VALUE]}
     }
 
 

@@ -3,7 +3,7 @@
 import { get, redraw } from "./api.js";
 import { decisions } from "./decide.js";
 import { h } from "./dom.js";
-import { age, badge, button, counted, empty, heading, input, loading, number, storyLink, sum, tone, words } from "./parts.js";
+import { age, badge, button, counted, empty, heading, input, loading, number, partOf, storyLink, sum, tone, words } from "./parts.js";
 
 const FIRST_ROWS = 5;
 const PAGE = 50;
@@ -43,13 +43,13 @@ export function view() {
 
 function filtered(group) {
   const fits = (text) => text.toLowerCase().includes(filter.trim().toLowerCase());
-  if (fits(`${group.pipeline} ${words(group.status)} ${group.step} ${group.error}`)) return group;
+  if (fits(`${group.pipeline} ${words(group.status)} ${group.step} ${group.error} ${group.rerun ?? ""}`)) return group;
   return { ...group, events: group.events.filter(([key]) => fits(key)) };
 }
 
 function card(group) {
-  const { pipeline, status, step, error, events } = group;
-  const id = JSON.stringify([pipeline, status, step, error]);
+  const { pipeline, status, step, error, rerun, events } = group;
+  const id = JSON.stringify([pipeline, status, step, error, rerun]);
   const ticks = ticked.get(id) ?? new Map();
   const chosen = events.flatMap(([key]) => (ticks.has(key) ? [ticks.get(key)] : []));
   const drawn = rows.get(id) ?? FIRST_ROWS;
@@ -80,7 +80,7 @@ function card(group) {
   };
   return h(`section.group.card.${tone(status)}`, { key: id, "aria-label": `${words(status)} at ${step} in ${pipeline}` },
     h("header",
-      h("div.name", h("h2.line", badge(status), `${pipeline} › ${step}`), h("p.error", error)),
+      h("div.name", h("h2.line", badge(status), `${pipeline} › ${step}`), h("p.error", error), rerun && h("p", partOf(rerun))),
       h("div.actions",
         h("span.scope", scope),
         ticks.size > 0 && button("Clear", clear, { key: "clear" }),

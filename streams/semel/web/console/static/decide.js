@@ -23,7 +23,7 @@ export function decisions(group, events, scope, after = () => {}) {
   });
 }
 
-function ask(action, { pipeline, status, step, error }, events, after) {
+function ask(action, { pipeline, status, step, error, rerun }, events, after) {
   const [verb, meaning] = ACTIONS[action];
   confirm({
     title: `${verb} ${counted(events.length, "event")}`,
@@ -32,6 +32,7 @@ function ask(action, { pipeline, status, step, error }, events, after) {
     body: [
       h("div.subject", h("p", badge(status), ` ${pipeline} › ${step}`), h("p.error", error), keys(events.map(([key]) => key))),
       h("p", meaning),
+      rerun && h("p", `This is about the calls of ${rerun}, and not the first ones.`, action === "discard" && " To discard them can leave a target older than it was."),
       action === "resolve" && verdict(step),
     ],
     async act({ done, ...fields }) {

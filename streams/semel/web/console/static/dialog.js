@@ -7,7 +7,7 @@ import { button, field, input, problem, submitted } from "./parts.js";
 const dialog = document.querySelector("dialog");
 
 /** `act` gets the form's fields. What it returns is shown as the result; with nothing, the dialog closes. */
-export function confirm({ title, body, verb, danger, act }) {
+export function confirm({ title, body, verb, leave = "Cancel", danger, act }) {
   let busy = false;
   const heading = () => h("h2", { id: "question" }, title);
   const status = h("div");
@@ -38,7 +38,7 @@ export function confirm({ title, body, verb, danger, act }) {
       field("Reason", input("reason", { required: true, maxlength: 1000, pattern: ".*\\S.*" }), "Kept in the audit."),
       field("Your name (optional)", input("by", { value: localStorage.getItem("by"), maxlength: 100 })),
       status,
-      h("div.actions", button("Cancel", () => busy || dialog.close()), h(danger ? "button.danger" : "button.primary", verb))),
+      h("div.actions", button(leave, () => busy || dialog.close()), h(danger ? "button.danger" : "button.primary", verb))),
   );
   dialog.oncancel = () => !busy;
   dialog.showModal();

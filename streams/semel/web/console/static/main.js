@@ -3,12 +3,15 @@
 import { get, post } from "./api.js";
 import * as attention from "./attention.js";
 import { h, patch } from "./dom.js";
+import * as letters from "./letters.js";
 import * as overview from "./overview.js";
 import { clock, field, input, loading, number, problem, stuck, submitted, sum, time } from "./parts.js";
+import * as repairs from "./repairs.js";
 import * as replay from "./replay.js";
+import * as rerun from "./rerun.js";
 import * as search from "./search.js";
 
-const PAGES = new Map(Object.entries({ overview, attention, search, replay }));
+const PAGES = new Map(Object.entries({ overview, attention, letters, search, replay, rerun, repairs }));
 const EVERY = 2000;
 const PATIENCE = 6000;
 const main = document.querySelector("main");

@@ -4,24 +4,27 @@ import { get, post } from "./api.js";
 import { chart } from "./chart.js";
 import { confirm } from "./dialog.js";
 import { h } from "./dom.js";
-import { STUCK, age, badge, button, counted, empty, field, heading, input, loading, number, stuck, sum, tone, words } from "./parts.js";
+import { KINDS, STUCK, age, badge, button, counted, empty, field, heading, input, loading, number, stuck, sum, tone, words } from "./parts.js";
+import * as repairs from "./repairs.js";
 
-const KINDS = { idempotent: "idempotent", keyed: "keyed", unsafe: "unsafe to repeat" };
-let pulse;
+let pulse, letters;
 
 export const title = "Overview";
 
 export async function load() {
-  pulse = await get("pulse");
+  [pulse, letters] = await Promise.all([get("pulse"), get("letters"), repairs.load()]);
 }
 
 export function view({ pipelines, pauses }) {
   const waiting = sum(pipelines.map(stuck));
   const summary = waiting
     ? [h("a", { href: "#attention" }, counted(waiting, "event")), ` ${waiting === 1 ? "is" : "are"} waiting for a person.`]
-    : "Nothing is waiting for a person.";
+    : "No open event is waiting for a person.";
+  const dead = sum(letters?.found?.causes.map(({ count }) => count) ?? []);
+  const mention = (count, page, noun, state) => count > 0 && [" ", h("a", { href: `#${page}` }, counted(count, noun)), ` ${count === 1 ? "is" : "are"} ${state}.`];
+  const more = [mention(dead, "letters", "dead letter", "listed"), mention(repairs.underWay().length, "repairs", "repair", "under way")];
   return [
-    heading(title, summary, button("Pause everything", () => pause(null, pipelines))),
+    heading(title, [summary, more], button("Pause everything", () => pause(null, pipelines))),
     pauses.map(paused),
     pipelines.length ? pipelines.map(card) : empty("No pipelines", "This app defines none."),
   ];

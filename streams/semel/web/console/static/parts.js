@@ -3,7 +3,10 @@
 import { h } from "./dom.js";
 
 export const STUCK = ["in_doubt", "failed", "held"];
+export const KINDS = { idempotent: "idempotent", keyed: "keyed", unsafe: "unsafe to repeat" };
 const TONES = {
+  reran: "good", run: "good", resumed: "good", stopped: "bad", too_old: "bad", waiting: "warn", cancelling: "warn",
+  running: "info", starting: "info",
   completed: "good", step_done: "good", applied: "good", finished: "good",
   failed: "bad", invalid: "bad", conflict: "bad",
   in_doubt: "warn", passed_over: "warn", paused: "warn",
@@ -19,12 +22,31 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const words = (name) => name.replaceAll("_", " ");
 export const tone = (name) => TONES[name] ?? "plain";
 export const time = (at) => new Date(at * 1000).toLocaleTimeString("en-GB");
+export const date = (at) => new Date(at * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 export const stuck = (pipeline) => sum(STUCK.map((status) => pipeline.open[status]));
 
 export function age(since) {
   const length = Math.max(0, Date.now() / 1000 + clock.ahead - since);
   const [unit, size] = [["d", 86400], ["h", 3600], ["m", 60]].find(([, size]) => length >= 2 * size) ?? ["s", 1];
   return `${Math.floor(length / size)}${unit}`;
+}
+
+// The operations speak to the command line.
+const ON_A_PAGE = [
+  [/\. Add --(allow-overwrite|use-letter-time) .*/, ""],
+  [/add (--step .*)\.$/, (_, steps) => `tick ${steps.split("--step ").slice(1).map((name) => `"${name.trim()}"`).join(" and ")}.`],
+  [/with --no-resume/, "leaving failed events"],
+  [/with --where/, "with a filter"],
+  [/(?<![\w"-])--(from|to|where|rate)\b/g, (_, name) => name[0].toUpperCase() + name.slice(1)],
+  [/\. `semel (list|dead-letters list --each)` [^.]*/, ""],
+  [/`semel discard` gives it up/, "Discard it under Needs attention"],
+  [/`semel resume`/, "it to be resumed"],
+];
+
+/** An operation's message in the pages' own words. Unless it is `bare`, it gets a capital and a full stop. */
+export function sentence(message, { bare } = {}) {
+  const text = ON_A_PAGE.reduce((text, [pattern, words]) => text.replace(pattern, words), message);
+  return bare ? text : text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 }
 
 export const badge = (name) => h(`span.badge.${tone(name)}`, words(name));
@@ -36,6 +58,10 @@ export const problem = (text) => h("p.problem", { role: "alert" }, text);
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
 export const input = (name, more) => h("input", { name, autocomplete: "off", autocapitalize: "off", ...more });
 export const storyLink = (pipeline, key) => h("a.key", { href: `#search?${new URLSearchParams({ pipeline, key })}` }, key);
+export const partOf = (rerun) => ["Part of ", h("a", { href: "#repairs" }, rerun), "."];
+export const letterLink = (pipeline, position) => h("a.key", { href: `#letters?${new URLSearchParams({ pipeline, position })}` }, position);
+export const progress = ({ doing, done, total }) =>
+  h("label.progress", h("progress", total ? { max: total, value: done } : {}), h("small", total ? `${doing}: ${number(done)} of ${number(total)}` : `${doing}…`));
 
 export function pipelineField({ pipelines }, chosen) {
   const options = pipelines.map(({ name }) => h("option", { selected: name === chosen }, name));

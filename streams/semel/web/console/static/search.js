@@ -3,7 +3,7 @@
 import { get, redraw } from "./api.js";
 import { decisions } from "./decide.js";
 import { h } from "./dom.js";
-import { age, badge, counted, empty, field, heading, input, loading, pipelineField, problem, submitted, tone } from "./parts.js";
+import { age, badge, counted, empty, field, heading, input, loading, partOf, pipelineField, problem, submitted, tone } from "./parts.js";
 
 let latest = {};
 
@@ -43,7 +43,7 @@ function told({ pipeline, key, records, omitted, event }) {
   const settle = event && decisions({ pipeline, ...event }, [[key, event.revision]], key, () => enter(latest.query));
   return h("section.story.card",
     h("header",
-      h("div.name", h("h2.key", key), h("p", event ? [badge(event.status), ` for ${age(event.since)}`, event.step && ` at ${event.step}`] : "It is not open.")),
+      h("div.name", h("h2.key", key), h("p", event ? [badge(event.status), ` for ${age(event.since)}`, event.step && ` at ${event.step}`, event.rerun && [". ", partOf(event.rerun)]] : "It is not open.")),
       h("div.actions", settle)),
     h("div.columns",
       h("ol.timeline", { "aria-label": "Timeline" }, omitted > 0 && h("li.plain", `${counted(omitted, "earlier record")} left out`), records.map(moment)),
@@ -56,11 +56,12 @@ function told({ pipeline, key, records, omitted, event }) {
         fact(event.cut ? "The start of the event" : "Event", event.tombstone ? "A tombstone: the record has no value." : event.value))));
 }
 
-function moment({ at, outcome, step, attempt, source, action, verdict, error, reason, by }) {
+function moment({ at, outcome, step, attempt, source, action, verdict, error, reason, by, rerun }) {
   const when = new Date(at);
   const said = [action, verdict, error, reason, by && `by ${by}`].filter(Boolean).join(" · ");
   return h(`li.${tone(outcome)}`,
     h("p.line", badge(outcome), step && h("b", step), attempt && h("span", `attempt ${attempt}`),
+      rerun && h("small", rerun),
       source && h("small", `${source.topic}/${source.partition}@${source.offset}`),
       h("time", { datetime: at, title: at }, when.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" }))),
     said !== "" && h("p.error", said));

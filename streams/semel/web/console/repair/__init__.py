@@ -1,0 +1,1 @@
+"""Reruns, dead letters and the list of repairs, for the console's pages."""
