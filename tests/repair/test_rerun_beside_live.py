@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from semel import ConfigError
+from semel.core.commands import Command, Target
 from semel.log import TopicPartition
+from semel.operations.ledgers import read_open
 from tests.engine.rig import run_until
 from tests.repair.rig import Shop, ids, order, series
 
@@ -183,6 +185,25 @@ def test_a_cancel_calls_off_an_email_that_waits_in_a_blocked_lane():
         shop.discard("a2")
         shop.run()
         assert (shop.emails, shop.repairs()[0]["state"]) == ([], "cancelled")
+
+
+def test_a_cancel_may_come_just_as_it_ends():
+    with Shop("save", partitions=1) as shop:
+        shop.live(order("a1"))
+        shop.broken = {("save", "a1")}
+        shop.rerun("save")
+        shop.run()
+        [entry] = shop._world.wait(open_entries(shop))
+        discard = Command("discard", "ada", 0, pipeline="orders", partition=0, id="1", events=[entry])
+        cancel = Command("cancel", "ada", 0, pipeline="orders", partition=0, id="2", cancels=shop.repairs()[0]["id"])
+        shop.log.write({TopicPartition("shop-control", 0): [(None, each.encode(), []) for each in (discard, cancel)]})
+        shop.live(order("a2"))
+        assert (shop.saves, shop.repairs()[0]["state"]) == (["a1", "a2"], "cancelled")
+
+
+async def open_entries(shop):
+    opened = read_open(shop.log, "shop-orders-open-changelog", lambda e: Target(e.key, e.id.hex(), e.revision))
+    return [target async for snapshot in opened for target in snapshot.entries.values()]
 
 
 def test_it_halts_when_its_events_keep_failing_and_goes_on_after_a_retry():

@@ -105,6 +105,8 @@ class Line(msgspec.Struct, gc=False):
     step: str | None = None
     rerun: str | None = None
     command: str | None = None
+    run: str = ""
+    reason: str | None = None
 
     @property
     def source(self) -> Source:

@@ -11,7 +11,7 @@ from semel.engine.execute.known_calls import KnownCalls, reported, reports
 from semel.engine.host import Host, Shared
 from semel.engine.replica import Replica
 from semel.engine.takeover.positions import check_adoption, settle_positions
-from semel.engine.takeover.renames import pin_step_names
+from semel.engine.takeover.renames import note_owner, pin_step_names
 from semel.engine.takeover.restore import Restorer
 from semel.engine.task import PartitionTask
 from semel.layout import Layout
@@ -140,6 +140,7 @@ class Partition:
         check_adoption(layout, replica.ledger)
         replica.pin_manifest(shared.control.end)
         await pin_step_names(layout.pipeline, replica.ledger)
+        note_owner(layout.pipeline, replica.ledger, host.run)
         await check_control(host.log, layout, replica.ledger, replica.transaction, shared.control)
         await settle_positions(host.log, layout, self.number, replica.ledger.progress)
         self._recall_reports()

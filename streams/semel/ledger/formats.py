@@ -41,6 +41,7 @@ REDRIVEN = b"g"  # + the digest of a source position: when its dead letter got t
 MANIFEST = b"m"
 PROGRESS = b"p"
 STEP_NAMES = b"n"  # a StepHistory
+OWNERS = b"u"  # an Owners
 CONTROL = b"c"  # the id and the first offset of the control topic, as they were last seen
 OUTAGES = b"w"  # the run that wrote it, and what the partition waits for
 ERASURE = b"x"  # + the digest of a command's id: an Erasure
@@ -128,6 +129,7 @@ class Rerun(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     allow_repeat: bool = False
     awaits: bool = False  # it gains the steps that its event, which is ahead in the lane, passes
     results: str | None = None  # of the event's own run, as JSON, where they are known
+    blocks: bool = False  # it may overwrite, so it is never set aside: run late, it would undo the events behind it
 
 
 @dataclass(slots=True)

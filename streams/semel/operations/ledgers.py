@@ -9,7 +9,19 @@ from semel.core.json import loads
 from semel.core.manifest import Manifest
 from semel.core.settings import Settings
 from semel.ledger.erasures import Erased
-from semel.ledger.formats import ASIDE, ENTRY, ERASURE, MANIFEST, OUTAGES, OWNER, PROGRESS, STEP_NAMES, Entry, Progress
+from semel.ledger.formats import (
+    ASIDE,
+    ENTRY,
+    ERASURE,
+    MANIFEST,
+    OUTAGES,
+    OWNER,
+    OWNERS,
+    PROGRESS,
+    STEP_NAMES,
+    Entry,
+    Progress,
+)
 from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition, read_until
 from semel.pipeline.pipeline import Pipeline
 
@@ -28,6 +40,7 @@ class Snapshot(Generic[T]):
     manifest: bytes | None = None
     step_names: bytes | None = None
     outages: bytes | None = None
+    owners: bytes | None = None
     erasures: dict[bytes, bytes] = field(default_factory=dict)
 
     @cached_property
@@ -63,6 +76,8 @@ async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> 
                     snapshot.manifest = value
                 elif key == STEP_NAMES:
                     snapshot.step_names = value
+                elif key == OWNERS:
+                    snapshot.owners = value
                 elif key == OUTAGES:
                     snapshot.outages = value
                 elif key.startswith(ERASURE) and value:

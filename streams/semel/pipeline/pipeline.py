@@ -186,6 +186,11 @@ class Pipeline(Generic[T]):
         return {stage.name: stage.first_name for stage in self.stages if stage.former_names}
 
     @property
+    def unaudited_step(self) -> str | None:
+        """The first name of an idempotent last step. The audit's `completed` stands for its `step_done`."""
+        return self.stages[-1].first_name if self.stages and self.stages[-1].kind == "idempotent" else None
+
+    @property
     def longest_call(self) -> float:
         return max((stage.timeout for stage in self.stages), default=0)
 

@@ -90,7 +90,7 @@ class Transaction:
             for job in jobs:
                 said = "reran" if job.rerun and outcome == "completed" else outcome
                 if not job.rerun or job.rerun.steps:
-                    self.note_job(said, job, step=step, attempt=attempt, reason=reason)
+                    self.note_job(said, job, step=step, attempt=attempt, reason=None if job.rerun else reason)
         elif jobs:
             origins, keys, offsets = zip(*map(attrgetter("origin", "key", "record.offset"), jobs), strict=True)
             self.note_each(outcome, origins, keys, offsets, step, attempt, reason)

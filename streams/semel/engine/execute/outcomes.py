@@ -197,16 +197,25 @@ class Outcomes:
             result = call.keep(self._ledger, self._transaction)
         except Invalid as error:
             state.step_done(self._entry(job), step, None)  # the effect stands, so a retry goes on after this step
+            self._halts_after(job)
             self._scheduler.stop(job, Input.FAIL, str(error))
             return False
         if job.entry is None:
             job.results = {**(job.results or {}), step: result}
         elif state.step_done(job.entry, step, result):
             self._entry(job)
+            self._halts_after(job)
             self._transaction.on_commit(partial(self._scheduler.passed, [job]))
             self._transaction.pressing.set()
             return False
         return True
+
+    def _halts_after(self, job: Job) -> None:
+        """It has done the step, and will not be `passed` in this transaction. A repair has to know all the same."""
+        if not self._audits_done and not job.rerun:
+            self._transaction.note_job("step_done", job, step=self._stage.name)
+        if self._scheduler.on_pass is not None:
+            self._scheduler.on_pass(job.stage, [job], ())
 
     def _judged(self, job: Job, call: Call | None, verdict: Input, reason: str) -> None:
         try:

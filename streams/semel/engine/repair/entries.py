@@ -31,6 +31,7 @@ class Entries:
             entry = Entry(self.id(name), item.key, item.lane, item.source, item.record, b"", item.timestamp, now)
             entry.key_version, entry.since = state.repair.key_version, now
             entry.rerun = Rerun(state.id, item.steps, state.repair.allow_repeat, not item.steps, item.results)
+            entry.rerun.blocks = not item.steps or any(step in state.repair.follow for step in item.steps)
             entries.append(entry)
             state.awaiting += not item.steps
         state.open += len(entries)

@@ -12,6 +12,7 @@ from semel.engine.event import Name, Origin
 from semel.engine.repair.journal import EARLIER, Journal
 from semel.engine.repair.patience import Stopped
 from semel.layout import Layout
+from semel.ledger.owners import Owners
 from semel.ledger.repairs import Item, RepairState
 from semel.log import CHUNK, Log, Record, TopicPartition, records_at
 from semel.waiting import Turns
@@ -27,7 +28,15 @@ class _Pass(NamedTuple):
 
 class Interim:
     def __init__(
-        self, log: Log, layout: Layout, number: int, origin: Origin, state: RepairState, journal: Journal, turns: Turns
+        self,
+        log: Log,
+        layout: Layout,
+        number: int,
+        origin: Origin,
+        state: RepairState,
+        journal: Journal,
+        owners: Owners,
+        turns: Turns,
     ) -> None:
         self._log = log
         self._settings = layout.settings
@@ -37,14 +46,11 @@ class Interim:
         self._origin = origin
         self._state = state
         self._journal = journal
+        self._owners = owners
         self._turns = turns
         self._decoder = Decoder(pipeline.without_when(), layout.settings.max_event_size, blocks=False)
-        self._steps = {
-            name: stage.first_name
-            for stage in pipeline.stages
-            for name in stage.names
-            if stage.first_name in state.repair.follow
-        }
+        names = owners.first_names | {name: stage.first_name for stage in pipeline.stages for name in stage.names}
+        self._steps = {name: first for name, first in names.items() if first in state.repair.follow}
 
     async def read_some(self) -> None:
         """It stages all that it has read, or raises and stages nothing. The repair's own first record ends it."""
@@ -65,13 +71,12 @@ class Interim:
 
     def _passes(self, records: list[Record]) -> tuple[list[_Pass], bool]:
         pipeline, id, passes = self._pipeline, self._state.id, list[_Pass]()
-        last = pipeline.stages[-1]
         for _, line in audit.lines(((record.offset, record.value) for record in records), pipeline.name):
             if line.command == id and line.outcome == self._state.repair.kind and line.source[1] == self._number:
                 return passes, True
             step = line.step if line.outcome == "step_done" else None
-            if line.outcome == "completed" and last.kind == "idempotent":
-                step = last.name  # which has no record of its own
+            if line.outcome == "completed" and not line.reason:
+                step = self._owners.last_steps.get(line.run, pipeline.unaudited_step)  # an earlier release says none
             if step in self._steps and (line.rerun is None or is_redrive(line.rerun)):
                 passes.append(_Pass(line.source, line.key, self._steps[step]))
         return passes, False

@@ -81,11 +81,12 @@ class Repairs:
             needed = {step for steps in state.repair.follow.values() for step in steps}
             self._scheduler.called_off.update((state.id, step) for step in state.repair.steps if step not in needed)
         if self._running is not None and not self._parts.tasks.draining:
-            self._running[state.id] = self._parts.tasks.watch(self._see_to(task, self._running.get(state.id)))
+            if before := self._running.get(state.id):
+                before.cancel()  # at once, or it could end the repair first
+            self._running[state.id] = self._parts.tasks.watch(self._see_to(task, before))
 
     async def _see_to(self, task: RepairTask, before: asyncio.Task[None] | None) -> None:
         if before is not None:
-            before.cancel()
             await asyncio.wait([before])
         await task.run()
         state = task.state

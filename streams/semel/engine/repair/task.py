@@ -29,8 +29,9 @@ from semel.engine.schedule.open_events import OpenEvents
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.tasks import Tasks
 from semel.layout import Layout
-from semel.ledger.formats import Entry
+from semel.ledger.formats import OWNERS, Entry
 from semel.ledger.ledger import Ledger
+from semel.ledger.owners import Owners
 from semel.ledger.repairs import RUN, Item, RepairState, filter_key
 from semel.log import Log, Record, TopicPartition
 from semel.waiting import Turns
@@ -154,7 +155,10 @@ class RepairTask:
                 await self._watch_lanes()
             state.begun = True
             self.note(repair.kind, by=state.by, reason=state.reason, what=repair.what)
-        interim = Interim(parts.log, parts.layout, parts.number, parts.origin, state, self._journal, parts.turns)
+        owners = Owners.decode(parts.ledger.get(OWNERS))
+        interim = Interim(
+            parts.log, parts.layout, parts.number, parts.origin, state, self._journal, owners, parts.turns
+        )
         while state.audited is not None and not state.cancelled_by:
             await self._patiently(interim.read_some, _NO_AUDIT)
             await self._room()
@@ -240,7 +244,8 @@ class RepairTask:
             self._advance(run, end)
 
     def _rerun(self, run: list[_Numbered], end: int) -> list[Job]:
-        jobs = self._entries.admit([(offset.to_bytes(8), item) for offset, item in run])
+        number = self._parts.number.to_bytes(2)  # so that no two entries of a pipeline have one id
+        jobs = self._entries.admit([(number + offset.to_bytes(8), item) for offset, item in run])
         self._parts.read_ahead.charge(sum(job.weight for job in jobs))
         return jobs + self._advance(run, end)
 

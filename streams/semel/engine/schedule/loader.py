@@ -159,7 +159,7 @@ class Loader:
         most, room = max(_WINDOW, 2 * last if quick else last // 2), self._read_ahead.budget // (2 if quick else 8)
         for number, entry in self._ledger.entries(lane.digest, lane.loaded, lane.end):
             if entry is not None:
-                if entry.stuck and self._pipeline.blocks:
+                if entry.stuck and (self._pipeline.blocks or (entry.rerun and entry.rerun.blocks)):
                     lane.waits = None if jobs else BLOCKED
                     return jobs
                 jobs.append(job := self._store.job(entry))

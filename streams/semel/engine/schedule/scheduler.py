@@ -37,7 +37,7 @@ from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
 
 _NOT_FIRST = "once_per: an earlier event of its lane had this value"
-_UNMET = "when: the last step was passed over"
+_UNCALLED = "the last step was passed over"
 _SUPERSEDED = "debounce: its lane has a later event"
 #: A `delay` with less than this many milliseconds to go may end before the next commit, so it gets an alarm.
 _SOON = 5000
@@ -234,7 +234,7 @@ class Scheduler:
         """Block a stuck job's lane, or set the job aside so that the lane goes on."""
         lane = self.lanes.changed_lanes[job.lane] = job.line
         job.phase = WAITING
-        if self._pipeline.blocks:
+        if self._pipeline.blocks or (job.rerun and job.rerun.blocks):
             if not job.stopped:
                 lane.stop = job
             return
@@ -266,6 +266,7 @@ class Scheduler:
         """Take waiting jobs as far as they may go, and the ones behind them if that lets them follow."""
         stages, queues, count, detach = self._stages, self.queues, len(self._stages), self.lanes.detach
         job: Job | None
+        passed_over = False
         for job in jobs:
             follow = moved
             if moved and job.phase != WAITING:  # it followed the one ahead of it
@@ -284,8 +285,8 @@ class Scheduler:
                     job.phase = QUEUED
                     queues[index].append(job)
                 elif self._passes(job):
-                    job.stage += 1
-                    follow = True
+                    job.exempt, job.stage = index, index + 1
+                    follow = passed_over = True
                     continue
                 elif job.phase == GONE:
                     follow = True
@@ -297,9 +298,9 @@ class Scheduler:
         if self._finished:
             finished, self._finished = self._finished, []
             self._remember(finished, Input.COMPLETE)
-            if count and stages[-1].when:  # an idempotent one has no `step_done` that would tell
-                for unmet, some in groupby(finished, lambda job: job.exempt == count - 1):
-                    self._transaction.note_jobs("completed", list(some), reason=_UNMET if unmet else None)
+            if passed_over and (stages[-1].kind == "idempotent" or stages[-1].when):  # no `step_done` would tell
+                for uncalled, some in groupby(finished, lambda job: job.exempt == count - 1):
+                    self._transaction.note_jobs("completed", list(some), reason=_UNCALLED if uncalled else None)
             else:
                 self._transaction.note_jobs("completed", finished)
 
@@ -325,10 +326,7 @@ class Scheduler:
         """Whether a job has nothing to do at its step. If it has, it is queued or put to sleep."""
         entry, stage = job.entry, self._stages[job.stage]
         try:
-            if entry and stage.name in entry.done:
-                return True
-            if not self._applies(job):
-                job.exempt = job.stage
+            if (entry and stage.name in entry.done) or not self._applies(job):
                 return True
             claimed = entry and stage.name in entry.claims and stage.kind != "idempotent"
             if stage.wait and not claimed and (until := self.delays.until(job)) != NOW:

@@ -8,9 +8,10 @@ from collections.abc import Collection
 from typing import NamedTuple, NoReturn, Self
 
 from semel.core.errors import ConfigError
-from semel.ledger.formats import STEP_NAMES, Entry
+from semel.ledger.formats import OWNERS, STEP_NAMES, Entry
 from semel.ledger.history import StepHistory
 from semel.ledger.ledger import Ledger
+from semel.ledger.owners import Owners
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
 
@@ -77,6 +78,14 @@ class Renames:
                     f'has. If it was renamed to {which}, its effect would repeat: set was = "{gone}" on that step. '
                     f'If it was removed, set removed_steps = ["{gone}"] on the pipeline.'
                 )
+
+
+def note_owner(pipeline: Pipeline, ledger: Ledger, run: str) -> None:
+    """Stage what a repair needs to read this run's audit records, whichever version it then runs under."""
+    owners = Owners.decode(stored := ledger.get(OWNERS))
+    owners.add(run, pipeline.unaudited_step, pipeline.stored_names)
+    if (wanted := owners.encode()) != stored:
+        ledger.put(OWNERS, wanted)
 
 
 async def pin_step_names(pipeline: Pipeline, ledger: Ledger) -> None:

@@ -8,6 +8,7 @@ from semel.core.event import Source
 from semel.core.manifest import Manifest, check_change
 from semel.core.settings import Settings
 from semel.ledger.erasures import Erased
+from semel.ledger.owners import Owners
 from semel.log import Log
 from semel.operations.ledgers import Snapshot, snapshots
 from semel.pipeline.pipeline import Pipeline
@@ -21,6 +22,7 @@ class LedgerFacts:
     snapshots: list[Snapshot[Source]] = field(default_factory=list)  # with the sources of the open events
     barrier: dict[str, int] = field(default_factory=dict)
     judged: Counter[str] = field(default_factory=Counter)  # past the last record that any partition has judged
+    first_names: dict[str, str] = field(default_factory=dict)  # as `Owners` has them
 
 
 async def ledger_of(log: Log, settings: Settings, pipeline: Pipeline) -> LedgerFacts:
@@ -29,6 +31,7 @@ async def ledger_of(log: Log, settings: Settings, pipeline: Pipeline) -> LedgerF
     async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry.source):
         facts.snapshots.append(snapshot)
         facts.erased.load(snapshot.erasures.items())
+        facts.first_names |= Owners.decode(snapshot.owners).first_names
         facts.barrier |= snapshot.progress.barrier
         facts.judged |= Counter(snapshot.progress.judged)
     if not (stored := {each.manifest for each in facts.snapshots if each.manifest}):

@@ -104,6 +104,7 @@ async def rerun(
             Trail(settings, pipeline, stages, store),
             History(settings, pipeline, len(ledger.snapshots), store),
         )
+        trail.also_known_as(ledger.first_names)
         await _gather(
             log, trail, history, Describer(pipeline, stages, where, ledger), asked.window, follow, on_progress
         )

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -81,6 +81,13 @@ class Trail:
     @property
     def places(self) -> list[TopicPartition]:
         return sorted(TopicPartition(*place) for place in self._numbers)
+
+    def also_known_as(self, first_names: Mapping[str, str]) -> None:
+        """Before `read`: the names that other versions have given the steps."""
+        own = {name for stage in self._pipeline.stages for name in stage.names}
+        for name, first in first_names.items():
+            if name not in own and first in self._indexes:
+                self._indexes[name] = self._indexes[first]
 
     async def read(self, log: Log, window: Window, on_progress: OnProgress, *, whole: bool) -> None:
         """From the window's start, or with `whole` from the audit's, up to now."""

@@ -1,0 +1,29 @@
+"""What it takes to read the audit records of a partition's former owners, whose version of the app may be another."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from semel.ledger.formats import typed
+
+_KEPT = 64
+
+
+class Owners(msgspec.Struct, forbid_unknown_fields=True):
+    """These names are the stored ones."""
+
+    #: By the latest runs, the step that a `completed` record stands for: an idempotent last one has none of its own.
+    last_steps: dict[str, str | None] = {}
+    #: By the names that any version has given its steps, their first. An earlier version cannot know those.
+    first_names: dict[str, str] = {}
+
+    def add(self, run: str, last_step: str | None, first_names: Mapping[str, str]) -> None:
+        self.last_steps = dict(list((self.last_steps | {run: last_step}).items())[-_KEPT:])
+        self.first_names |= first_names
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @staticmethod
+    def decode(data: bytes | None) -> "Owners":
+        return typed(msgspec.json.Decoder(Owners).decode, data or b"{}", "the list of a partition's owners")

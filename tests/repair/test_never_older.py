@@ -1,0 +1,132 @@
+"""Ways in which a rerun could lose sight of a lane's latest write."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from semel.log import TopicPartition
+from tests.engine.rig import run_until, step
+from tests.repair.rig import Shop, order, series
+
+
+@contextmanager
+def delayed_rerun(shop, *steps):
+    """It is planned before the block, and its command arrives after it."""
+    shop.rerun(*steps)
+    place = TopicPartition("shop-control", 0)
+    control = shop.log._partition(place)
+    commands = control.records[-shop.options["partitions"] :]
+    del control.records[-len(commands) :]
+    control.end -= len(commands)
+    yield
+    shop.log.write({place: [(None, each.value, []) for each in commands]})
+    shop.run()
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_one_that_overwrites_is_not_set_aside(crash):
+    with Shop(on_failure="continue") as shop:
+        shop.live(*series("a", 3))
+        shop.fix()
+        shop.broken = {("save", "a0")}
+        shop.rerun("save")
+        shop.run()
+        if crash:
+            shop.crash(keep_disk=False)
+        shop.live(order("a3"))
+        shop.broken.clear()
+        shop.retry("a0")
+        shop.run()
+        assert shop.saves == ["a0", "a1", "a2", "a3"]
+
+
+def test_one_that_does_not_overwrite_is_set_aside():
+    with Shop(on_failure="continue") as shop:
+        shop.live(*series("a", 2))
+        shop.fix()
+        shop.broken = {("email", "a0")}
+        shop.rerun("email", allow_repeat=True)
+        shop.live(order("a2"))
+        assert sorted(shop.emails) == ["a1", "a2"]
+
+
+def test_it_follows_what_a_version_with_another_last_step_ran_before_its_start():
+    with Shop("email", "save") as shop:
+        shop.live(order("a0"))
+        with delayed_rerun(shop, "save"):
+            shop.live(order("a1"))
+            shop.deploy(shop.app("save", "email"))
+            shop.fix()
+        assert shop.saves == ["a0", "a1"]
+
+
+def test_it_knows_its_step_by_the_name_that_a_later_version_gave_it():
+    with Shop() as shop:
+        first, renamed = shop.app(), shop.app(step("store", shop.save, was="save"), "email")
+        shop.deploy(renamed)
+        shop.broken = {("email", "b0")}
+        shop.live(order("a0"), order("b0", "b"))
+        shop.deploy(first)
+        with delayed_rerun(shop, "save"):
+            shop.deploy(renamed)
+            shop.live(order("a1"))
+            shop.deploy(first)
+            shop.fix()
+        shop.discard("b0")
+        shop.run()
+        assert shop.saves == ["a0", "a1", "b0"]
+
+
+def test_an_event_that_only_ended_before_its_start_is_not_taken_for_the_latest():
+    with Shop("save", ("email", {"delay": "1h"})) as shop:
+        shop.live(order("a0"))
+        shop.broken = {("email", "a1")}
+        shop.live(order("a1"))
+        with delayed_rerun(shop, "save"):
+            shop.deploy(shop.app("email", "save"))
+            shop.run()
+            shop.fix()
+        shop.discard("a1")
+        shop.run()
+        assert shop.saves == ["a0", "a1"]
+
+
+def test_an_event_that_gave_way_before_its_start_gives_way_again():
+    with Shop(("save", {"debounce": "10s"})) as shop:
+        shop.live(order("a0"))
+        shop.advance("1m")
+        with delayed_rerun(shop, "save"):
+            shop.live(order("a1"), order("a2"))
+            shop.advance("1m")
+            shop.fix()
+        assert shop.saves == ["a0", "a2"]
+
+
+class Wordy(Shop):
+    """The first save of `z1` returns what cannot be stored, so it fails with its row written."""
+
+    async def save(self, event):
+        await super().save(event)
+        return object() if event.value["id"] == "z1" and self.saves.count("z1") == 1 else None
+
+
+def test_it_follows_an_event_that_failed_after_its_write_before_its_start():
+    with Wordy("save") as shop:
+        shop.live(order("z0", "z"))
+        with delayed_rerun(shop, "save"):
+            shop.live(order("z1", "z"))
+        shop.retry("z1")
+        shop.run()
+        assert shop.saves == ["z0", "z1", "z0", "z1"]
+
+
+def test_it_follows_an_event_that_fails_after_its_write_while_it_runs():
+    with Wordy("save") as shop:
+        shop.live(order("z0", "z"), *(order(f"z-{n}", "z") for n in range(12)))
+        shop.rerun("save", rate="2/s")
+        run_until(shop, lambda: shop.saves.count("z0") == 2)
+        shop.send(order("z1", "z"))
+        shop.run()
+        shop.retry("z1")
+        shop.run()
+        assert shop.rows["z"][0] == "z1"
