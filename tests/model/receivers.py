@@ -27,8 +27,12 @@ class Receivers:
         self.world = world
         self.trouble = 0.0
         self.registry_down_until = 0
-        self.effects = Counter()  # by (step, event id)
+        self.again = defaultdict(Counter)  # by rerun, and then by (step, event id)
+        self.effects = self.again[None]  # the live events'
+        self.writes = defaultdict(list)  # by (step, lane): the event's id and its rerun, for every effect
         self.arrivals = defaultdict(list)  # by (step, lane): event ids, at their first effect
+        self.rerunning = asyncio.Event()  # set by each effect of a rerun
+        self._copies = {}
         self._keys = {}
         self._epochs = {}
 
@@ -94,18 +98,24 @@ class Receivers:
         if mishap:
             raise signals.get(mishap, ConnectionError)(mishap)
 
-    def record(self, step, value):
+    def record(self, step, event, value=None):
+        value, rerun = value or event.value, rerun_of(event)
+        first = self._copies.setdefault(value["id"], value["copy"])
+        self.world.watch.require(value["copy"] == first, f"rerun: duplicate {value} has run at {step}")
         amount = json.loads(dumps(value), parse_float=Decimal)["amount"]
         self.world.watch.require(amount == Decimal(AMOUNT), f"12: {step} was sent {amount}")
-        self.effects[step, value["id"]] += 1
-        if self.effects[step, value["id"]] == 1:
+        self.again[rerun][step, value["id"]] += 1
+        self.writes[step, value["lane"]].append((value["id"], rerun))
+        if rerun:
+            self.rerunning.set()
+        elif self.effects[step, value["id"]] == 1:
             self.arrivals[step, value["lane"]].append(value["id"])
 
-    def save(self, step, values, owner):
+    def save(self, step, events, owner):
         if self._epochs.setdefault(owner.name, owner.epoch) <= owner.epoch:
             self._epochs[owner.name] = owner.epoch
-            for value in values:
-                self.record(step, value)
+            for event in events:
+                self.record(step, event)
 
     def _look_up(self, data):
         if self.world.loop.time() < self.registry_down_until:
@@ -114,7 +124,7 @@ class Receivers:
 
     async def _many(self, one, events):
         """A receiver that takes each lane's events in order, and no more of a lane after one that went wrong."""
-        world, outcomes = self.world, {}
+        world, outcomes = self.world, {}  # by identity, as a rerun may bring one key twice
         world.watch.require(len(events) <= SIZE, "a batch keeps to its size")
         if world.random.random() < self.trouble / 3:
             raise world.random.choice([semel.Retry, semel.Unavailable, semel.Reject, ConnectionError])("all")
@@ -123,24 +133,24 @@ class Receivers:
             failed = False
             for event in (event for event in events if event.lane == name):
                 try:
-                    outcomes[event.key] = semel.Retry("not tried") if failed else await one(event)
+                    outcomes[id(event)] = semel.Retry("not tried") if failed else await one(event)
                 except Exception as error:
-                    outcomes[event.key], failed = error, True
+                    outcomes[id(event)], failed = error, True
 
         await asyncio.gather(*map(lane, dict.fromkeys(event.lane for event in events)))
         if world.random.random() < self.trouble / 5:
             return [*outcomes.values(), None]
-        return [outcomes[event.key] for event in events]
+        return [outcomes[id(event)] for event in events]
 
     async def _remind(self, event):
         self.world.watch.require(self.world.loop.now() >= event.time + DELAY, f"{event} waited for its delay")
-        await self.call(lambda: self.record("remind", event.value))
+        await self.call(lambda: self.record("remind", event))
 
     async def _nudge(self, event):
-        await self.call(lambda: self.record("nudge", event.value))
+        await self.call(lambda: self.record("nudge", event))
 
     async def _put(self, event):
-        await self.call(lambda: self.record("put", event.value))
+        await self.call(lambda: self.record("put", event))
 
     async def _charge(self, event):
         key, sent = event.idempotency_key, self.world.loop.now()
@@ -148,18 +158,18 @@ class Receivers:
         def effect():
             if sent + SLOWEST > self._keys.get(key, 0):  # not the clock, which the model may have made jump
                 self._keys[key] = sent + WINDOW
-                self.record("charge", event.value)
+                self.record("charge", event)
 
         await self.call(effect)
         return {"charge": key, "amount": event.value["amount"]}
 
     async def _mail(self, event):
         self.world.watch.unsafe_call(event)
-        receipt = event.value | (event.results.get("charge") or {})
-        await self.call(lambda: self.record("mail", receipt))
+        receipt = event.value | _charge_of(event)
+        await self.call(lambda: self.record("mail", event, receipt))
 
     async def _verify(self, event):
-        return self.effects["mail", event.value["id"]] > 0
+        return self.again[rerun_of(event)]["mail", event.value["id"]] > 0
 
     async def _count(self, event):
         event.state["count"] = event.state.get("count", 0) + 1
@@ -170,13 +180,23 @@ class Receivers:
         pass
 
 
+def rerun_of(event):
+    return event.past.rerun.repair if event.past and event.past.rerun else None
+
+
+def _charge_of(event):
+    """A rerun has the results of its own steps alone."""
+    known = rerun_of(event) is None or "charge" in event.past.rerun.steps
+    return (known and event.results.get("charge")) or {}
+
+
 class _Save(BulkStep):
     def __init__(self, receivers, name="save"):
         self._receivers, self._name = receivers, name
 
     def prepare(self, events):
-        return [event.value for event in events]
+        return list(events)
 
     async def write(self, owner, prepared):
-        values = [value for some in prepared for value in some]
-        await self._receivers.call(lambda: self._receivers.save(self._name, values, owner))
+        events = [event for some in prepared for event in some]
+        await self._receivers.call(lambda: self._receivers.save(self._name, events, owner))

@@ -1,4 +1,4 @@
-"""The engine against its invariants, under crashes, unknown commits, stale owners, rewinds and expiry.
+"""The engine against its invariants, under crashes, unknown commits, stale owners, rewinds, expiry and reruns.
 
 MODEL_EXAMPLES=5000 searches further.
 """
@@ -6,6 +6,8 @@ MODEL_EXAMPLES=5000 searches further.
 import asyncio
 import os
 import random
+import uuid
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -17,7 +19,10 @@ from semel.engine import worker
 from semel.engine.execute import claims
 from semel.ledger.formats import MANIFEST
 from semel.log import LogError
+from semel.operations import reads
+from semel.operations.repair import rerun
 from semel.testing.loop import VirtualLoop
+from semel.testing.store import MemoryStore
 from tests.model.network import Network
 from tests.model.world import Shape, World
 
@@ -39,6 +44,9 @@ WEIGHTS = {
     "deploy": 1,
     "roll": 2,
     "upset_registry": 1,
+    "rerun": 3,
+    "cancel": 1,
+    "replay": 1,
 }
 STEPS = [
     ("save",),
@@ -93,6 +101,9 @@ def play(shape, script, budget, seed):
         patch.setattr(worker, "_LEAST", budget)
         patch.setattr(worker, "_MOST", budget)
         patch.setattr(claims, "BULK_WINDOW", 0 if seed % 3 else 600)
+        patch.setattr(rerun, "temporary_stores", lambda count: nullcontext([MemoryStore()]))
+        patch.setattr(reads, "_MOST_OBJECTS", 200)  # the model's steps lead to its whole world
+        patch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=random.getrandbits(128)))
         return runner.run(main())
 
 

@@ -7,6 +7,7 @@ from semel.engine.decode import router
 from semel.ledger import formats
 from semel.ledger.changes import Checkpoint
 from semel.log import TopicPartition
+from tests.model.receivers import rerun_of
 
 
 class Watch:
@@ -16,6 +17,7 @@ class Watch:
         self.audit = []
         self.history = defaultdict(list)  # by place: all that was written, whatever was compacted or purged since
         self.claimers = {}  # by claim token
+        self.rerun_ids = set()  # of their entries
         self._audited = set()
         self._routed = set()
         self._entries = {}
@@ -26,7 +28,8 @@ class Watch:
 
     @property
     def entries(self):
-        return list(self._entries.values())
+        """Those of a lane in its order."""
+        return [entry for _, entry in sorted(self._entries.items())]
 
     def wrote(self, records, ends):
         for place, batch in records.items():
@@ -40,12 +43,14 @@ class Watch:
         changes = {key: value for place, batch in records.items() for key, value, _ in batch if "log" in place.topic}
         audit = [json.loads(value) for place, batch in records.items() for _, value, _ in batch if "audit" in place[0]]
         self.audit += audit
-        self._audited |= {tuple(line["source"].values()) for line in audit if line["source"]}
+        self._audited |= {tuple(line["source"].values()) for line in audit if line["source"] and not line.get("rerun")}
         for key, value in changes.items():
             if key[:1] in (formats.ENTRY, formats.ASIDE):
                 self._entries.pop(key, None)
                 if value is not None:
                     entry = self._entries[key] = formats.Entry.decode(value)
+                    if entry.rerun:
+                        self.rerun_ids.add(entry.id)
                     for claim in entry.claims.values():
                         self.claimers.setdefault(claim.token, process)
 
@@ -57,7 +62,7 @@ class Watch:
         self._check_offsets(offsets)
 
     def _check_offsets(self, offsets):
-        safe = self._audited | {tuple(entry.source) for entry in self.entries}
+        safe = self._audited | {tuple(entry.source) for entry in self.entries if not entry.rerun}
         for place, position in offsets.items():
             passed = [record for record in self.history[place] if record.offset < position]
             if place.topic == "in":
@@ -77,7 +82,8 @@ class Watch:
         self.require(not ahead, f"5: the local copy holds {ahead}, which Kafka has not committed")
 
     def unsafe_call(self, event):
-        claims = [c for e in self.entries if e.key == event.key for step, c in e.claims.items() if "mail" in step]
+        own = [e for e in self.entries if e.key == event.key and (e.rerun and e.rerun.repair) == rerun_of(event)]
+        claims = [c for e in own for step, c in e.claims.items() if "mail" in step]
         now = self.world.loop.now()
         self.require(any(now <= claim.deadline for claim in claims), f"7: {event} is called under a live claim")
 

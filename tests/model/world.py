@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import itertools
 import json
 import random
 from collections import Counter, defaultdict
@@ -10,10 +11,13 @@ from dataclasses import dataclass
 from semel.core import keys
 from semel.core.commands import Command, Target
 from semel.core.settings import Settings
+from semel.ledger.formats import REPAIR
 from semel.log import LogError, TopicPartition
 from semel.testing.log import MemoryLog
+from semel.waiting import set_within
 from tests.model.group import PARTITIONS, SESSION_TIMEOUT, Group
 from tests.model.receivers import AMOUNT, CONCURRENCY, DEBOUNCE, DEBOUNCE_MAX, REMEMBER, SIZE, TIMEOUT, Receivers
+from tests.model.reruns import Reruns
 from tests.model.watch import Watch
 
 GARBAGE = [b"", b"\xff", b"[]", b'{"id": null}', b'{"id": 1e999}', b'{"id": "\\ud83d"}', b"[" * 500, None]
@@ -39,13 +43,15 @@ class World:
         self.settings = Settings("app", partitions=PARTITIONS, session_timeout=SESSION_TIMEOUT)
         self.watch, self.receivers, self.group = Watch(self), Receivers(self), Group(self)
         self.pipeline = self.receivers.pipeline(shape, 0)
+        self.reruns = Reruns(self)
         self.flakiness = self.outage_until = 0
         self.crashes = []
         self.events = {}
-        self._sent_at = {}
+        self.sent_at = {}
         self._old_disks = []
         self._deployed = False
-        self._waived = set()  # (step, id): an operator let the event pass without this effect
+        self._copies = itertools.count()
+        self.waived = defaultdict(set)  # by rerun, (step, id): an operator let the event pass without this effect
 
     async def start(self):
         await self.log.create("in", PARTITIONS, None, {})
@@ -60,12 +66,12 @@ class World:
         for _ in range(1 + n % 12):
             id, lane = len(self.events), self.random.randrange(1 + n % 5)
             self.events[id] = {"id": id, "lane": lane, "wants_put": self.random.random() < 0.7}
-            self._sent_at[id] = self.loop.time()
+            self.sent_at[id] = self.loop.now()
             self._produce(lane % PARTITIONS, self._encoded(id))
 
     async def repeat(self, n):
         for id in self.random.choices(list(self.events), k=1 + n % 6) if self.events else []:
-            if self.loop.time() < self._sent_at[id] + REMEMBER:
+            if self.loop.now() < self.sent_at[id] + REMEMBER:
                 # A copy on another partition could arrive first, and then the lane's order is not ours to know.
                 anywhere = not self.shape.partitioned and any(id == done for _, done in self.receivers.effects)
                 partition = n if anywhere else self.events[id]["lane"]
@@ -142,18 +148,39 @@ class World:
     async def upset_registry(self, n):
         self.receivers.registry_down_until = self.loop.time() + [0.1, 1, 8][n % 3]
 
+    async def rerun(self, n):
+        for _ in range(20):  # or most would find no events
+            if not self.receivers.writes:
+                await asyncio.sleep(0.5)
+        await self.wait(n)
+        for _ in range(1 + (n % 4 == 0)):
+            self.reruns.start()
+
+    async def replay(self, n):
+        self.reruns.replay()
+
+    async def cancel(self, n):
+        """Often after a crash that follows a rerun's effect, which the next owner then knows nothing of."""
+        if n % 2:
+            self.receivers.rerunning.clear()
+            if await set_within(self.receivers.rerunning, 4):
+                for _ in self.group.living:
+                    await self.kill(n % 3)
+        await self.reruns.cancel()
+
     async def decide(self, n):
         """As a careful operator: look at the receiver, and then say what happened."""
         for entry in self.watch.entries:
             if not entry.stuck or self.loop.now() <= max(entry.not_before, entry.since + TIMEOUT):
                 continue
             id, step, done = int(entry.key[0]), entry.step.replace("email", "mail"), None
+            rerun = entry.rerun and entry.rerun.repair
             action = {"failed": "retry", "held": "release", "in_doubt": "resolve"}[entry.status]
             if entry.step in entry.claims and action != "release":
                 action = "resolve"
-                done = self.receivers.effects[step, id] > 0
+                done = self.receivers.again[rerun][step, id] > 0
             elif action == "release":
-                self._waived.add((step, id))
+                self.waived[rerun].add((step, id))
             lane = self.events[id]["lane"]
             routed_to = keys.partition_of(keys.digest(entry.lane), PARTITIONS)
             command = Command(
@@ -173,6 +200,7 @@ class World:
 
     async def heal(self):
         self.flakiness = self.outage_until = self.receivers.trouble = self.receivers.registry_down_until = 0
+        await self.reruns.sent()
         await self._until_idle()
         self._check_only_blocked_lanes_wait()
         for _ in range(200):
@@ -199,22 +227,28 @@ class World:
         assert completed == Counter(self.events.keys()), "4, 9: each event completes once"
         if "count" in self.shape.steps:
             published = Counter(int(record.value) for record in watch.history[TopicPartition("out", 0)])
-            assert published == Counter(id for id in self.events if ("count", id) not in self._waived)
+            assert published == Counter(id for id in self.events if ("count", id) not in self.waived[None])
         if "nudge" in self.shape.steps:
             self._check_debounce()
         if self.shape.on_failure == "block":
             for (step, lane), ids in self.receivers.arrivals.items():
                 assert ids == sorted(ids), f"6: {step} saw lane {lane} in order"
-        for place, records in watch.history.items():
-            if "open" in place.topic:
-                left = {key for key, value in {r.key: r.value for r in records}.items() if value is not None}
-                assert all(len(key) == 1 for key in left), "nothing of an event or a lane is left behind in `open`"
+        self.reruns.check()
+        left = [key for _, key in self.left_in("open") if len(key) > 1 and key[:1] != REPAIR]
+        assert not left, f"nothing of an event, a lane or a journal is left behind in `open`: {left}"
+        assert not watch.rerun_ids & {key for _, key in self.left_in("seen")}, "nor of a rerun in `seen`"
+
+    def left_in(self, changelog):
+        """By partition and key."""
+        histories = ((place, records) for place, records in self.watch.history.items() if changelog in place.topic)
+        latest = {(place.partition, record.key): record.value for place, records in histories for record in records}
+        return {key: value for key, value in latest.items() if value is not None}
 
     def missing(self, id):
         unwanted = ["count"] if self.events[id]["wants_put"] else ["count", "put", "copy"]
-        unwanted += ["nudge"] if id in self._superseded() else []
+        unwanted += ["nudge"] if id in self.superseded() else []
         wanted = [step for step in self.shape.steps if step not in unwanted]
-        return [step for step in wanted if not self.receivers.effects[step, id] and (step, id) not in self._waived]
+        return [step for step in wanted if not self.receivers.effects[step, id] and (step, id) not in self.waived[None]]
 
     async def stop(self):
         self._coordinator.cancel()
@@ -225,11 +259,11 @@ class World:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    def _superseded(self):
+    def superseded(self):
         return {int(line["key"][0]) for line in self.watch.audit if line["outcome"] == "step_skipped"}
 
     def _check_debounce(self):
-        lanes, skipped, sent = defaultdict(list), self._superseded(), self._sent_at
+        lanes, skipped, sent = defaultdict(list), self.superseded(), self.sent_at
         for id, event in self.events.items():
             lanes[event["lane"]].append(id)
         for ids in lanes.values() if self.shape.on_failure == "block" else ():
@@ -244,10 +278,11 @@ class World:
 
     def _check_only_blocked_lanes_wait(self):
         lanes = defaultdict(list)
-        for entry in sorted(self.watch.entries, key=lambda entry: int(entry.key[0])):
+        for entry in self.watch.entries:
             lanes[entry.lane].append(entry)
         for entries in lanes.values():
-            waiting = entries[:1] if self.shape.on_failure == "block" else entries
+            blocks = (self.shape.on_failure == "block" or (entry.rerun and entry.rerun.blocks) for entry in entries)
+            waiting = entries[: next(itertools.compress(itertools.count(1), blocks), None)]
             if waiting[0].step == "nudge" and any(entry.stuck for entry in entries[1:2]):
                 continue  # it waits to see whether that one gets there
             self.watch.require(all(entry.stuck for entry in waiting), f"6: {waiting} wait, and are not stuck")
@@ -267,7 +302,7 @@ class World:
         raise AssertionError(f"it never becomes idle: {self.watch.entries}")
 
     def _encoded(self, id):
-        return f'{json.dumps(self.events[id])[:-1]}, "amount": {AMOUNT}}}'.encode()
+        return f'{json.dumps(self.events[id])[:-1]}, "copy": {next(self._copies)}, "amount": {AMOUNT}}}'.encode()
 
     def _produce(self, partition, value):
         records = {TopicPartition("in", partition): [(None, value, [])]}
