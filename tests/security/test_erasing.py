@@ -33,6 +33,7 @@ def test_an_erasure_waits_for_its_acls_and_names_the_settings_that_it_may_not_ch
     kafka.produce(f"{name}-in", [{"id": "ann", "bad": True}, {"id": "zed", "bad": True}])
     until(lambda: len(letters()) == 2)
 
+    assert command("pause", "--pipeline", "routed", "--reason", "wrong prices").returncode == 0
     done = command("erase", "direct", "ann")
     assert done.returncode == 1, done.stderr
     assert "Erased 1 event, 1 of them open, and 1 dead letter." in done.stdout
@@ -51,3 +52,4 @@ def test_an_erasure_waits_for_its_acls_and_names_the_settings_that_it_may_not_ch
     done = command("erase", "direct", "ann", "--dry-run")
     assert (done.returncode, "It leaves all files within 8h" in done.stdout) == (0, True), done.stdout
     assert worker.running
+    assert "wrong prices" in command("status").stdout  # the pause has outlasted the trim
