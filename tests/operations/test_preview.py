@@ -54,8 +54,11 @@ def test_the_preview_and_the_replay_agree(seed):
         history.play_out()
         happened = history.replay_outcome()
 
-        if not history.unrelated or history.options["on_failure"] == "block":
-            assert happened.verdicts == foretold.verdicts
+        overtaken = foretold.verdicts["resumed"] - happened.verdicts["resumed"]
+        assert not overtaken or (overtaken > 0 and history.options["on_failure"] == "continue")
+        assert Counter(happened.verdicts) + Counter(resumed=overtaken) == Counter(foretold.verdicts) + Counter(
+            duplicate=overtaken
+        )
         for name in history.steps:
             step, received, told = foretold.steps[name], history.calls[name], happened.steps[name]
             assert told.done <= step.calls and received <= step.calls + step.others
@@ -118,6 +121,19 @@ def test_a_result_that_the_ledger_has_is_known():
         sim.run()
         last = sim.preview_replay().steps["last"]
         assert (last.calls, last.at_most) == (1, None)
+
+
+@pytest.mark.parametrize("between", [0, 300])
+def test_a_failed_event_that_a_new_one_may_overtake_is_counted_wherever_a_batch_ends(between):
+    with Desk(shop(order_by="lane", on_failure="continue", app={"partitions": 1})) as desk:
+        desk.broken = {"2"}
+        desk.send(
+            {"id": 1, "lane": "a"}, *({"id": 10 + n, "lane": "b"} for n in range(between)), {"id": 2, "lane": "a"}
+        )
+        desk.run()
+        desk.forget(1, allow_repeat=True)
+        email = desk.preview_replay().steps["email"]
+        assert (email.calls, email.at_most) == (2, "a new event may overtake a failed one, which then does not resume")
 
 
 def test_a_replay_that_is_still_queued_may_take_the_calls():

@@ -22,7 +22,7 @@ from semel.engine.execute.gate import Gate
 from semel.engine.execute.outcomes import Outcomes
 from semel.engine.offline.findings import Cause, Findings
 from semel.engine.offline.stand_in import StandIn
-from semel.engine.offline.unknowns import WaryDelays
+from semel.engine.offline.unknowns import WaryDelays, WaryEvents
 from semel.engine.outages import Outages
 from semel.engine.replica import Replica
 from semel.engine.schedule.deduplicator import Deduplicator
@@ -30,7 +30,6 @@ from semel.engine.schedule.ingest import Ingest
 from semel.engine.schedule.job import SLEEPING
 from semel.engine.schedule.lane_store import LaneStore
 from semel.engine.schedule.loader import Loader
-from semel.engine.schedule.open_events import OpenEvents
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.tasks import Tasks
@@ -55,6 +54,7 @@ class DryPartition:
         self._pipeline = pipeline
         self._replica = replica
         self._findings = findings
+        self._may_overtake = bool(pipeline.order_by) and not pipeline.blocks
         self._cause: Cause = "other"  # of the records that are being taken
         self._causes: dict[bytes, Cause] = {}  # of the open events, by id
         self._tasks = tasks = Tasks()
@@ -63,7 +63,7 @@ class DryPartition:
         scheduler.delays = WaryDelays(findings.unknowns, ledger, now, lambda id: self._cause_of(id) == "new")
         self._read_ahead = read_ahead = ReadAhead(_BUDGET, gates, ledger, transaction, scheduler)
         self._store = store = LaneStore(origin, ledger, transaction, scheduler, lambda: read_ahead.may_load)
-        self._events = events = OpenEvents(pipeline, ledger, transaction, scheduler, store)
+        self._events = events = WaryEvents(pipeline, ledger, transaction, scheduler, store)
         self._deduplicator = Deduplicator(ledger, transaction, scheduler, store, events)
         self._loader = Loader(pipeline, ledger, transaction, scheduler, store, read_ahead)
         self._stand_ins = []
@@ -88,6 +88,8 @@ class DryPartition:
                 self._doubt_beside(state.repair.kind)
         self._loading = self._tasks.watch(self._loader.run())
         await self._settle()
+        if self._may_overtake:
+            self._events.leading = {mark.aside for marks in ledger.committed_marks() for mark in marks}
         self._causes = {
             entry.id: "resumed" if entry.stuck else "other" if blocker is None or entry.rerun else "behind"
             for entry, blocker in self._open_events()
@@ -142,8 +144,12 @@ class DryPartition:
         self._cause, before = cause, self._deduplicator.admitted
         judge()
         outcomes = await self._settle()
+        outcomes["run"] = self._deduplicator.admitted - before
         if cause != "other":
-            self._findings.outcomes += outcomes + Counter(run=self._deduplicator.admitted - before)
+            self._findings.outcomes += outcomes
+        if self._may_overtake and (self._events.indulged or (outcomes["run"] and outcomes["retrying"])):
+            why = "a new event may overtake a failed one, which then does not resume"
+            self._findings.unknowns.doubt(self._pipeline.stages, why)
 
     async def _settle(self) -> Counter[str]:
         """Go on until no event can. Returns the outcomes that were audited."""

@@ -1,7 +1,7 @@
 """What a dry run cannot know. Each such question gets the answer that leads to a call, so a count is never too low."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, TypeVar, cast
 
@@ -11,6 +11,7 @@ from semel.core.expressions import Expression
 from semel.core.keys import Key
 from semel.engine.event import Delivery
 from semel.engine.schedule.delays import Delays, _Open
+from semel.engine.schedule.open_events import OpenEvent, OpenEvents
 from semel.ledger.ledger import Ledger
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
@@ -86,6 +87,22 @@ class WaryDelays(Delays):
             self._unknowns.doubt([stage], "its `debounce` merges old events only if they are read close together")
             return None
         return heir
+
+
+class WaryEvents(OpenEvents):
+    """Whether a new event overtakes a failed one of its lane depends on whether the two are read together."""
+
+    #: The ids, in hex, of the events that were set aside and had not been overtaken when the records began.
+    leading: Container[str | None] = ()
+    #: Whether one of them has been taken for not overtaken, though it was.
+    indulged = False
+
+    def overtaken(self, event: OpenEvent) -> bool:
+        overtaken = super().overtaken(event)
+        if overtaken and event.entry.id.hex() in self.leading:
+            self.indulged = True
+            return False
+        return overtaken
 
 
 class _Absent(BatchStep):
