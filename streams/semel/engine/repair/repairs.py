@@ -18,7 +18,7 @@ from semel.log import EARLIEST
 
 logger = logging.getLogger("semel")
 
-_CHORES = 3600.0
+_GLANCE, _CHORES = 30.0, 3600.0
 
 
 class Repairs:
@@ -62,9 +62,12 @@ class Repairs:
         try:
             for task in self._under_way.values():
                 self._take_up(task)
-            while True:
-                await asyncio.sleep(_CHORES)
-                await self._tidy()
+            time, due = asyncio.get_running_loop().time, 0.0
+            while True:  # soon after a takeover too, since an owner may not last an hour
+                await asyncio.sleep(_GLANCE)
+                if time() >= due:
+                    due = time() + _CHORES
+                    await self._tidy()
         finally:
             running, self._running = self._running, None
             for each in running.values():

@@ -3,7 +3,7 @@
 import dis
 import inspect
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -28,7 +28,11 @@ class Uses(NamedTuple):
 
 
 def uses(pipeline: Pipeline, stage: Stage) -> Uses:
-    earlier = pipeline.stages[: pipeline.stages.index(stage)]
+    return _uses(stage, id(stage.step), tuple(pipeline.stages[: pipeline.stages.index(stage)]))
+
+
+@lru_cache(256)  # it searches all that the step holds
+def _uses(stage: Stage, _step: int, earlier: tuple[Stage, ...]) -> Uses:
     expressions = list(held_in([stage], Expression))
     read = {name for expression in expressions for name in expression.result_steps}
     asked: set[str] = set()
