@@ -314,3 +314,17 @@ def test_adopted_events_are_backfilled_in_the_order_of_their_times():
         desk.rerun("save")
         desk.run()
         assert (desk.saved, desk.emailed) == (list(map(str, range(12))), [])
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_an_erased_event_is_not_copied_and_nothing_before_it_overwrites(queued):
+    with Shop("save") as shop:
+        shop.live(order("a1"), order("a2", note="secret"), order("b1", "b"))
+        shop.erase("a2")
+        if not queued:
+            shop.run()
+        shop.fix()
+        assert shop.rerun("save") == {"save": 1}
+        shop.run()
+        assert shop.saves == ["b1"]
+        assert "secret" not in str(shop.log.records("shop-orders-repairs"))

@@ -1,14 +1,16 @@
 """Read what a pipeline's ledger has open, from Kafka alone: no worker and no local copy is needed."""
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, TypeVar
 
+from semel.core.errors import Invalid
 from semel.core.json import loads
 from semel.core.manifest import Manifest
 from semel.core.settings import Settings
-from semel.ledger.erasures import Erased
+from semel.ledger.erasures import Erased, Erasure
 from semel.ledger.formats import (
     ASIDE,
     ENTRY,
@@ -23,6 +25,7 @@ from semel.ledger.formats import (
     Progress,
 )
 from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition, read_until
+from semel.log.control import commands
 from semel.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
@@ -86,6 +89,16 @@ async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> 
                     owner = loads(value)
                     snapshot.run, snapshot.taken_at = owner["run"], owner["at"]
         yield snapshot
+
+
+async def add_queued_erasures(log: Log, control_topic: str, pipeline: str, erased: Erased) -> None:
+    """Those that no worker has come to are in the control topic alone."""
+    for place in await places_of(log, control_topic):
+        async for records in read_all(log, place):
+            for _, command, _ in commands(records):
+                if command.action == "erase" and command.pipeline == pipeline:
+                    with suppress(Invalid):
+                        erased.add(command.id.encode(), Erasure.of(command.result))
 
 
 async def places_of(log: Log, topic: str) -> list[TopicPartition]:

@@ -2,24 +2,21 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 
 from semel.core import keys
-from semel.core.errors import Invalid
 from semel.core.json import loads
 from semel.core.manifest import Manifest
 from semel.core.settings import Settings
 from semel.engine import Decoder, item_of
-from semel.ledger.erasures import Erased, Erasure
+from semel.ledger.erasures import Erased
 from semel.ledger.formats import ASIDE, ENTRY, ERASURE, MANIFEST, REDRIVEN, REPAIR, Entry
 from semel.ledger.repairs import Item, RepairState, redriven_key
 from semel.ledger.store import Change, Store
 from semel.log import Log, Record, TopicPartition
-from semel.log.control import commands
 from semel.operations.content import fetch_schemas
 from semel.operations.copies import OnProgress, pairs_under
 from semel.operations.dead_letters.letter import Letter, Position
-from semel.operations.ledgers import places_of, read_all
+from semel.operations.ledgers import add_queued_erasures, places_of, read_all
 from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
 
@@ -64,12 +61,7 @@ class Standing:
                 self._store.write(changes)
         await self._index_stuck()
         self._erased = Erased(key_version, erasures.items())
-        for place in await places_of(log, self._control):  # for the erasures that no worker has come to
-            async for records in read_all(log, place):
-                for _, command, _ in commands(records):
-                    if command.action == "erase" and command.pipeline == self._pipeline.name:
-                        with suppress(Invalid):
-                            self._erased.add(command.id.encode(), Erasure.of(command.result))
+        await add_queued_erasures(log, self._control, self._pipeline.name, self._erased)
 
     def waits(self, letter: Letter, sent: int | None) -> bool:
         position = letter.position

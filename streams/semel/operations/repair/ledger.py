@@ -10,7 +10,7 @@ from semel.core.settings import Settings
 from semel.ledger.erasures import Erased
 from semel.ledger.owners import Owners
 from semel.log import Log
-from semel.operations.ledgers import Snapshot, snapshots
+from semel.operations.ledgers import Snapshot, add_queued_erasures, snapshots
 from semel.pipeline.pipeline import Pipeline
 
 
@@ -36,6 +36,7 @@ async def ledger_of(log: Log, settings: Settings, pipeline: Pipeline) -> LedgerF
         facts.judged |= Counter(snapshot.progress.judged)
     if not (stored := {each.manifest for each in facts.snapshots if each.manifest}):
         raise SemelError(f'no worker has run the pipeline "{pipeline.name}" on this broker, so it has no events.')
+    await add_queued_erasures(log, settings.control_topic, pipeline.name, facts.erased)
     wanted = pipeline.manifest(len(facts.snapshots))
     with within(f'pipeline "{pipeline.name}"'):
         for manifest in map(Manifest.decode, stored):
