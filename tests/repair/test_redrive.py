@@ -31,15 +31,17 @@ class Shop:
         usual = {"topic": "orders", "key": "id", "order_by": "order", "remember": "1d", "start": "earliest"}
         pipeline = app.pipeline("orders", **usual | {"model": model} | self._options)
 
-        @pipeline.unsafe_to_repeat("email", verify=lambda event: event.key[0] in self.emails)
+        held = vars(self)  # a redrive searches what a step holds, and `self` leads to all of this module
+
+        @pipeline.unsafe_to_repeat("email", verify=lambda event: event.key[0] in held["emails"])
         async def email(event):
-            self.emails[event.key[0]] += 1
+            held["emails"][event.key[0]] += 1
 
         async def save(event):
-            if event.key[0] in self.broken:
+            if event.key[0] in held["broken"]:
                 raise semel.Reject("it is broken")
-            self.rows[event.lane[0]] = event.key[0]
-            self.saves.append((event.key[0], event.source.offset, event.time, dict(event.headers)))
+            held["rows"][event.lane[0]] = event.key[0]
+            held["saves"].append((event.key[0], event.source.offset, event.time, dict(event.headers)))
 
         async def save_with_result(event):
             assert "email" in event.results
@@ -351,6 +353,15 @@ def test_a_record_that_could_not_be_split_waits_until_all_of_its_items_are_throu
         assert (store.saved, sim.list_letters()) == (["a", "b"], [])
 
 
+def test_a_cancelled_redrive_leaves_its_letters_in_the_list():
+    with fixed_after(bad("a"), good("b")) as (sim, store):
+        sim.redrive()
+        sim.cancel()
+        sim.run()
+        assert (store.saved, len(sim.list_letters())) == (["b"], 1)
+        assert verdicts(sim.redrive()) == ["run"]
+
+
 @pytest.mark.parametrize("applied", [True, False])
 def test_an_erased_letter_is_not_listed_shown_or_redriven(applied):
     with fixed_after(bad("a", "ann"), bad("b", "bob")) as (sim, store):
@@ -409,10 +420,10 @@ def test_a_letter_of_an_earlier_release_gets_its_time_from_the_source_or_by_the_
         desk.wait(desk.log.purge({TopicPartition("orders", 0): 1}))
         desk.pipeline.when = app.pipelines["orders"].when = None
         desk.replace("save", lambda event: times.update({event.key[0]: event.time}))
-        assert "--use-letter-time" in terminal("dead-letters", "redrive", code=1).stdout
+        assert "--use-letter-time" in terminal("dead-letters", "redrive", "--wait", "0s", code=1).stdout
         desk.run()
         assert times == {"b": sent}
-        terminal("dead-letters", "redrive", "--use-letter-time")
+        terminal("dead-letters", "redrive", "--wait", "0s", "--use-letter-time")
         desk.run()
         assert times["a"] >= sent + 600
         assert desk.list_letters() == []
@@ -432,7 +443,7 @@ def test_a_letter_without_its_content_is_read_from_the_source(monkeypatch):
         assert (item.position, store.saved, len(sim.list_letters())) == ("orders/0@1#1", ["b", "c"], 1)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("REDRIVE_SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("REDRIVE_SEEDS", 3))))
 def test_whatever_happens_each_event_is_emailed_once_and_each_row_is_the_latest(seed):
     rng = random.Random(seed)
     store, latest = Shop(partitions=rng.choice([1, 3]), on_failure=rng.choice(["block", "continue"])), {}

@@ -22,7 +22,7 @@ def letters(rig, *args, **options):
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
-@pytest.mark.parametrize("route", [pytest.param(route, marks=[pytest.mark.long] * ROUTES[route]) for route in ROUTES])
+@pytest.mark.parametrize("route", ["routed", pytest.param("partitioned", marks=pytest.mark.long)])
 def test_a_redrive_outlasts_a_kill_runs_each_event_once_and_turns_no_order_back(rig, tmp_path, route):
     database = Database(f"sqlite:///{tmp_path}/shop.db")
     database("CREATE TABLE orders (id integer PRIMARY KEY, status text)")
