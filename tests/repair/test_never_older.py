@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+import semel
 from semel.log import TopicPartition
 from tests.engine.rig import run_until, step
 from tests.repair.rig import Shop, order, series
@@ -100,6 +101,27 @@ def test_an_event_that_gave_way_before_its_start_gives_way_again():
             shop.advance("1m")
             shop.fix()
         assert shop.saves == ["a0", "a2"]
+
+
+def test_a_batch_that_ran_before_its_start_keeps_its_order_though_one_event_had_a_second_attempt():
+    app, saves = semel.App("shop", broker="127.0.0.1:1", partitions=2), []
+    orders = app.pipeline("orders", topic="orders", key="id", order_by="lane", remember="1d", start="earliest")
+
+    @orders.batch("save", kind="idempotent", size=10)
+    async def save(events):
+        if events[0].key == ("a1",) and events[0].attempt == 1 and len(saves) == 1:
+            return [semel.Retry("not yet", after="10s")] * len(events)
+        saves.extend(event.key[0] for event in events)
+        return None
+
+    orders.idempotent("last")(lambda event: None)
+    with Shop() as shop:
+        shop.deploy(app)
+        shop.live(order("a0"))
+        with delayed_rerun(shop, "save"):
+            shop.send(order("a1"), order("a2"))
+            shop.advance("1m")
+        assert saves == ["a0", "a1", "a2"] * 2
 
 
 class Wordy(Shop):

@@ -99,14 +99,18 @@ class Outcomes:
         note, step = self._transaction.note_job, self._stage.name
         if self._audits_done:
             usual = [call.job for call in calls if call.attempt == 1 and not reason]
-            self._transaction.note_jobs("step_done", usual, step, 1)
-            for call in calls if len(usual) < len(calls) else ():
-                if call.attempt > 1 or reason:
+            if len(usual) == len(calls):
+                self._transaction.note_jobs("step_done", usual, step, 1)
+            else:
+                for call in calls:  # in their order, from which a repair tells a lane's latest write
                     note("step_done", call.job, step=step, attempt=call.attempt, reason=reason)
         elif self._scheduler.on_pass is not None:  # the end of a rerun does not say whether it had this step
             self._transaction.note_jobs("step_done", [call.job for call in calls if call.job.rerun], step)
+        index = calls[0].job.stage if calls else 0
         if jobs := [call.job for call in calls if (call.job.entry is None and call.bare) or self._kept(call)]:
             self._scheduler.passed(jobs)
+        if len(jobs) < len(calls):
+            self._tell_repairs(index, [call.job for call in calls])
         if calls:
             self._gate.waiters.passed(call.job.lane for call in calls)
 
@@ -197,25 +201,23 @@ class Outcomes:
             result = call.keep(self._ledger, self._transaction)
         except Invalid as error:
             state.step_done(self._entry(job), step, None)  # the effect stands, so a retry goes on after this step
-            self._halts_after(job)
             self._scheduler.stop(job, Input.FAIL, str(error))
             return False
         if job.entry is None:
             job.results = {**(job.results or {}), step: result}
         elif state.step_done(job.entry, step, result):
             self._entry(job)
-            self._halts_after(job)
             self._transaction.on_commit(partial(self._scheduler.passed, [job]))
             self._transaction.pressing.set()
             return False
         return True
 
-    def _halts_after(self, job: Job) -> None:
-        """It has done the step, and will not be `passed` in this transaction. A repair has to know all the same."""
-        if not self._audits_done and not job.rerun:
-            self._transaction.note_job("step_done", job, step=self._stage.name)
+    def _tell_repairs(self, index: int, jobs: list[Job]) -> None:
+        """These have done the step, and not all have been `passed`. All are told of again, to keep their order."""
+        if not self._audits_done:
+            self._transaction.note_jobs("step_done", [job for job in jobs if not job.rerun], self._stage.name)
         if self._scheduler.on_pass is not None:
-            self._scheduler.on_pass(job.stage, [job], ())
+            self._scheduler.on_pass(index, jobs, ())
 
     def _judged(self, job: Job, call: Call | None, verdict: Input, reason: str) -> None:
         try:

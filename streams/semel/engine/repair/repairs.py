@@ -74,7 +74,7 @@ class Repairs:
                 each.cancel()
 
     def _add(self, state: RepairState) -> None:
-        self._under_way[state.id] = task = RepairTask(self._parts, state)
+        self._under_way[state.id] = task = RepairTask(self._parts, state, self._under_way.values())
         self._scheduler.on_pass = self._passed
         self._take_up(task)
 

@@ -5,7 +5,7 @@ finished, also after a `cancel`, and whenever the repair halts for failures it d
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -68,8 +68,11 @@ class Parts(NamedTuple):
 
 
 class RepairTask:
-    def __init__(self, parts: Parts, state: RepairState) -> None:
+    """`others` has all of the partition's repairs that are under way."""
+
+    def __init__(self, parts: Parts, state: RepairState, others: Collection["RepairTask"]) -> None:
         self._parts = parts
+        self._others = others
         self.state = state
         self._repair = repair = state.repair
         self._transaction = transaction = parts.transaction
@@ -91,7 +94,8 @@ class RepairTask:
     @property
     def idle(self) -> bool:
         """Whether it waits for a person, or only for events that are in their lanes."""
-        return self._halted or self._patiently.refused or (self._pace.paused and not self.state.through)
+        paused = self._pace.paused and not self.state.through
+        return self._halted or self._patiently.refused or paused or self._rival() is not None
 
     def ended(self, entry: Entry, outcome: str) -> None:
         assert entry.rerun is not None
@@ -169,9 +173,20 @@ class RepairTask:
     async def _watch_lanes(self) -> None:
         async for records in self._records(filter_key(self.state.id)):
             for record in records:
+                while rival := self._rival():
+                    self._wait_for(f"{rival} goes first")
+                    await asyncio.sleep(4 * GLANCE)
+                self._wait_for(None)
                 self._journal.watch(record.value or b"")
                 return
         raise Stopped(_LOST)
+
+    def _rival(self) -> str | None:
+        """A redrive follows another's events. Two that watched at once would follow each other for ever."""
+        if self.state.begun or self.state.cancelled_by or not _redrives_and_follows(self.state):
+            return None
+        states = (other.state for other in self._others)
+        return next((each.id for each in states if each.begun and _redrives_and_follows(each)), None)
 
     async def _records(self, own: bytes) -> AsyncIterator[list[Record]]:
         """Those with this Kafka key. Another command's may lie between them."""
@@ -331,3 +346,8 @@ class RepairTask:
                 self._transaction.wanted.set()
                 await asyncio.sleep(0)
                 await self._room()
+
+
+def _redrives_and_follows(state: RepairState) -> bool:
+    repair = state.repair
+    return repair.kind == "redrive" and bool(repair.follow and repair.events) and not state.through
