@@ -7,7 +7,7 @@ import pytest
 import semel
 from semel.log import TopicPartition
 from tests.engine.rig import run_until, step
-from tests.repair.rig import Shop, order, series
+from tests.repair.rig import Shop, ids, order, series
 
 
 @contextmanager
@@ -122,6 +122,38 @@ def test_a_batch_that_ran_before_its_start_keeps_its_order_though_one_event_had_
             shop.send(order("a1"), order("a2"))
             shop.advance("1m")
         assert saves == ["a0", "a1", "a2"] * 2
+
+
+@pytest.mark.parametrize(("on_failure", "count"), [("block", 50), ("continue", 3)])
+def test_open_events_keep_their_order_though_the_first_was_spared_a_step(on_failure, count):
+    first = step("first", lambda event: None, when="id != 'a0'")
+    with Shop(first, ("save", {"tags": ["save"]}), "email", on_failure=on_failure) as shop:
+        events = series("a", count)
+        shop.broken = {("email", id) for id in ids(events)}
+        shop.pause(tag="save")
+        shop.live(*events)
+        shop.resume()
+        shop.run()
+        shop.fix()
+        shop.rerun("first", "save")
+        shop.broken.clear()
+        for event in shop.open_events():
+            if event.status == "failed":
+                shop.retry(event.key)
+        shop.run()
+        assert shop.saves == ids(events)
+
+
+@pytest.mark.parametrize("lost", ["a1", "a2"])
+def test_it_follows_an_open_event_whose_audit_record_kafka_has_lost(lost):
+    with Shop("save", ("email", {"delay": "30s"})) as shop:
+        shop.live(*series("a", 3))
+        for records in shop.log.records("shop-audit").values():
+            records[:] = [record for record in records if f'["{lost}"]'.encode() not in record.value]
+        shop.fix()
+        shop.rerun("save", partial=True)
+        shop.advance("1m")
+        assert shop.saves == ["a0", "a1", "a2"]
 
 
 class Wordy(Shop):

@@ -191,8 +191,26 @@ def _merged(
 ) -> Iterator[Accepted]:
     """`late` has those of each source partition, whose timestamps need not rise."""
     return _insert(
-        merge(*late, key=attrgetter("item.timestamp")), _insert(unfinished, in_order, _passed_before), _came_before
+        merge(*late, key=attrgetter("item.timestamp")),
+        _insert(_untangled(unfinished), in_order, _passed_before),
+        _came_before,
     )
+
+
+def _untangled(unfinished: Iterator[Accepted]) -> Iterator[Accepted]:
+    """They are sorted by their first steps, which puts one too late if `when` spared it that of its neighbours."""
+    held: list[Accepted] = []
+    for event in unfinished:
+        later = (n for n, other in enumerate(held) if _always_before(event, other))
+        held.insert(next(later, len(held)), event)
+        if len(held) > _PAGE:
+            yield held.pop(0)
+    yield from held
+
+
+def _always_before(one: Accepted, other: Accepted) -> bool:
+    common = one.passed.keys() & other.passed.keys()
+    return bool(common) and all(one.passed[step] < other.passed[step] for step in common)
 
 
 def _insert(

@@ -20,6 +20,7 @@ from semel.operations.copies import OnProgress, temporary_stores, unwatched
 from semel.operations.repair import steps
 from semel.operations.repair.history import Accepted, History
 from semel.operations.repair.ledger import LedgerFacts, ledger_of
+from semel.operations.repair.open_passes import OpenPasses
 from semel.operations.repair.order import Items
 from semel.operations.repair.reach import audit_gap
 from semel.operations.repair.trail import Story, Trail, Window
@@ -105,9 +106,11 @@ async def rerun(
             History(settings, pipeline, len(ledger.snapshots), store),
         )
         trail.also_known_as(ledger.first_names)
-        await _gather(
-            log, trail, history, Describer(pipeline, stages, where, ledger), asked.window, follow, on_progress
+        describe, unaudited = (
+            Describer(pipeline, stages, where, ledger),
+            await OpenPasses.read(log, settings, pipeline, trail),
         )
+        await _gather(log, trail, unaudited, history, describe, asked.window, follow, on_progress)
         gaps = [await audit_gap(log, settings, pipeline, ledger, trail, asked.window, at), *_gaps(history)]
         unknowable = [printable(gap) for gap in gaps if gap]
         if unknowable and not asked.partial:
@@ -190,6 +193,7 @@ class Describer:
 async def _gather(
     log: Log,
     trail: Trail,
+    unaudited: OpenPasses,
     history: History,
     describe: Describer,
     window: Window,
@@ -205,6 +209,7 @@ async def _gather(
     redriven = bool(follow and trail.counts["redriven"])  # whose later events ran before it
     if redriven and not whole:
         await trail.read(log, window, on_progress, whole=True)
+    unaudited.tell(trail, window)
     await history.gather(log, trail, lambda story: story.inside, describe, on_progress)
     if follow or any(stage.debounce for stage in stages):
 

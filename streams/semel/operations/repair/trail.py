@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from semel.core import audit, keys
+from semel.core.event import Source
 from semel.core.settings import Settings
 from semel.ledger.store import Store
 from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
@@ -19,6 +20,8 @@ from semel.pipeline.stage import Stage
 
 #: The audit is read from this many seconds before a window, as workers' and producers' clocks differ.
 _MARGIN = 300.0
+#: Places in the audit are its offsets times this, which leaves room for passes that have no record.
+SPACING = 1 << 24
 _BEFORE, _INSIDE, _AFTER = range(3)
 _OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN = range(7)
 _KINDS = {
@@ -29,7 +32,7 @@ _KINDS = {
     "step_skipped": _SKIPPED,
     "redriven": _REDRIVEN,
 }
-_FACT = struct.Struct(">cHQ8sQ")  # "f", the place's number, the offset, the key's tag, the offset in the audit
+_FACT = struct.Struct(">cHQ8sQ")  # "f", the place's number, the offset, the key's tag, where in the audit
 _MEANING = struct.Struct(">BBHH")  # its kind, when it was, its step, and its partition of the audit
 
 
@@ -42,7 +45,7 @@ class Window(NamedTuple):
 
 @dataclass(slots=True)
 class Story:
-    """Of one event, at one position. Its numbers are offsets in the audit, and steps go by their first names."""
+    """Of one event, at one position. Its numbers are places in the audit, and steps go by their first names."""
 
     offset: int
     key: bytes  # see `tag`
@@ -70,7 +73,7 @@ class Trail:
     def __init__(self, settings: Settings, pipeline: Pipeline, stages: Sequence[Stage], store: Store) -> None:
         self._settings = settings
         self._pipeline = pipeline
-        self._stages = stages
+        self.stages = stages
         self._store = store
         self._indexes = {name: index for index, stage in enumerate(stages) for name in stage.names}
         self._numbers: dict[tuple[str, int], int] = {}
@@ -113,6 +116,18 @@ class Trail:
         for event, some in groupby(facts, lambda fact: fact[0][3:19]):
             yield self._story(Story(int.from_bytes(event[:8]), event[8:]), some)
 
+    def story(self, source: Source, key: bytes) -> Story:
+        prefix = _FACT.pack(b"f", self._number(source), source.offset, key, 0)[:-8]
+        return self._story(Story(source.offset, key), pairs_under(self._store, prefix, 64))
+
+    def add_pass(self, source: Source, key: bytes, step: str, at: int, partition: int, *, recent: bool) -> None:
+        """One that the audit does not have. It has no time, so it puts no event inside the window."""
+        meaning = _MEANING.pack(_PASSED, _AFTER if recent else _BEFORE, self._indexes[step], partition)
+        self._store.write([(_FACT.pack(b"f", self._number(source), source.offset, key, at), meaning)])
+
+    def _number(self, source: Source) -> int:
+        return self._numbers.setdefault(source[:2], len(self._numbers))
+
     def _facts(
         self, lines: Iterator[tuple[int, audit.Line]], place: TopicPartition, bounds: tuple[str, str]
     ) -> Iterator[tuple[bytes, bytes]]:
@@ -127,7 +142,7 @@ class Trail:
             number = numbers.setdefault((source.topic, source.partition), len(numbers))
             if source.offset >= 0:
                 meaning = _MEANING.pack(kind, when, index or 0, place.partition)
-                yield _FACT.pack(b"f", number, source.offset, tag(line.key), at), meaning
+                yield _FACT.pack(b"f", number, source.offset, tag(line.key), at * SPACING), meaning
 
     def _story(self, story: Story, facts: Iterator[tuple[bytes, bytes]]) -> Story:
         adopted = None
@@ -136,13 +151,13 @@ class Trail:
             if kind in (_PASSED, _COMPLETED):
                 story.partition = partition
             if kind == _PASSED:
-                story.passed[self._stages[index].first_name] = at
+                story.passed[self.stages[index].first_name] = at
             elif kind == _COMPLETED:
                 story.completed = at
-                if story.passed and len({*story.passed, *story.skipped}) == len(self._stages):
+                if story.passed and len({*story.passed, *story.skipped}) == len(self.stages):
                     continue  # each step has a time of its own
             elif kind == _SKIPPED:
-                story.skipped.append(self._stages[index].first_name)
+                story.skipped.append(self.stages[index].first_name)
             elif kind == _STUCK:
                 story.set_aside |= bool(story.passed) and not self._pipeline.blocks
             elif kind == _REDRIVEN:

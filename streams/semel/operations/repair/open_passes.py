@@ -1,0 +1,58 @@
+"""The steps that open events have passed, by the ledger, which knows of more than the audit does.
+
+A step whose `when` did not hold has no audit record, and Kafka can lose the records of a commit that has stood.
+"""
+
+from itertools import groupby
+from typing import NamedTuple, Self
+
+from semel.core.event import Source
+from semel.core.settings import Settings
+from semel.ledger.formats import ENTRY, Entry
+from semel.log import LATEST, Log
+from semel.operations.ledgers import places_of, snapshots
+from semel.operations.repair.trail import SPACING, Trail, Window, tag
+from semel.pipeline.pipeline import Pipeline
+
+
+class _Open(NamedTuple):
+    source: Source
+    key: bytes  # see `tag`
+    steps: tuple[str, ...]  # by their first names
+    received: float
+
+
+class OpenPasses(NamedTuple):
+    """Read it just before the trail, so that any pass which it does not know is later in the audit than `ends`."""
+
+    lanes: list[tuple[int, list[_Open]]]  # each with its partition of the audit
+    ends: list[int]
+
+    @classmethod
+    async def read(cls, log: Log, settings: Settings, pipeline: Pipeline, trail: Trail) -> Self:
+        def keep(entry: Entry) -> _Open | None:
+            steps = tuple(stage.first_name for stage in trail.stages if stage.name in entry.done)
+            if entry.rerun or not steps:
+                return None
+            return _Open(entry.source, tag(settings.audited(entry.key)), steps, entry.received)
+
+        ends, lanes = await log.offsets(await places_of(log, settings.audit_topic), LATEST), []
+        async for snapshot in snapshots(log, settings, pipeline, keep):
+            in_lanes = sorted(key for key in snapshot.entries if key.startswith(ENTRY))
+            for _, keys in groupby(in_lanes, lambda key: key[:-8]):
+                lanes.append((snapshot.number % len(ends), [snapshot.entries[key] for key in keys]))
+        return cls(lanes, [end for _, end in sorted(ends.items())])
+
+    def tell(self, trail: Trail, window: Window) -> None:
+        """A pass that it lacks goes just before the next one of that step in the lane."""
+        for partition, events in self.lanes:
+            nexts, added = dict[str, int](), 0
+            for event in reversed(events):
+                story = trail.story(event.source, event.key)
+                for step in () if story.set_aside else event.steps:
+                    if step in story.passed:
+                        nexts[step] = story.passed[step]
+                    elif step not in story.skipped and story.completed is None:
+                        at = nexts.get(step, self.ends[partition] * SPACING) - (added := added + 1)
+                        recent = event.received >= window.since
+                        trail.add_pass(event.source, event.key, step, max(at, added), partition, recent=recent)
