@@ -3,9 +3,11 @@
 import asyncio
 import contextvars
 import json
+from bisect import insort
 from collections import Counter, defaultdict
 from decimal import Decimal
 from functools import partial
+from operator import itemgetter
 
 import semel
 from semel.core.json import loads
@@ -27,11 +29,13 @@ class Receivers:
         self.world = world
         self.trouble = 0.0
         self.registry_down_until = 0
+        self.unreadable = set()  # the ids that the format function has a bug for
         self.again = defaultdict(Counter)  # by rerun, and then by (step, event id)
         self.effects = self.again[None]  # the live events'
-        self.writes = defaultdict(list)  # by (step, lane): the event's id and its rerun, for every effect
+        self.writes = defaultdict(list)  # by (step, lane): when, the event's id and its rerun, for every effect
         self.arrivals = defaultdict(list)  # by (step, lane): event ids, at their first effect
         self.rerunning = asyncio.Event()  # set by each effect of a rerun
+        self._written_at = 0
         self._copies = {}
         self._keys = {}
         self._epochs = {}
@@ -89,9 +93,20 @@ class Receivers:
             raise asyncio.CancelledError
         mishap = world.random.choice(MISHAPS) if world.random.random() < self.trouble else ""
         delay = world.random.choice([0, 0.01, 0.3, SLOWEST])
+        sent, timed_out = world.loop.time(), False
+
+        def land():
+            # A batch can time out with a write on its way. Nothing keeps that from undoing a later one, live or not.
+            self._written_at = sent if timed_out else world.loop.time()
+            effect()
+
         if not mishap or mishap.endswith("after"):
-            world.loop.call_later(delay, effect, context=contextvars.Context())
-        await asyncio.sleep(1000 if mishap.startswith("silent") else delay + 0.001)
+            world.loop.call_later(delay, land, context=contextvars.Context())
+        try:
+            await asyncio.sleep(1000 if mishap.startswith("silent") else delay + 0.001)
+        except asyncio.CancelledError:
+            timed_out = not Process.current().dead
+            raise
         if mishap.startswith("invalid"):
             dumps(object())
         signals = {"retry": semel.Retry, "unavailable": semel.Unavailable, "reject": semel.Reject, "hold": semel.Hold}
@@ -105,7 +120,7 @@ class Receivers:
         amount = json.loads(dumps(value), parse_float=Decimal)["amount"]
         self.world.watch.require(amount == Decimal(AMOUNT), f"12: {step} was sent {amount}")
         self.again[rerun][step, value["id"]] += 1
-        self.writes[step, value["lane"]].append((value["id"], rerun))
+        insort(self.writes[step, value["lane"]], (self._written_at, value["id"], rerun), key=itemgetter(0))
         if rerun:
             self.rerunning.set()
         elif self.effects[step, value["id"]] == 1:
@@ -120,7 +135,9 @@ class Receivers:
     def _look_up(self, data):
         if self.world.loop.time() < self.registry_down_until:
             raise semel.Unavailable("the registry is down")
-        return loads(data)
+        if isinstance(value := loads(data), dict) and value.get("id") in self.unreadable:
+            raise ValueError("a bug")
+        return value
 
     async def _many(self, one, events):
         """A receiver that takes each lane's events in order, and no more of a lane after one that went wrong."""

@@ -1,14 +1,17 @@
-"""An operator who reruns steps, replays and cancels, and what the receivers must show for it in the end."""
+"""An operator who reruns steps, replays, redrives and cancels, and what the receivers must show for it in the end."""
 
 import asyncio
 import re
 from dataclasses import dataclass, field
+from functools import partial
 
 from semel.core.audit import timestamp
 from semel.core.commands import Command
 from semel.core.errors import SemelError
 from semel.ledger.formats import REPAIR
 from semel.ledger.repairs import RepairState
+from semel.operations.dead_letters.planner import Redrive
+from semel.operations.dead_letters.redrive import redrive
 from semel.operations.repair.progress import cancel
 from semel.operations.repair.rerun import Rerun, rerun
 from semel.operations.repair.trail import Window
@@ -31,7 +34,7 @@ _EXCUSES = "no worker has run|the registry is down"
 class Asked:
     """`due` and `allowed` have pairs of a step and an event's id. Events go on while it is planned, so they differ."""
 
-    rerun: Rerun | Request
+    rerun: Rerun | Request | Redrive
     due: set
     allowed: set = field(default_factory=set)
     id: str | None = None
@@ -71,19 +74,18 @@ class Reruns:
         world, chance = self.world, self.world.random
         bounds = {"where": chance.choice([*FILTERS]), "rate": chance.choice([5, 100]), "resume": chance.random() < 0.5}
 
-        async def run():
-            line = _Line(world, chance.choice([0, 3]), lambda: None)
-            request = Request.parse(world.pipeline, world.loop.now(), "earliest", **bounds)
-            try:
-                plan = await Plan.make(line, world.settings, request, world.loop.now)
-                await plan.start(line, None, by="model")
-            except SemelError as error:
-                if not re.search(_EXCUSES, str(error)):
-                    raise
-            else:
-                self.asked.append(Asked(request, set(), id=line.started))
+        request = Request.parse(world.pipeline, world.loop.now(), "earliest", **bounds)
 
-        self._commands.append(asyncio.create_task(run()))
+        async def command(line):
+            plan = await Plan.make(line, world.settings, request, world.loop.now)
+            await plan.start(line, None, by="model")
+
+        self._commands.append(asyncio.create_task(self._repair(request, command)))
+
+    def redrive(self):
+        world, asked = self.world, Redrive(rate=self.world.random.choice([None, 3]), by="model")
+        command = partial(redrive, settings=world.settings, pipeline=world.pipeline, asked=asked, now=world.loop.now)
+        self._commands.append(asyncio.create_task(self._repair(asked, command)))
 
     async def cancel(self):
         world, ended = self.world, {state.id for state in self.states if state.ended}
@@ -108,15 +110,35 @@ class Reruns:
             assert asked.cancelled or not lost, f"rerun: lost {lost} by {asked}"
         for (step, lane), writes in receivers.writes.items():
             if step not in ONCE:
-                self._check_target(step, lane, writes)
+                self._check_target(step, lane, [write[1:] for write in writes])
 
     def _check_target(self, step, lane, writes):
         """A step that an operator has released may or may not have written. If it was a rerun's, that is on them."""
         events, waived = self.world.events, self.world.waived
-        live = [id for id, by in writes if by is None]
+        live, in_place = [], self._in_place()
+        for id, by in writes:
+            if by is None and not (id in in_place and live and id < live[-1]):
+                live.append(id)
         without = min(live[-1:] + ([id for id in live if (step, id) not in waived[None]] or [-1])[-1:])
         let_go = [id for by in waived if by for each, id in waived[by] if each == step and events[id]["lane"] == lane]
         assert max([writes[-1][0], *let_go]) >= without, f"rerun: older, at {step} in lane {lane}: {writes}"
+
+    def _in_place(self):
+        """The redriven events, which must not undo later ones. One that was set aside runs late, as any does."""
+        world = self.world
+        stuck = world.audited("failed", "held", "in_doubt") if world.shape.on_failure == "continue" else set()
+        return world.audited("redriven") - stuck
+
+    async def _repair(self, asked, command):
+        """One that has no effect of a keyed or unsafe step to repeat."""
+        line = _Line(self.world, self.world.random.choice([0, 3]), lambda: None)
+        try:
+            await command(line)
+        except SemelError as error:
+            if not re.search(_EXCUSES, str(error)):
+                raise
+        else:
+            self.asked.append(Asked(asked, set(), id=line.started))
 
     async def _run(self, asked, delay):
         world = self.world

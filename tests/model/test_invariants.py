@@ -19,7 +19,8 @@ from semel.engine import worker
 from semel.engine.execute import claims
 from semel.ledger.formats import MANIFEST
 from semel.log import LogError
-from semel.operations import reads
+from semel.operations import reads, rehearsal
+from semel.operations.dead_letters import index, redrive
 from semel.operations.repair import rerun
 from semel.testing.loop import VirtualLoop
 from semel.testing.store import MemoryStore
@@ -47,6 +48,7 @@ WEIGHTS = {
     "rerun": 3,
     "cancel": 1,
     "replay": 1,
+    "redrive": 1,
 }
 STEPS = [
     ("save",),
@@ -101,7 +103,8 @@ def play(shape, script, budget, seed):
         patch.setattr(worker, "_LEAST", budget)
         patch.setattr(worker, "_MOST", budget)
         patch.setattr(claims, "BULK_WINDOW", 0 if seed % 3 else 600)
-        patch.setattr(rerun, "temporary_stores", lambda count: nullcontext([MemoryStore()]))
+        for command in (rerun, redrive, index, rehearsal):
+            patch.setattr(command, "temporary_stores", lambda n: nullcontext([MemoryStore() for _ in range(n)]))
         patch.setattr(reads, "_MOST_OBJECTS", 200)  # the model's steps lead to its whole world
         patch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=random.getrandbits(128)))
         return runner.run(main())

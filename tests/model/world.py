@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from semel.core import keys
 from semel.core.commands import Command, Target
 from semel.core.settings import Settings
-from semel.ledger.formats import REPAIR
+from semel.ledger.formats import REDRIVEN, REPAIR
 from semel.log import LogError, TopicPartition
 from semel.testing.log import MemoryLog
 from semel.waiting import set_within
@@ -48,6 +48,7 @@ class World:
         self.crashes = []
         self.events = {}
         self.sent_at = {}
+        self._late = {}  # by id, the positions of the events that are invalid until a fix
         self._old_disks = []
         self._deployed = False
         self._copies = itertools.count()
@@ -68,10 +69,13 @@ class World:
             self.events[id] = {"id": id, "lane": lane, "wants_put": self.random.random() < 0.7}
             self.sent_at[id] = self.loop.now()
             self._produce(lane % PARTITIONS, self._encoded(id))
+            if self.shape.registry and n % 3 == 0 and self.random.random() < 0.3:
+                self.receivers.unreadable.add(id)
+                self._late[id] = lane % PARTITIONS, self.watch.history["in", lane % PARTITIONS][-1].offset
 
     async def repeat(self, n):
         for id in self.random.choices(list(self.events), k=1 + n % 6) if self.events else []:
-            if self.loop.now() < self.sent_at[id] + REMEMBER:
+            if self.loop.now() < self.sent_at[id] + REMEMBER and id not in self._late:
                 # A copy on another partition could arrive first, and then the lane's order is not ours to know.
                 anywhere = not self.shape.partitioned and any(id == done for _, done in self.receivers.effects)
                 partition = n if anywhere else self.events[id]["lane"]
@@ -159,6 +163,12 @@ class World:
     async def replay(self, n):
         self.reruns.replay()
 
+    async def redrive(self, n):
+        """After a fix for the events that have become dead letters."""
+        invalid = {tuple(line["source"].values()) for line in self.watch.audit if line["outcome"] == "invalid"}
+        self.receivers.unreadable -= {id for id, position in self._late.items() if ("in", *position) in invalid}
+        self.reruns.redrive()
+
     async def cancel(self, n):
         """Often after a crash that follows a rerun's effect, which the next owner then knows nothing of."""
         if n % 2:
@@ -204,7 +214,9 @@ class World:
         await self._until_idle()
         self._check_only_blocked_lanes_wait()
         for _ in range(200):
-            if not self.watch.entries:
+            if any('no step "added"' in (state.waits or "") for state in self.reruns.states):
+                await self.deploy(0)  # a redrive was planned with the version that was then rolled back
+            elif not self.watch.entries:
                 break
             await asyncio.sleep(TIMEOUT + 1)
             await self.decide(0)
@@ -219,22 +231,24 @@ class World:
         assert not watch.entries, "every event can be brought to its end"
         assert not watch.unaudited(), "10: every record is audited"
         assert not [line for line in watch.audit if "registry" in str(line)], "14: an outage is blamed"
-        assert not {id: missing for id in self.events if (missing := self.missing(id))}, "nothing is lost"
+        accepted = self.events.keys() - (self._late.keys() - self.audited("redriven", "step_done", "completed"))
+        assert not {id: missing for id in accepted if (missing := self.missing(id))}, "nothing is lost"
         assert not {key: n for key, n in effects.items() if n > 1 and key[0] in ("mail", "charge")}, (
             "7, 8, 9, 13, 15: doubled"
         )
         completed = Counter(int(line["key"][0]) for line in watch.audit if line["outcome"] == "completed")
-        assert completed == Counter(self.events.keys()), "4, 9: each event completes once"
+        assert completed == Counter(accepted), "4, 9: each event completes once"
         if "count" in self.shape.steps:
             published = Counter(int(record.value) for record in watch.history[TopicPartition("out", 0)])
-            assert published == Counter(id for id in self.events if ("count", id) not in self.waived[None])
+            assert published == Counter(id for id in accepted if ("count", id) not in self.waived[None])
         if "nudge" in self.shape.steps:
             self._check_debounce()
         if self.shape.on_failure == "block":
             for (step, lane), ids in self.receivers.arrivals.items():
-                assert ids == sorted(ids), f"6: {step} saw lane {lane} in order"
+                punctual = [id for id in ids if id not in self._late]
+                assert punctual == sorted(punctual), f"6: {step} saw lane {lane} in order"
         self.reruns.check()
-        left = [key for _, key in self.left_in("open") if len(key) > 1 and key[:1] != REPAIR]
+        left = [key for _, key in self.left_in("open") if len(key) > 1 and key[:1] not in (REPAIR, REDRIVEN)]
         assert not left, f"nothing of an event, a lane or a journal is left behind in `open`: {left}"
         assert not watch.rerun_ids & {key for _, key in self.left_in("seen")}, "nor of a rerun in `seen`"
 
@@ -260,13 +274,20 @@ class World:
             await asyncio.wait(tasks)
 
     def superseded(self):
-        return {int(line["key"][0]) for line in self.watch.audit if line["outcome"] == "step_skipped"}
+        return self.audited("step_skipped")
+
+    def audited(self, *outcomes):
+        """The ids of the live events that have had one of these."""
+        lines = (line for line in self.watch.audit if line["outcome"] in outcomes and not line.get("rerun"))
+        return {int(line["key"][0]) for line in lines}
 
     def _check_debounce(self):
         lanes, skipped, sent = defaultdict(list), self.superseded(), self.sent_at
         for id, event in self.events.items():
             lanes[event["lane"]].append(id)
         for ids in lanes.values() if self.shape.on_failure == "block" else ():
+            if self._late.keys() & ids:
+                continue
             began = None
             for id, later in zip(ids, [*ids[1:], None], strict=True):
                 began = sent[id] if began is None else began
