@@ -17,6 +17,7 @@ class Order(pydantic.BaseModel):
     id: str
     lane: int
     number: int
+    serial: int  # Of the record, so each copy has its own.
 
 
 class Receipt(pydantic.BaseModel):
@@ -71,6 +72,9 @@ def verify(step):
 place = {"lane": "lane", "number": "number"}
 # No version: only the lanes' order and the fencing of old owners keep these rows right.
 orders.step("save", SqlUpsert(DATABASE, table="latest", primary_key=["lane"], columns=place), timeout="5s")
+# The same again, for the reruns. Those go back and forth, which would hide a fault in the order of `save`.
+filed = SqlUpsert(DATABASE, table="filed", primary_key=["lane"], columns=place | {"serial": "serial"})
+orders.step("file", filed, timeout="5s")
 orders.step(
     "count",
     Sql(

@@ -31,6 +31,10 @@ class Event(NamedTuple):
         """Never a mailed one. `semel resolve` names an event, so it must be plain which step is meant."""
         return (self.lane + self.number) % 4 == 2
 
+    @property
+    def half(self):
+        return self.lane % 2
+
     @classmethod
     def parse(cls, id):
         return cls(*map(int, id.split("-")))
@@ -59,6 +63,8 @@ class Feed:
     def __init__(self, kafka, planned):
         #: Whoever holds a partition's lock keeps new records off it.
         self.locks = [threading.Lock() for _ in range(PARTITIONS)]
+        #: By event, the time of its first copy.
+        self.first_sent = {}
         self._planned = planned
         self._released = 0
         self._waiting = [deque() for _ in range(PARTITIONS)]
@@ -88,6 +94,8 @@ class Feed:
                 # Each copy carries its record's time, so the verdict need not take the engine's word for it.
                 now = int(time.time() * 1000)
                 value = {"id": event.id, **event._asdict(), "mail": event.mailed, "ship": event.shipped, "time": now}
+                value |= {"half": event.half, "serial": self.sent}
+                self.first_sent.setdefault(event, now)
                 with self._lock:
                     self._records[partition].append((dumps(value), now))
                     self._produce(partition, self._records[partition][-1:])

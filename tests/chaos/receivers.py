@@ -24,6 +24,11 @@ CREATE TABLE reminders (
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
     $$ BEGIN INSERT INTO upserts (lane, number) VALUES (NEW.lane, NEW.number); RETURN NULL; END $$;
 CREATE TRIGGER noted AFTER INSERT OR UPDATE ON latest FOR EACH ROW EXECUTE FUNCTION note();
+CREATE TABLE filed (lane int PRIMARY KEY, number int, serial int);
+CREATE TABLE filings (arrival serial, lane int, number int, serial int);
+CREATE FUNCTION note_filing() RETURNS trigger LANGUAGE plpgsql AS
+    $$ BEGIN INSERT INTO filings (lane, number, serial) VALUES (NEW.lane, NEW.number, NEW.serial); RETURN NULL; END $$;
+CREATE TRIGGER noted AFTER INSERT OR UPDATE ON filed FOR EACH ROW EXECUTE FUNCTION note_filing();
 """
 
 
@@ -65,13 +70,15 @@ class Api(Receiver):
         super().__init__()
         self.respond = self._respond
         self.puts, self.charges, self.documents = [], [], {}
+        #: Charges under a new key for an event that has had one, and the records that all charges came from.
+        self.recharges, self.copies = [], []
         self.repeated_charges = 0
         self.losses = {"PUT": Losses(), "POST": Losses()}
         self.desks = {"index": Index(), "bill": Billing(), "ship": Desk(), "nudge": Desk(refuses=False)}
         self.desk_losses = {step: Losses() for step in self.desks}
         #: By step, the events that it has had its effect for.
         self.taken = {"mail": mailbox.taken} | {step: desk.taken for step, desk in self.desks.items()}
-        self._keys = set()
+        self._keys, self._charged = set(), set()
 
     async def _respond(self, request):
         self.requests.clear()
@@ -95,7 +102,9 @@ class Api(Receiver):
             self.repeated_charges += 1
         else:
             self._keys.add(key)
-            self.charges.append(event)
+            (self.recharges if event in self._charged else self.charges).append(event)
+            self._charged.add(event)
+            self.copies.append((event, request.json["serial"]))
         return request.drop() if self.losses[request.method].take() else web.Response()
 
 
@@ -104,7 +113,7 @@ def create_tables(url):
         connection.execute(_SCHEMA)
 
 
-def collect(url, api, mailbox):
+def collect(url, api, mailbox, reruns):
     with psycopg.connect(url) as connection:
         upserts, increments, bookings, reminders = (
             [Event(*row) for row in connection.execute(f"SELECT lane, number FROM {table} ORDER BY arrival")]
@@ -112,6 +121,8 @@ def collect(url, api, mailbox):
         )
         rows, totals = (dict(connection.execute(f"TABLE {table}").fetchall()) for table in ("latest", "totals"))
         receipts = {Event(*event): {"serial": serial} for serial, *event in connection.execute("TABLE bookings")}
+        filed = dict(connection.execute("SELECT lane, number FROM filed").fetchall())
+        filings = connection.execute("SELECT lane, number, serial FROM filings ORDER BY arrival").fetchall()
         times = connection.execute("SELECT lane, number, time, at FROM reminders").fetchall()
     return Effects(
         upserts=upserts,
@@ -134,4 +145,9 @@ def collect(url, api, mailbox):
         times={Event(lane, number): time for lane, number, time, _ in times},
         reminded_at={Event(lane, number): at for lane, number, _, at in times},
         nudged_at=api.desks["nudge"].taken_at,
+        reruns=reruns,
+        recharges=api.recharges,
+        filings=[Event(lane, number) for lane, number, _ in filings],
+        filed=filed,
+        copies=[(Event(lane, number), serial) for lane, number, serial in filings] + api.copies,
     )

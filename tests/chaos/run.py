@@ -4,20 +4,24 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 from tests.chaos import faults, load
 from tests.chaos.on_call import Operator
 from tests.chaos.receivers import collect
+from tests.chaos.reruns import Reruns
 from tests.chaos.terms import CONCURRENCY, SIZES
 from tests.chaos.verdict import judge, judge_doubts
-from tests.chaos.world import World
+from tests.chaos.world import WORKERS, World
 
 _GAP = 2.7  # Seconds from the start of one fault to the start of the next.
 _IN_A_ROW = 3
+_FAULTS_A_RERUN = 25
 _WARM_UP = 0.02  # The share of the load that comes before the first fault.
 _STALL = 90  # After this many seconds with no fault and no effect, what is missing is lost.
 _CRASHES = {faults.worker_killed, faults.worker_frozen, faults.disk_lost, faults.disk_stale}
+_COUNTED = ["lost", "doubled", "out of order", "early", "wrong result", "left older", "duplicate run"]
 
 
 @dataclass
@@ -43,14 +47,17 @@ class Run:
         self._began = time.monotonic()
         self._caused = []
         self._threads = {}
+        self._rerun_count, self._rerun_kills = max(2, fault_count // _FAULTS_A_RERUN), 0
 
     def __call__(self):
         with self._world as world:
             world.start(self._planned)
+            self._reruns = Reruns(world, self._events)
             self._warm_up()
             self._operator = Operator(world)
             try:
                 self._on_call = self._thread("operator").submit(self._keep_watch)
+                self._rerunning = self._thread("reruns").submit(self._rerun)
                 self._storm()
                 self._in_storm = len(world.api.charges)
                 calm = self._calm()
@@ -101,17 +108,31 @@ class Run:
         self._caused.append(fault)
         self._progress(f"fault {len(self._caused)}/{len(self._faults)}: {fault.kind} ({fault.target})")
 
+    def _rerun(self):
+        for number in range(self._rerun_count):
+            while len(self._caused) < len(self._faults) * (number + 1) // (self._rerun_count + 2):
+                if self._world.over.wait(0.2):
+                    return
+            self._reruns.run(number, partial(self._kill, number % WORKERS))
+            self._progress(f"rerun {number + 1}/{self._rerun_count}, and a kill")
+
+    def _kill(self, pick):
+        fault = faults.Fault(faults.worker_killed, f"worker {pick + 1}", pick, 1)
+        self._thread(fault.target).submit(fault.cause, self._world, fault).result()
+        self._rerun_kills += 1
+
     def _calm(self):
         """Whether the workers came to the end. A late copy could still double an effect until they have."""
         world, seen, since = self._world, None, time.monotonic()
         while time.monotonic() < since + _STALL:
-            state = len(world.api.charges), sum(map(len, world.api.taken.values())), world.unread()
+            state = len(world.api.copies), sum(map(len, world.api.taken.values())), world.unread()
             if state != seen:
                 seen, since = state, time.monotonic()
                 self._progress(f"catching up, {state[2]:,} records unread")
             done = self._last <= set(world.api.taken["nudge"])  # It is the last step.
             # The last doubts are settled a claim's life after their effects, and a wrong answer would show then.
-            if done and not state[2] and not self._operator.unsettled:
+            settled = done and not state[2] and not self._operator.unsettled
+            if settled and self._rerunning.done() and self._reruns.have_ended():
                 return True
             self._look_after(pause=2)
         return False
@@ -121,7 +142,7 @@ class Run:
             self._operator.attend()
 
     def _look_after(self, *tasks, pause=0.1):
-        for task in (self._on_call, *tasks):
+        for task in (self._on_call, self._rerunning, *tasks):
             if task.done():
                 task.result()
         self._world.supervise()
@@ -141,11 +162,14 @@ class Run:
 
     def _report(self, calm):
         world, operator, desks = self._world, self._operator, self._world.api.desks
-        effects = collect(world.database, world.api, world.mailbox)
+        self._reruns.have_ended()
+        effects = collect(world.database, world.api, world.mailbox, reruns := self._reruns.started)
         breaches = [f"died by itself: {worker.output}" for machine in world.machines for worker in machine.deaths]
         if not calm:
             breaches.append(f"stalled: {world.unread()} records unread, {len(operator.unsettled)} events in doubt")
-        breaches += judge_doubts(operator.orphaned, sum(fault.cause in _CRASHES for fault in self._caused))
+        breaches += [f"stalled: {each['id']} is {each['state']}: {each['why']}" for each in self._reruns.unfinished]
+        crashes = self._rerun_kills + sum(fault.cause in _CRASHES for fault in self._caused)
+        breaches += judge_doubts(operator.orphaned, crashes)
         breaches += judge(self._events, effects)
         kinds = Counter(fault.kind for fault in self._caused)
         found = Counter(breach.partition(":")[0] for breach in breaches)
@@ -175,8 +199,10 @@ class Run:
             "nudges": len(effects.nudges),
             "  skipped by the debounce": len(self._events - set(effects.nudges)),
             **{name: value for step in CONCURRENCY for name, value in _doubt_figures(step, operator).items()},
+            **_rerun_figures(reruns, effects),
+            "  workers killed during one": self._rerun_kills,
             "replies lost": sum(losses.count for losses in world.losses),
-            **{kind: found[kind] for kind in ("lost", "doubled", "out of order", "early", "wrong result")},
+            **{kind: found[kind] for kind in _COUNTED},
         }
         return Report(figures, breaches)
 
@@ -186,6 +212,18 @@ def _batch_figures(step, desk):
         f"{step}: calls": len(desk.calls),
         f"{step}: events in the largest": max(map(len, desk.calls), default=0),
         f"{step}: events told to retry": len(desk.refused),
+    }
+
+
+def _rerun_figures(reruns, effects):
+    cancelled = [rerun for rerun in reruns if rerun.cancelled]
+    return {
+        "filings, with repeats": len(effects.filings),
+        "reruns finished": len(reruns) - len(cancelled),
+        "reruns cancelled": len(cancelled),
+        "  charges that they made": len(effects.recharges),
+        "  charges that they had to make": sum(len(rerun.due) for rerun in reruns if not rerun.cancelled),
+        "  charges that a cancel spared": len(set().union(*(rerun.due for rerun in cancelled)) - {*effects.recharges}),
     }
 
 

@@ -10,7 +10,7 @@ from tests.chaos import faults
 from tests.chaos.desks import Billing, Desk, Index
 from tests.chaos.load import PARTITIONS, Event, deliveries
 from tests.chaos.terms import CONCURRENCY, DEBOUNCE, DEBOUNCE_MAX, DELAY, SIZES
-from tests.chaos.verdict import Effects, judge, judge_doubts
+from tests.chaos.verdict import Effects, Rerun, judge, judge_doubts
 
 EVENTS = [Event(lane, number) for number in range(1, 25) for lane in (0, 1)]
 MAILED = [event for event in EVENTS if event.mailed]
@@ -20,20 +20,23 @@ SHIPPED = [event for event in EVENTS if event.shipped]
 TIMES = {event: event.number * DEBOUNCE for event in EVENTS}
 RESULTS = {"book": {event: {"serial": n} for n, event in enumerate(EVENTS)}, "bill": dict.fromkeys(EVENTS, 7)}
 RIGHT = Effects(
-    **dict.fromkeys(["upserts", "increments", "bookings", "puts", "indexed"], EVENTS),
+    **dict.fromkeys(["upserts", "filings", "increments", "bookings", "puts", "indexed"], EVENTS),
     **dict.fromkeys(["charges", "bills", "reminders", "nudges"], EVENTS),
     mails=MAILED,
     shipments=SHIPPED,
-    **dict.fromkeys(["rows", "totals", "documents"], LAST),
+    **dict.fromkeys(["rows", "filed", "totals", "documents"], LAST),
     calls={"index": [EVENTS], "bill": [EVENTS[:2]], "ship": [SHIPPED[:2]]},
     results=RESULTS,
     passed_on=[(step, *each) for step, results in RESULTS.items() for each in results.items()],
     times=TIMES,
     reminded_at={event: time + DELAY for event, time in TIMES.items()},
     nudged_at={event: time + DEBOUNCE for event, time in TIMES.items()},
+    reruns=[],
+    recharges=[],
+    copies=[(event, serial) for serial, event in enumerate(EVENTS)] * 2,
 )
 ONCE = ["increments", "bookings", "charges", "bills", "reminders", "mails", "shipments", "nudges"]
-REPEATABLE = ["upserts", "puts", "indexed"]
+REPEATABLE = ["upserts", "filings", "puts", "indexed"]
 
 
 def breaches(**changes):
@@ -62,7 +65,7 @@ def test_doubled_effect_is_found(step):
 @pytest.mark.parametrize("step", ONCE + REPEATABLE)
 def test_reordered_effect_is_found(step):
     first, second, *rest = sorted(getattr(RIGHT, step))
-    assert breaches(**{step: [second, first, *rest]}) == {"out of order"}
+    assert breaches(**{step: [second, first, *rest]}) - {"left older"} == {"out of order"}
 
 
 @pytest.mark.parametrize("step", REPEATABLE)
@@ -76,7 +79,7 @@ def test_late_write_is_allowed_for_a_put_but_not_for_an_upsert():
     assert breaches(upserts=taken) == {"out of order"}
 
 
-@pytest.mark.parametrize("store", ["rows", "totals", "documents"])
+@pytest.mark.parametrize("store", ["rows", "filed", "totals", "documents"])
 @pytest.mark.parametrize("found", [{0: 24, 1: 23}, {0: 24, 1: 25}, {0: 24}])
 def test_wrong_final_state_is_found(store, found):
     assert breaches(**{store: found}) == {"wrong in the end"}
@@ -122,6 +125,38 @@ def test_too_many_in_doubt_are_found(step, each):
 def test_early_effect_is_found(step):
     at = getattr(RIGHT, step)
     assert breaches(**{step: at | {EVENTS[5]: at[EVENTS[5]] - 1}}) == {"early"}
+
+
+def rerun(recharges, *, cancelled=False, filings=EVENTS + EVENTS[4:]):
+    """The breaches after a rerun whose window surely has the events 4 to 7, and perhaps 8."""
+    return breaches(reruns=[Rerun({*EVENTS[4:8]}, {*EVENTS[4:9]}, cancelled)], recharges=recharges, filings=filings)
+
+
+def test_rerun_charges_each_event_of_its_window_once_and_no_other():
+    assert rerun(EVENTS[4:8]) == rerun(EVENTS[4:9]) == set()
+    assert rerun(EVENTS[4:7]) == {"lost"}
+    assert rerun(EVENTS[4:8] + EVENTS[4:5]) == rerun(EVENTS[3:8]) == {"doubled"}
+    assert breaches(recharges=EVENTS[:1]) == {"doubled"}
+
+
+def test_cancelled_rerun_may_leave_events_out_but_not_double_one():
+    assert rerun(EVENTS[4:5], cancelled=True, filings=EVENTS) == set()
+    assert rerun(EVENTS[4:5] * 2, cancelled=True) == {"doubled"}
+
+
+def test_rerun_that_does_not_write_an_event_again_is_found():
+    assert rerun(EVENTS[4:8], filings=EVENTS + EVENTS[5:]) == {"lost"}
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_row_that_was_left_older_is_found_though_a_live_event_has_covered_it(cancelled):
+    among_live = EVENTS[:20] + EVENTS[4:8] + EVENTS[20:22] + EVENTS[8:]
+    assert rerun(EVENTS[4:8], cancelled=cancelled, filings=among_live) == set()
+    assert rerun(EVENTS[4:8], cancelled=cancelled, filings=EVENTS[:20] + EVENTS[4:18] + EVENTS[20:]) == {"left older"}
+
+
+def test_effect_from_another_copy_of_its_event_is_found():
+    assert breaches(copies=[*RIGHT.copies, (EVENTS[0], 99)]) == {"duplicate run"}
 
 
 def debounced(gap, skipped, nudged_at=None):

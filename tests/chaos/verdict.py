@@ -8,14 +8,27 @@ Order then means:
 - All: the first arrivals of a lane's events are in order, and what is stored in the end is its last event.
 - The upsert, whose database refuses old owners: it may go back, but from there it leaves nothing out. 1 2 3 2 3 4
   is in order, and 1 2 3 1 4 is not. A PUT is spared this rule, since a thawed worker can send a late one.
+
+The reruns charge again, under new keys, and go through a second upsert. Live events would soon cover a row that a rerun
+had left older, so the rule there is that a lane's last arrivals are in order too. 1 2 3 1 2 4 3 4 is, and 1 2 3 1 2 4
+is not: it never wrote 3 again.
 """
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 from tests.chaos.load import Event
 from tests.chaos.terms import CONCURRENCY, DEBOUNCE, DEBOUNCE_MAX, DELAY, SIZES
+
+
+class Rerun(NamedTuple):
+    """The receivers cannot tell on which side of a window's edge an event ran, so there are two sets."""
+
+    due: set[Event]
+    allowed: set[Event]
+    cancelled: bool = False
 
 
 @dataclass
@@ -44,6 +57,13 @@ class Effects:
     times: dict[Event, int]
     reminded_at: dict[Event, float]
     nudged_at: dict[Event, float]
+    # The reruns, the charges after an event's first, and the second upsert's writes and rows.
+    reruns: list[Rerun]
+    recharges: list[Event]
+    filings: list[Event]
+    filed: dict[int, int]
+    # For each charge and filing, the serial of the record that it came from.
+    copies: list[tuple[Event, int]]
 
 
 def judge(events, effects):
@@ -67,6 +87,11 @@ def judge(events, effects):
         *_stored("row", last, effects.rows),
         *_stored("total", last, effects.totals),
         *_stored("document", last, effects.documents),
+        *_at_least_once("filing", events, effects.filings),
+        *_stored("filed row", last, effects.filed),
+        *_rerun_once(effects),
+        *_never_older(effects.filings),
+        *_one_copy(effects.copies),
         *_batches(effects.calls),
         *_passed_on(effects),
         *_not_before("reminder", {event: time + DELAY for event, time in effects.times.items()}, effects.reminded_at),
@@ -83,6 +108,30 @@ def judge_doubts(orphaned, crashes):
         for step, events in orphaned.items()
         if len(events) > crashes * SIZES.get(step, 1) * CONCURRENCY[step]
     ]
+
+
+def _rerun_once(effects):
+    due = Counter(chain.from_iterable(rerun.due for rerun in effects.reruns if not rerun.cancelled))
+    allowed = Counter(chain.from_iterable(rerun.allowed for rerun in effects.reruns))
+    recharges = Counter(effects.recharges)
+    refilings = Counter(effects.filings) - Counter(set(effects.filings))
+    yield from (f"lost: the rerun's charge {event.id}" for event in sorted(due - recharges))
+    yield from (f"lost: the rerun's filing {event.id}" for event in sorted(due - refilings))
+    for event in sorted(recharges - allowed):
+        yield f"doubled: charge {event.id}, {1 + recharges[event]} times with {allowed[event]} reruns"
+
+
+def _never_older(filings):
+    for before, after in _neighbours(reversed(dict.fromkeys(reversed(filings)))):
+        if after < before:
+            yield f"left older: filing {before.id} was not written again after {after.id}"
+
+
+def _one_copy(copies):
+    firsts = dict(reversed(copies))
+    for event, serial in dict.fromkeys(copies):
+        if serial != firsts[event]:
+            yield f"duplicate run: {event.id} came from the record {firsts[event]}, and then from {serial}"
 
 
 def _debounced(events, effects):
