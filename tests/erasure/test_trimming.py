@@ -95,6 +95,33 @@ def test_what_is_queued_for_a_pipeline_that_is_away_is_applied_once_and_in_order
         assert len(control(sim).records) == 3
 
 
+def test_nothing_is_trimmed_or_erased_until_an_earlier_release_has_gone():
+    with simulate() as sim:
+        sim.pause(pipeline="orders")
+        sim.resume(discard_older="1h")
+        sim.pause()
+        sim.run()
+        sim._world.log.write({TopicPartition("shop-orders-open-changelog", 1): [(b"o", b'{"run":"old","at":1}', ())]})
+        sim.advance("8d")
+        sim.advance("2h")
+        with pytest.raises(semel.SemelError, match=r"partition 1 .* earlier release"):
+            sim.erase("a")
+        assert (control(sim).start, control(sim).end) == (0, 3)
+        sim.stop()
+        sim.run()
+        trimmed(sim)
+        as_it_would_read = [Command.decode(record.value).action for record in control(sim).records]
+        assert as_it_would_read == ["kept", "kept", "pause", "trim"]
+
+
+def test_an_erasure_is_refused_where_a_new_ledger_would_pass_it_over():
+    with simulate() as sim:
+        sim.run()
+        sim.deploy(two_pipelines(receiver(), "refunds"))
+        with pytest.raises(semel.SemelError, match="no worker has run"):
+            sim.erase("a")
+
+
 def test_a_real_loss_after_a_trim_still_pauses():
     with simulate(step("send", send := receiver())) as sim:
         sim.pause()

@@ -1,12 +1,22 @@
-"""What it takes to read the audit records of a partition's former owners, whose version of the app may be another."""
+"""What a ledger says of a partition's owners, whose release or version of the app may be another."""
 
 from collections.abc import Mapping
 
 import msgspec
 
+from semel.core.json import dumps, loads
 from semel.ledger.formats import typed
 
 _KEPT = 64
+
+
+def owner_record(run: str, at: float) -> bytes:
+    return dumps({"run": run, "at": at, "erases": True})
+
+
+def predates_erasing(record: bytes | None) -> bool:
+    """Whether that owner's release passes over erasures, and over the decisions that a trim keeps."""
+    return record is not None and not loads(record).get("erases")
 
 
 class Owners(msgspec.Struct, forbid_unknown_fields=True):

@@ -29,7 +29,7 @@ def commands(records: Sequence[Record], first: int = 0) -> Iterator[Found]:
     for record in records:
         try:
             command = Command.decode(record.value)
-            if command.action != "kept":
+            if command.action != "kept" and "was" not in command.offsets:
                 yield Found(record.offset, command, record)
             elif command.offsets.get("before", -1) >= first and "was" in command.offsets:
                 yield Found(command.offsets["was"], Command.decode(dict(record.headers).get(_KEPT)), record)
@@ -37,8 +37,10 @@ def commands(records: Sequence[Record], first: int = 0) -> Iterator[Found]:
             logger.warning("Offset %d of the control topic is passed over: %s", record.offset, error)
 
 
-def kept(trim: Command, offset: int, command: Command) -> Outgoing:
-    wrapper = replace(trim, action="kept", offsets=trim.offsets | {"was": offset})
+def kept(trim: Command, offset: int, command: Command, *, in_force: bool = False) -> Outgoing:
+    """A pause that is `in_force` stays one to an earlier release, whose workers would else run the paused steps."""
+    outer = command if in_force else replace(trim, action="kept")
+    wrapper = replace(outer, offsets=trim.offsets | {"was": offset})
     return None, wrapper.encode(), [(_KEPT, command.encode())]
 
 

@@ -24,6 +24,7 @@ from semel.ledger.formats import (
     Entry,
     Progress,
 )
+from semel.ledger.owners import predates_erasing
 from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition, read_until
 from semel.log.control import commands
 from semel.pipeline.pipeline import Pipeline
@@ -40,6 +41,7 @@ class Snapshot(Generic[T]):
     progress: Progress = field(default_factory=Progress)
     run: str | None = None  # the last to take the partition over
     taken_at: float | None = None
+    predates_erasing: bool = False  # that run's release
     manifest: bytes | None = None
     step_names: bytes | None = None
     outages: bytes | None = None
@@ -88,6 +90,7 @@ async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> 
                 elif key == OWNER and value:
                     owner = loads(value)
                     snapshot.run, snapshot.taken_at = owner["run"], owner["at"]
+                    snapshot.predates_erasing = predates_erasing(value)
         yield snapshot
 
 

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Mapping
 from itertools import repeat
 from typing import NamedTuple
 
-from semel.core.json import dumps
 from semel.engine.commit.transaction import Transaction
 from semel.layout import Layout
 from semel.ledger.changes import Changelogs, Checkpoint
 from semel.ledger.formats import OWNER
+from semel.ledger.owners import owner_record
 from semel.log import LATEST, Log, LogError, Outgoing, TopicPartition, Writer
 
 PATIENCE = 10.0
@@ -39,7 +39,7 @@ class Committer:
 
     async def announce(self, run: str, now: float) -> dict[TopicPartition, int]:
         """Commit a new owner's record to both changelogs. It restores through the ends that this returns."""
-        return await self._send(dict.fromkeys(self.changelogs, ((OWNER, dumps({"run": run, "at": now}), ()),)), {})
+        return await self._send(dict.fromkeys(self.changelogs, ((OWNER, owner_record(run, now), ()),)), {})
 
     async def commit(
         self, ledger: Changelogs, transaction: Transaction, checkpoint: Checkpoint, offsets: Offsets

@@ -1,14 +1,15 @@
 """Write again what still matters in the control topic, so that all before that can be deleted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from semel.core.commands import Command
 from semel.core.errors import ConfigError
 from semel.core.settings import Settings
 from semel.engine.control.topic import Control
-from semel.ledger.formats import PROGRESS, Progress
-from semel.log import EARLIEST, LATEST, Log, Outgoing, TopicPartition, read_until
+from semel.ledger.formats import OWNER, PROGRESS, Progress
+from semel.ledger.owners import predates_erasing
+from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
 from semel.log.control import kept
 
 _AT_ONCE = 32
@@ -35,7 +36,8 @@ async def trim(log: Log, settings: Settings, control: Control, blank: Command, d
     contents, before = control.contents, control.end
     record = replace(blank, action="trim", offsets={"before": before})
     # Not in a transaction: if this worker died in one, every later pause would be hidden until that timed out.
-    outgoing: list[Outgoing] = [kept(record, *each) for each in contents.board.lasting]
+    pauses = contents.board.switches.values()
+    outgoing = [kept(record, offset, each, in_force=each in pauses) for offset, each in contents.board.lasting]
     under_way = {*contents.erasures, *(contents.settled or ())[:1]}.difference(done)
     offsets = sorted(offset for offset in under_way | await queued(log, settings, control) if offset < before)
     async for offset, command in control.read_at(offsets):
@@ -47,21 +49,30 @@ async def trim(log: Log, settings: Settings, control: Control, blank: Command, d
     await control.catch_up()
 
 
+async def check_upgraded(log: Log, settings: Settings, pipelines: Iterable[str]) -> None:
+    for pipeline in pipelines:
+        if any(map(predates_erasing, (await _last_values(log, settings.open_topic(pipeline), OWNER)).values())):
+            raise ConfigError(f'The control topic is not trimmed while an earlier release runs "{pipeline}".')
+
+
 async def _positions(log: Log, changelog: str) -> dict[int, int]:
     """Each partition's next command. A partition that has never run is left out, as it will heed no earlier one."""
+    found = await _last_values(log, changelog, PROGRESS)
+    return {number: Progress.decode(data).commands for number, data in found.items() if data}
+
+
+async def _last_values(log: Log, changelog: str, key: bytes) -> dict[int, bytes | None]:
     topic = (await log.topics([changelog])).get(changelog)
     places = [TopicPartition(changelog, number) for number in range(topic.partitions if topic else 0)]
     firsts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
-    found = {place.partition: await _last_progress(log, place, firsts[place], ends[place]) for place in places}
-    return {number: progress.commands for number, progress in found.items() if progress}
+    return {place.partition: await _last_value(log, place, key, firsts[place], ends[place]) for place in places}
 
 
-async def _last_progress(log: Log, place: TopicPartition, first: int, end: int) -> Progress | None:
-    """Most commits write one, so it is looked for from the end."""
+async def _last_value(log: Log, place: TopicPartition, key: bytes, first: int, end: int) -> bytes | None:
     span, last = 16, None
     while end > first and last is None:
         start = max(first, end - span)
         async for records in read_until(log.cursor(place, start), end):
-            last = next((record.value for record in reversed(records) if record.key == PROGRESS), last)
+            last = next((record.value for record in reversed(records) if record.key == key), last)
         end, span = start, 8 * span
-    return Progress.decode(last) if last else None
+    return last

@@ -32,7 +32,7 @@ from semel.log.trouble import Trouble
 logger = logging.getLogger("semel")
 
 _LOOK, _LONGEST_TICK = 5.0, 300.0
-#: A trim is this old before its records are deleted, so that other workers have read them, and an upgrade is over.
+#: A trim is this old before its records are deleted, so that other workers have read them.
 _LONGEST_GRACE = 3600.0
 
 
@@ -166,6 +166,7 @@ class Cleaner:
 
     async def _trim(self) -> None:
         if (oldest := self._control.contents.oldest) and oldest < self._now() - self._routine:
+            await trimming.check_upgraded(self._log, self._settings, self._pipelines)
             await trimming.trim(self._log, self._settings, self._control, self._blank("trim"))
 
     async def _purge(self) -> None:
@@ -176,6 +177,7 @@ class Cleaner:
             and contents.trim.at + self._grace <= self._now()
         ):
             if (await self._log.offsets([place], EARLIEST))[place] < before:
+                await trimming.check_upgraded(self._log, self._settings, self._pipelines)
                 await self._log.purge({place: before})
             await self._purge_notices()
             self._purged = before

@@ -8,6 +8,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from semel.core import keys
 from semel.core.errors import SemelError
@@ -20,7 +21,7 @@ from semel.log import CHUNK, EARLIEST, LATEST, Log, Record, TopicPartition, read
 from semel.operations.copies import OnProgress
 from semel.operations.dead_letters.letter import audited
 from semel.operations.erase.subject import Subject
-from semel.operations.ledgers import places_of, snapshots
+from semel.operations.ledgers import Snapshot, places_of, snapshots
 from semel.operations.repair.progress import RepairWatch
 from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
@@ -143,6 +144,7 @@ class Search:
         found = self._found
         total = len(await places_of(self._log, self._settings.open_topic(self._pipeline.name)))
         async for snapshot in snapshots(self._log, self._settings, self._pipeline, theirs):
+            self._check_heeded(snapshot)
             found.partitions += 1
             self._told("Searching the open events", found.partitions, total)
             for key, lane, status, source, step in snapshot.entries.values():
@@ -150,6 +152,16 @@ class Search:
                 found.open[status] += 1
                 if status == "in_doubt":
                     found.in_doubt.append((source, step))
+
+    def _check_heeded(self, snapshot: Snapshot[Any]) -> None:
+        """A new ledger heeds no earlier command, and an earlier release no erasure."""
+        name = f'partition {snapshot.number} of "{self._pipeline.name}"'
+        if snapshot.manifest is None:
+            raise SemelError(f"no worker has run {name} on this broker. Start one first.")
+        if snapshot.predates_erasing:
+            raise SemelError(
+                f"{name} was last run by an earlier release, which cannot erase. Upgrade the workers first."
+            )
 
     def _add(self, key: Key, lane: Key) -> None:
         if key:
