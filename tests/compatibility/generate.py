@@ -11,7 +11,8 @@ from datetime import timedelta
 from semel import Hold, Reject, Unavailable
 from semel.engine.decode.router import wrap
 from semel.log import TopicPartition
-from tests.compatibility.shop import FIXTURES, Shop, order
+from tests.compatibility.shop import EPOCH, FIXTURES, Shop, order
+from tests.engine.rig import run_until
 
 
 def raising(error):
@@ -34,7 +35,27 @@ TROUBLE = {
 }
 
 
+def repair(shop):
+    """A rerun has begun, and waits for a pause to end, with a live event in its journal."""
+
+    def send(*events):
+        shop.send(*events, pipeline="stock")
+        shop.run()
+
+    send({"id": "s1", "lane": "a"}, {"id": "s2", "lane": "a"}, {"id": "private", "lane": "ann"}, {"no": "key"})
+    shop.erase(lane="ann", pipeline="stock")
+    shop.dismiss(pipeline="stock")
+    shop.advance("1h")
+    shop.rerun("count", rate="1/h")
+    shop.send({"id": "s3", "lane": "a"}, pipeline="stock")
+    run_until(shop, lambda: "completed" in shop.outcomes("s3"))
+    shop.pause(pipeline="stock")
+    shop.advance(EPOCH - shop.now.timestamp())
+
+
 def live(shop):
+    repair(shop)
+
     def send(*events, **options):
         shop.send(*events, pipeline="orders", **options)
 
@@ -65,7 +86,7 @@ def live(shop):
 def main(name):
     folder = FIXTURES / name
     folder.mkdir()
-    with Shop(folder / "rocksdb", trouble=TROUBLE) as shop:
+    with Shop(folder / "rocksdb", now=EPOCH - 4000, trouble=TROUBLE) as shop:
         live(shop)
         shop.save(folder / "topics.jsonl")
         keys = {step: {call.key[-1]: call.idempotency_key for call in calls} for step, calls in shop.calls.items()}

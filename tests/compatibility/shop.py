@@ -39,6 +39,7 @@ def app():
     notes.idempotent("file")(print)
     carts = made.pipeline("carts", topic="carts", key="id", order_by="lane", **usual)
     carts.idempotent("nudge", debounce="1h", debounce_max="2h")(print)
+    made.pipeline("stock", topic="stock", key="id", order_by="lane", **usual).idempotent("count")(print)
     made.pipeline("ticks", source=Cron("* * * * *"), key="at", **usual).idempotent("tick")(print)
     news = made.pipeline("news", source=Rss(FEED), key="id", remember="30d", start="latest")
     news.idempotent("post")(print)
@@ -57,7 +58,7 @@ class Shop(Simulation):
         super().__init__(app())
         self.log, self.wait, self.settings = self._world.log, self._world.wait, self._settings
         self._world._store = self._open
-        steps = ("save", "charge", "email", "fax", "file", "nudge", "tick", "post")
+        steps = ("save", "charge", "email", "fax", "file", "nudge", "count", "tick", "post")
         self.calls = {step: self.replace(step, _receiver(step, trouble or {})) for step in steps}
 
     def _new_world(self, version):

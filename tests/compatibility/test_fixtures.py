@@ -53,7 +53,8 @@ def test_the_current_format_has_fixtures_with_every_kind_of_record(tmp_path):
         changelogs = [topic for topic in shop.log._topics if topic.endswith("-changelog")]
         kinds = {key[:1] for topic in changelogs for key in views.table(shop.log, topic)}
         statuses = {event.status for event in shop.open_events()}
-    assert kinds == {value for value in vars(formats).values() if isinstance(value, bytes) and len(value) == 1}
+    known = {value for value in vars(formats).values() if isinstance(value, bytes) and len(value) == 1}
+    assert kinds == known | {*formats.SCRUB}
     assert statuses == {"received", "processing", "failed", "in_doubt", "held"}
 
 
@@ -136,6 +137,15 @@ def test_a_parked_event_runs_at_the_end_of_its_burst(shop, facts):
     assert shop.calls["nudge"] == []
     shop.advance("10m")
     assert [call.key for call in shop.calls["nudge"]] == [("cart-2",)] * ("nudge" in facts["idempotency_keys"])
+
+
+def test_a_rerun_goes_on_and_an_erasure_and_a_dismissal_hold(shop, facts):
+    repaired = "count" in facts["idempotency_keys"]
+    shop.resume(pipeline="stock")
+    shop.send({"id": "private", "lane": "ann"}, pipeline="stock")
+    shop.run()
+    assert [call.key[0] for call in shop.calls["count"]] == (["s1", "s2", "s3"] if repaired else ["private"])
+    assert shop.list_letters(pipeline="stock") == []
 
 
 def test_a_schedule_goes_on_from_its_mark(shop):
