@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, Self
 
 import msgspec
@@ -25,7 +26,7 @@ class Erasure(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     at: int  # in milliseconds
     key_version: int
     keys: bytes = b""
-    records: bytes = b""  # those that are invalid, or were in the dead letters
+    records: bytes = b""  # those that no key tells: invalid ones, and their dead letters
     lanes: bytes = b""  # erased as a whole, with their steps' state
     homes: bytes = b""  # other lanes that the keys were found in
     homeless: bool = False  # some of the keys were not found, so a copy may come in any lane
@@ -60,6 +61,15 @@ def record_digest(record: Record) -> bytes:
     return state.digest()
 
 
+def digest_with_headers(record: Record) -> bytes:
+    """For a record whose key and value do not say whose it is, so that another customer's may have the same."""
+    return blake2b(record_digest(record) + msgspec.msgpack.encode(record.headers), digest_size=DIGEST_SIZE).digest()
+
+
+def _digests(record: Record) -> tuple[bytes, bytes]:
+    return record_digest(record), digest_with_headers(record)
+
+
 class Erased:
     """Says whether an event is erased, for a pipeline with this `key_version`. It is false while nothing is."""
 
@@ -90,7 +100,8 @@ class Erased:
         mark = erasure.at, erasure.key_version
         for digest in each_digest(erasure.keys):
             self._keys[SEEN + digest] = max(mark, self._keys.get(SEEN + digest, mark))
-        self._records |= dict.fromkeys(each_digest(erasure.records), erasure.at)
+        for digest in each_digest(erasure.records):
+            self._records[digest] = max(erasure.at, self._records.get(digest, 0))
         for row, before in ((erasure.homes, 0), (erasure.lanes, erasure.at - CLOCK_MARGIN)):
             for digest in each_digest(row):
                 self._lanes[digest] = max(before, self._lanes.get(digest, 0))
@@ -108,7 +119,7 @@ class Erased:
         if not self._records or (key and time > self._latest):
             return False
         # A later event with a key of its own may well have the same bytes.
-        return (at := self._records.get(record_digest(record))) is not None and (not key or time <= at)
+        return any(not key or time <= self._records[each] for each in _digests(record) if each in self._records)
 
     # Quick looks at many events. Where one is false, it gives no cause to ask `covers`.
 
@@ -123,7 +134,7 @@ class Erased:
     def may_have_any(self, records: Iterable[Record]) -> bool:
         """Of these records, by their bytes."""
         older = (record for record in records if record.timestamp <= self._latest) if self._records else ()
-        return not self._records.keys().isdisjoint(map(record_digest, older))
+        return not self._records.keys().isdisjoint(chain.from_iterable(map(_digests, older)))
 
     def follows(self, records: Iterable[Record]) -> bool:
         """Whether an erasure came after one of these records."""

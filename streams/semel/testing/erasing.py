@@ -12,4 +12,6 @@ from semel.testing.world import World
 async def erase(world: World, pipeline: Pipeline, keys: Sequence[Key], lane: Key | None) -> None:
     subject = Subject(pipeline, [] if lane is None else [parts_of(lane)], list(map(parts_of, keys)))
     await world.prepare()
-    await erasure.erase(world.log, world.settings, pipeline, subject, by="test", wait=0, now=world.loop.now)
+    await erasure.erase(
+        world.log, world.settings, world.readable(pipeline.name), subject, by="test", wait=0, now=world.loop.now
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import suppress
-from hashlib import blake2b
 
 import msgspec
 
@@ -11,7 +10,7 @@ from semel.core.errors import Invalid
 from semel.core.json import loads
 from semel.core.settings import Settings
 from semel.engine.commit.dead_letters import open_letter
-from semel.ledger.erasures import Erased, Erasure, each_digest, record_digest
+from semel.ledger.erasures import Erased, Erasure, digest_with_headers, each_digest
 from semel.log import EARLIEST, WRITTEN, Cursor, Log, LogError, Record, TopicPartition, read_until
 
 
@@ -32,8 +31,7 @@ class Sieve:
 
     def is_erased(self, letter: Record) -> bool:
         match _audited(letter):
-            case {"pipeline": str(pipeline), "key": list(key)}, sent if pipeline in self._erased:
-                record = Record(letter.offset, sent or letter.timestamp, letter.key, letter.value, ())
+            case {"pipeline": str(pipeline), "key": list(key)}, record if pipeline in self._erased:
                 return self._erased[pipeline].covers(tuple(map(str, key)), (), record)
         return False
 
@@ -53,7 +51,7 @@ async def rewrite(log: Log, place: TopicPartition, sieve: Sieve, expired: float,
     async for letters in _before(log.cursor(place, first), end if wanted else first):
         staying = []
         for letter in letters:
-            name = blake2b(record_digest(letter) + repr(letter.headers).encode(), digest_size=16).digest()
+            name = digest_with_headers(letter)
             if name not in moved and not sieve.is_erased(letter) and str(_audited(letter)[0].get("at", "~")) >= oldest:
                 staying.append((letter.key, letter.value, letter.headers))
                 moved.add(name)
@@ -69,10 +67,10 @@ async def _before(cursor: Cursor, end: int) -> AsyncIterator[list[Record]]:
         yield [record for record in records if record.offset < end]
 
 
-def _audited(letter: Record) -> tuple[dict[str, object], int | None]:
-    """Its audit record and its source record's time. What is no letter has neither."""
+def _audited(letter: Record) -> tuple[dict[str, object], Record]:
+    """Its audit record and its source record. What is no letter has an empty one, and itself."""
     if opened := open_letter(letter):
         with suppress(Invalid):
             if isinstance(record := loads(opened.audit), dict):
-                return record, opened.timestamp
-    return {}, None
+                return record, letter._replace(timestamp=opened.timestamp or letter.timestamp, headers=opened.headers)
+    return {}, letter

@@ -15,11 +15,11 @@ from semel.core.errors import SemelError
 from semel.core.event import Source
 from semel.core.settings import Settings
 from semel.engine import Decoder, item_of, open_letter
-from semel.ledger.erasures import CLOCK_MARGIN, Erasure, record_digest
+from semel.ledger.erasures import CLOCK_MARGIN, Erasure, digest_with_headers, record_digest
 from semel.ledger.formats import Entry
 from semel.log import CHUNK, EARLIEST, LATEST, Log, Record, TopicPartition, read_until
 from semel.operations.copies import OnProgress
-from semel.operations.dead_letters.letter import audited
+from semel.operations.dead_letters.letter import Audited, audited
 from semel.operations.erase.subject import Subject
 from semel.operations.ledgers import Snapshot, places_of, snapshots
 from semel.operations.repair.progress import RepairWatch
@@ -122,18 +122,22 @@ class Search:
                 continue
             record = Record(source.offset, opened.timestamp or -1, letter.key, letter.value, opened.headers)
             place = TopicPartition(source.topic, source.partition)
-            self._found.letters += self._in_refused(place, record, accepted=audit.outcome != "invalid") or known
+            self._found.letters += self._in_refused(place, record, audit) or known
 
-    def _in_refused(self, place: TopicPartition, record: Record, *, accepted: bool = False) -> bool:
-        """Returns whether it is the subject's."""
+    def _in_refused(self, place: TopicPartition, record: Record, letter: Audited | None = None) -> bool:
+        """Returns whether it is the subject's. `letter` is its dead letter's audit record."""
+        found, subject = self._found, self._subject
         whole = self._pipeline.split and item_of(record) is None
         key, lane = ((), ()) if whole else self._decoder.names(self._decoder.origin.at(place), record)
-        if (named := self._subject.named_by(key, lane)) is None and self._subject.mentioned_in(record):
-            self._found.unreadable.add(record_digest(record))
-        elif not named:
+        if not ((named := subject.named_by(key, lane)) or (named is None and subject.mentioned_in(record))):
             return False
-        self._found.records.add(record_digest(record))
-        self._add(key if named or accepted else (), lane)
+        in_bytes = subject.mentioned_in(record._replace(headers=()))
+        digest = record_digest(record) if in_bytes else digest_with_headers(record)
+        if not named:
+            found.unreadable.add(digest)
+        if not (named and letter and key and letter.key == self._settings.audited(key)):  # or else its key tells it
+            found.records.add(digest)
+        self._add(key if named or (letter and letter.outcome != "invalid") else (), lane)
         return True
 
     async def _in_ledger(self) -> None:
