@@ -3,6 +3,8 @@
 import pytest
 
 from semel import Reject
+from semel.log import Record
+from semel.operations.erase.subject import Subject
 from semel.testing import Message, Simulation
 from tests.engine.rig import order, receiver, step
 from tests.erasure.rig import ANN, holders, shop, simulate
@@ -84,3 +86,23 @@ def test_a_copy_of_an_unreadable_record_stays_away_under_other_headers():
         sim.send(Message(None, f"broken {ANN}".encode(), {"trace": b"2"}))
         sim.advance("1d")
         assert holders(sim) == set()
+
+
+def test_a_short_value_takes_an_unreadable_record_only_when_asked():
+    with simulate() as sim:
+        sim.send({"id": "z", "name": "zed", "total": 42}, {"lane": 42})
+        sim.erase(lane=42)
+        sim.advance("1d")
+        assert [letter.json["name"] for letter in sim.dead_letters()] == ["zed"]
+        sim.erase(lane=42, unsure=True)
+        sim.advance("1d")
+        assert sim.dead_letters() == []
+
+
+@pytest.mark.parametrize(
+    ("data", "owned"),
+    [(b"x\x0ce-1042H", True), (b"x\x06e-1042H", True), (b"x\x0ee-10421\0", False), (b"\x0ere-1042\0", False)],
+)
+def test_a_binary_record_must_have_the_value_as_a_whole_field(data, owned):
+    app = shop(options={"registry": "http://registry.invalid"}, format="registry")
+    assert Subject(app.pipelines["orders"], [("e-1042",)]).owns_unreadable(Record(0, 0, None, data, [])) is owned

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from semel.kafka.log import KafkaLog
     from semel.operations.erase.erasure import Report
 
+_NAMED = 10
 _OUT_OF_REACH = "the source topic", "emitted topics", "receivers", "semel's inbox tables", "logs", "backups"
 
 
@@ -36,6 +37,7 @@ _OUT_OF_REACH = "the source topic", "emitted topics", "receivers", "semel's inbo
 @click.option(
     "--search-from", metavar="WHEN", help="Search the source from then on, not from its start: 30d, or a time."
 )
+@click.option("--unsure", is_flag=True, help="Also erase unreadable records that may have a short value by chance.")
 @click.option("--dry-run", is_flag=True, help="Say what would be erased, and change nothing.")
 @reason_option
 @by_option
@@ -46,6 +48,7 @@ def erase(
     keys: tuple[str, ...],
     lanes: tuple[str, ...],
     search_from: str | None,
+    unsure: bool,
     dry_run: bool,
     reason: str | None,
     by: str | None,
@@ -59,7 +62,7 @@ def erase(
 
     app, since, patience = load_app(), since_of(search_from, "--search-from"), wait_of(wait)
     chosen = pipeline_of(app, pipeline)
-    subject = Subject(chosen, list(map(parse_key, lanes)), list(map(parse_key, keys)))
+    subject = Subject(chosen, list(map(parse_key, lanes)), list(map(parse_key, keys)), unsure=unsure)
 
     async def work(log: "KafkaLog") -> "Report":
         longest = await worth_waiting(log, app, patience)
@@ -93,6 +96,7 @@ def _facts(report: "Report") -> dict[str, object]:
         "in_doubt": [{"source": source._asdict(), "step": step} for source, step in found.in_doubt],
         "dead_letters": found.letters,
         "unreadable": len(found.unreadable),
+        "unsure": [source._asdict() for source in sorted(found.unsure)],
         "gone_within": report.within,
         "waits_for_repairs": found.repairing,
         "audit_kept_for": deadline.audit,
@@ -112,6 +116,12 @@ def _lines(report: "Report") -> list[str]:
     if found.unreadable:
         lines.append(
             f"That takes in {counted(len(found.unreadable), 'unreadable record')} with the value in the bytes."
+        )
+    if found.unsure:
+        some = ", ".join(f"{topic}/{partition}@{offset}" for topic, partition, offset in sorted(found.unsure)[:_NAMED])
+        lines.append(
+            f"That leaves {counted(len(found.unsure), 'unreadable record')} that may have the value by chance: "
+            f"{some}{', ...' * (len(found.unsure) > _NAMED)}. Look with `semel dead-letters show`, or add --unsure."
         )
     for (topic, partition, offset), step in found.in_doubt:
         lines.append(

@@ -306,9 +306,9 @@ class Simulation:
         found = self._world.wait(reruns.repairs(self._world, self._pipeline(pipeline).name))
         return [vars(each) | {"done": each.done} for each in found]
 
-    def erase(self, *keys: Key, lane: Key | None = None, pipeline: str | None = None) -> None:
+    def erase(self, *keys: Key, lane: Key | None = None, unsure: bool = False, pipeline: str | None = None) -> None:
         """As `semel erase`. Dead letters leave their topic once `advance` has passed `retention.erased`."""
-        self._world.wait(erasing.erase(self._world, self._pipeline(pipeline), keys, lane))
+        self._world.wait(erasing.erase(self._world, self._pipeline(pipeline), keys, lane, unsure=unsure))
 
     def redrive(
         self,

@@ -32,12 +32,13 @@ _AT_ONCE = 8192
 
 @dataclass
 class Findings:
-    """Digests, but for the counts."""
+    """Digests, but for the counts and positions."""
 
     keys: set[bytes] = field(default_factory=set)
     records: set[bytes] = field(default_factory=set)
     homes: set[bytes] = field(default_factory=set)
     unreadable: set[bytes] = field(default_factory=set)  # those of the records that only mention the subject
+    unsure: set[Source] = field(default_factory=set)  # records that may mention it by chance, and stay
     letters: int = 0
     open: Counter[str] = field(default_factory=Counter)  # by status
     in_doubt: list[tuple[Source, str | None]] = field(default_factory=list)  # with their steps
@@ -130,6 +131,9 @@ class Search:
         whole = self._pipeline.split and item_of(record) is None
         key, lane = ((), ()) if whole else self._decoder.names(self._decoder.origin.at(place), record)
         if not ((named := subject.named_by(key, lane)) or (named is None and subject.mentioned_in(record))):
+            return False
+        if not (named or subject.owns_unreadable(record)):
+            found.unsure.add(Source(*place, record.offset))
             return False
         in_bytes = subject.mentioned_in(record._replace(headers=()))
         digest = record_digest(record) if in_bytes else digest_with_headers(record)
