@@ -4,11 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+import semel
 from semel import ConfigError
 from semel.core.commands import Command, Target
 from semel.log import TopicPartition
 from semel.operations.ledgers import read_open
-from tests.engine.rig import run_until
+from tests.engine.rig import run_until, step
 from tests.repair.rig import Shop, ids, order, series
 
 LANES = "abcdefgh"
@@ -296,3 +297,27 @@ def test_lost_items_stop_it_and_spent_ones_are_deleted():
         for _ in range(8):
             shop.advance("1h")
         assert not any(shop.log.records("shop-orders-repairs").values())
+
+
+@pytest.mark.parametrize(("new", "sent"), [(False, ["a0"]), (True, ["a1"])])
+def test_one_that_is_called_off_frees_only_a_once_per_value_that_it_took(new, sent):
+    emails, down = [], []
+
+    async def email(event):
+        if down:
+            raise semel.Unavailable("it is down")
+        emails.append(event.value["id"])
+
+    welcome = step("welcome", email, "unsafe", once_per="lane")
+    with Shop("save" if new else welcome) as shop:
+        shop.live(order("a0"))
+        shop.deploy(shop.app(welcome))
+        down.append(True)
+        shop.rerun("welcome", allow_repeat=True)
+        shop.advance("5s")
+        shop.cancel()
+        shop.advance("5s")
+        down.clear()
+        shop.advance("2m")
+        shop.live(order("a1"))
+        assert emails == sent

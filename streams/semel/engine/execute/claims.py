@@ -155,7 +155,7 @@ class Claims:
         series, unused = uuid.uuid4().hex[:28], _Unused(self._transaction.number, self._loop.time())
         for number, (job, entry) in enumerate(zip(jobs, entries, strict=True)):
             if stage.once_per:
-                once.take(ledger, job.once, job.event_id)
+                once.take(ledger, job.once, once.holder_of(job))
             state.apply(entry, Input.START)
             claim = job.unused = entry.claims[stage.name] = Claim(f"{series}{number:04x}", deadline)
             self._unused[job] = unused

@@ -89,7 +89,9 @@ class Outcomes:
 
     def take_values(self, jobs: Sequence[Job]) -> list[Job]:
         """Returns those that did not have their `once_per` values already, from a call that may have had an effect."""
-        return [job for job in jobs if once.take(self._ledger, job.once, job.event_id)] if self._stage.once_per else []
+        if not self._stage.once_per:
+            return []
+        return [job for job in jobs if once.take(self._ledger, job.once, once.holder_of(job))]
 
     def give_back(self, took: Sequence[Job], error: BaseException | None) -> None:
         for job in took if error is not None and state.nothing_happened(error) else ():

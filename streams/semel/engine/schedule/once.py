@@ -1,7 +1,7 @@
 """`once_per`: of a lane's events that have one value, only one runs the step.
 
 An event takes its value just before it is called. While it waits for another call, and it is certain that nothing has
-happened, the value is free: the event may yet be dropped.
+happened, the value is free: the event may yet be dropped. A rerun frees only a value that it took itself.
 """
 
 from contextlib import suppress
@@ -20,15 +20,20 @@ def value_key(stage: Stage, event: Delivery) -> bytes:
     return state_key(event.lane, stage.first_name, *stage.once_per(event))
 
 
+def holder_of(job: Job) -> bytes:
+    """What is stored under a value that this job takes."""
+    return job.event_id + job.id if job.rerun else job.id
+
+
 def may_run(ledger: Ledger, stage: Stage, job: Job) -> bool:
     """Whether no other event has the value of this one, which has no claim."""
     job.once = value_key(stage, job.event())
     holder = ledger.read_state(job.once)
-    if holder == job.event_id and stage.kind != "idempotent":
+    if holder == holder_of(job) and stage.kind != "idempotent":
         ledger.write_state(job.once, None)  # a call that may have had its effect would have left its claim
     elif holder:
         ledger.write_state(job.once, holder)
-    return not holder or holder == job.event_id
+    return not holder or holder.startswith(job.event_id)
 
 
 def take(ledger: Ledger, key: bytes, id: bytes) -> bool:
@@ -42,5 +47,5 @@ def give_back(ledger: Ledger, stage: Stage, job: Job) -> None:
     """None of this event's calls of the step has had an effect."""
     if stage.once_per:
         with suppress(Invalid):
-            if ledger.read_state(key := value_key(stage, job.event())) == job.event_id:
+            if ledger.read_state(key := value_key(stage, job.event())) == holder_of(job):
                 ledger.write_state(key, None)
