@@ -156,6 +156,17 @@ def test_it_follows_an_open_event_whose_audit_record_kafka_has_lost(lost):
         assert shop.saves == ["a0", "a1", "a2"]
 
 
+def test_an_event_that_ran_a_last_step_with_debounce_does_not_give_way_in_a_rerun():
+    with Shop(("save", {"debounce": "10s"})) as shop:
+        sent = shop.now.timestamp()
+        for number in range(2):  # the second is late in coming
+            shop.send(order(f"a{number}"), at=sent + number)
+            shop.advance("1m")
+        shop.rerun("save")
+        shop.run()
+        assert shop.saves == ["a0", "a1"] * 2
+
+
 class Wordy(Shop):
     """The first save of `z1` returns what cannot be stored, so it fails with its row written."""
 

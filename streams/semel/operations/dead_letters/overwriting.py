@@ -43,7 +43,7 @@ class Lanes(History):
         self._audited_since = 0.0
         self._unknown: dict[TopicPartition, tuple[int, float]] = {}
         self._trail = Trail(settings, pipeline, pipeline.stages, store)
-        self._trail.also_known_as(ledger.first_names)
+        self._trail.written_by(ledger.owners)
         #: As a `Repair` has it, for the steps that overwrite and can be run again.
         self.follow: dict[str, list[str]] = {}
         #: For the others that overwrite, why they cannot.

@@ -22,7 +22,7 @@ class LedgerFacts:
     snapshots: list[Snapshot[Source]] = field(default_factory=list)  # with the sources of the open events
     barrier: dict[str, int] = field(default_factory=dict)
     judged: Counter[str] = field(default_factory=Counter)  # past the last record that any partition has judged
-    first_names: dict[str, str] = field(default_factory=dict)  # as `Owners` has them
+    owners: Owners = field(default_factory=Owners)  # of all partitions
 
 
 async def ledger_of(log: Log, settings: Settings, pipeline: Pipeline) -> LedgerFacts:
@@ -31,7 +31,9 @@ async def ledger_of(log: Log, settings: Settings, pipeline: Pipeline) -> LedgerF
     async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry.source):
         facts.snapshots.append(snapshot)
         facts.erased.load(snapshot.erasures.items())
-        facts.first_names |= Owners.decode(snapshot.owners).first_names
+        owners = Owners.decode(snapshot.owners)
+        facts.owners.first_names |= owners.first_names
+        facts.owners.last_steps |= owners.last_steps
         facts.barrier |= snapshot.progress.barrier
         facts.judged |= Counter(snapshot.progress.judged)
     if not (stored := {each.manifest for each in facts.snapshots if each.manifest}):

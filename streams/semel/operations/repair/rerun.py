@@ -105,7 +105,7 @@ async def rerun(
             Trail(settings, pipeline, stages, store),
             History(settings, pipeline, len(ledger.snapshots), store),
         )
-        trail.also_known_as(ledger.first_names)
+        trail.written_by(ledger.owners)
         describe, unaudited = (
             Describer(pipeline, stages, where, ledger),
             await OpenPasses.read(log, settings, pipeline, trail),

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from semel.core import audit, keys
 from semel.core.event import Source
 from semel.core.settings import Settings
+from semel.ledger.owners import Owners
 from semel.ledger.store import Store
 from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
 from semel.operations.copies import OnProgress, pairs_under
@@ -76,6 +77,7 @@ class Trail:
         self.stages = stages
         self._store = store
         self._indexes = {name: index for index, stage in enumerate(stages) for name in stage.names}
+        self._lasts: dict[str, int] = {}  # by run, the step that its `completed` stands for
         self._numbers: dict[tuple[str, int], int] = {}
         #: For each partition of the audit, the offset that it was read up to.
         self.ends: list[int] = []
@@ -85,12 +87,13 @@ class Trail:
     def places(self) -> list[TopicPartition]:
         return sorted(TopicPartition(*place) for place in self._numbers)
 
-    def also_known_as(self, first_names: Mapping[str, str]) -> None:
-        """Before `read`: the names that other versions have given the steps."""
+    def written_by(self, owners: Owners) -> None:
+        """Before `read`. Their versions may have had other names for the steps, and another last one."""
         own = {name for stage in self._pipeline.stages for name in stage.names}
-        for name, first in first_names.items():
+        for name, first in owners.first_names.items():
             if name not in own and first in self._indexes:
                 self._indexes[name] = self._indexes[first]
+        self._lasts = {run: self._indexes[step] for run, step in owners.last_steps.items() if step in self._indexes}
 
     async def read(self, log: Log, window: Window, on_progress: OnProgress, *, whole: bool) -> None:
         """From the window's start, or with `whole` from the audit's, up to now."""
@@ -143,6 +146,9 @@ class Trail:
             if source.offset >= 0:
                 meaning = _MEANING.pack(kind, when, index or 0, place.partition)
                 yield _FACT.pack(b"f", number, source.offset, tag(line.key), at * SPACING), meaning
+                if kind == _COMPLETED and not line.reason and (last := self._lasts.get(line.run)) is not None:
+                    meaning = _MEANING.pack(_PASSED, when, last, place.partition)
+                    yield _FACT.pack(b"f", number, source.offset, tag(line.key), at * SPACING + 1), meaning
 
     def _story(self, story: Story, facts: Iterator[tuple[bytes, bytes]]) -> Story:
         adopted = None
