@@ -72,5 +72,6 @@ def _audited(letter: Record) -> tuple[dict[str, object], Record]:
     if opened := open_letter(letter):
         with suppress(Invalid):
             if isinstance(record := loads(opened.audit), dict):
-                return record, letter._replace(timestamp=opened.timestamp or letter.timestamp, headers=opened.headers)
+                sent = opened.timestamp or letter.timestamp
+                return record, Record(letter.offset, sent, letter.key, letter.value, opened.headers)
     return {}, letter

@@ -135,7 +135,7 @@ class Search:
         if not (named or subject.owns_unreadable(record)):
             found.unsure.add(Source(*place, record.offset))
             return False
-        in_bytes = subject.mentioned_in(record._replace(headers=()))
+        in_bytes = subject.mentioned_in(Record(record.offset, record.timestamp, record.key, record.value, ()))
         digest = record_digest(record) if in_bytes else digest_with_headers(record)
         if not named:
             found.unreadable.add(digest)
