@@ -12,9 +12,12 @@ from contextlib import closing, suppress
 import pytest
 from confluent_kafka import Producer
 
+from semel import App
 from semel.broker import Broker
-from semel.ledger.directories import remove_unused
 from semel.ledger.rocks import RocksStore
+from semel.ledger.unused import remove_unused
+from semel.log import TopicPartition
+from semel.testing.log import MemoryLog
 from tests.support.kafka import BROKER_SETTINGS, Kafka
 from tests.support.waiting import until
 from tests.support.workers import LONG_SESSION, semel
@@ -63,16 +66,20 @@ async def test_a_local_copy_can_be_closed_during_a_scrub(tmp_path):
         assert len(store.scan(b"e", b"f", 200_000)) == 100_000
 
 
-def test_only_old_copies_that_nobody_has_open_are_removed(tmp_path):
-    paths = [
-        tmp_path / each for each in ("ledgers/shop/a/0", "ledgers/shop/a/1", "ledgers-2/shop/b/0", "ledgers/x/a/0")
-    ]
+async def test_only_old_closed_copies_of_a_pipeline_with_an_erasure_are_removed(tmp_path):
+    names = "ledgers/shop/a/0", "ledgers/shop/a/1", "ledgers-2/shop/a/0", "ledgers/shop/b/0", "ledgers/x/a/0"
+    paths = [tmp_path / name for name in names]
     stores = list(map(RocksStore, paths))
     for store in stores[1:]:
         store.close()
-    assert remove_unused(tmp_path, "shop", time.time() - 3600) == []
-    remove_unused(tmp_path, "shop", time.time() + 3600)
-    assert [path.exists() for path in paths] == [True, False, False, True]
+    log, settings = MemoryLog(time.time), App("shop", broker="embedded", data_dir=tmp_path).settings
+    for pipeline, key in ("a", b"y"), ("b", b"p"):
+        await log.create(topic := settings.open_topic(pipeline), 2, 1, {})
+        log.write({TopicPartition(topic, 0): [(key, b"x", ())]})
+    await remove_unused(log, settings, time.time() + 2 * 3600)
+    assert all(path.exists() for path in paths)
+    await remove_unused(log, settings, time.time() + 13 * 3600)
+    assert [path.exists() for path in paths] == [True, False, False, True, True]
     stores[0].close()
 
 

@@ -33,8 +33,13 @@ class Retention:
 
     @property
     def disk(self) -> float:
-        """The least time between two compactions of a local copy, and how long one that is not in use is kept."""
+        """The least time between two compactions of a local copy."""
         return self.erased / 24
+
+    @property
+    def unused(self) -> float:
+        """How long a local copy that no worker uses is kept, once its pipeline has had an erasure."""
+        return self.erased / 2
 
 
 @checked

@@ -16,9 +16,10 @@ from semel.core.settings import MIB
 from semel.engine import Host, Worker
 from semel.kafka.connection import connect
 from semel.kafka.log import KafkaLog
-from semel.ledger.directories import own_directory, remove_unused
+from semel.ledger.directories import own_directory
 from semel.ledger.rocks import RocksStore
 from semel.ledger.store import Store
+from semel.ledger.unused import remove_unused
 from semel.log import LogError
 from semel.notify.notifier import Notifier
 from semel.pipeline.resources import Resources
@@ -138,15 +139,12 @@ class Engine(Service):
 
     async def _remove_unused_copies(self, worker: Worker) -> None:
         settings = self._app.settings
+        interval = settings.retention.unused / 4
         while True:
-            await asyncio.sleep(min(settings.retention.disk / 4, 300))  # by then it has opened those that it needs
-            before = time.time() - settings.retention.disk
-            for path in (
-                await asyncio.to_thread(remove_unused, settings.data_dir, settings.name, before)
-                if worker.assigned
-                else ()
-            ):
-                logger.info("Removed %s, a local copy that no worker uses.", path)
+            await asyncio.sleep(min(interval, 300))  # by then it has opened those that it needs
+            if worker.assigned:
+                await remove_unused(self.kafka, settings, time.time())
+                await asyncio.sleep(interval)
 
     async def _is_member(self) -> bool:
         return self._membership is not None and await self.kafka.is_member(self._app.conf.id, *self._membership)

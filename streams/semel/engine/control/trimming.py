@@ -9,7 +9,8 @@ from semel.core.settings import Settings
 from semel.engine.control.topic import Control
 from semel.ledger.formats import OWNER, PROGRESS, Progress
 from semel.ledger.owners import predates_erasing
-from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
+from semel.log import Log
+from semel.log.compacted import last_values
 from semel.log.control import kept
 
 _AT_ONCE = 32
@@ -51,28 +52,11 @@ async def trim(log: Log, settings: Settings, control: Control, blank: Command, d
 
 async def check_upgraded(log: Log, settings: Settings, pipelines: Iterable[str]) -> None:
     for pipeline in pipelines:
-        if any(map(predates_erasing, (await _last_values(log, settings.open_topic(pipeline), OWNER)).values())):
+        if any(map(predates_erasing, (await last_values(log, settings.open_topic(pipeline), OWNER)).values())):
             raise ConfigError(f'The control topic is not trimmed while an earlier release runs "{pipeline}".')
 
 
 async def _positions(log: Log, changelog: str) -> dict[int, int]:
     """Each partition's next command. A partition that has never run is left out, as it will heed no earlier one."""
-    found = await _last_values(log, changelog, PROGRESS)
+    found = await last_values(log, changelog, PROGRESS)
     return {number: Progress.decode(data).commands for number, data in found.items() if data}
-
-
-async def _last_values(log: Log, changelog: str, key: bytes) -> dict[int, bytes | None]:
-    topic = (await log.topics([changelog])).get(changelog)
-    places = [TopicPartition(changelog, number) for number in range(topic.partitions if topic else 0)]
-    firsts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
-    return {place.partition: await _last_value(log, place, key, firsts[place], ends[place]) for place in places}
-
-
-async def _last_value(log: Log, place: TopicPartition, key: bytes, first: int, end: int) -> bytes | None:
-    span, last = 16, None
-    while end > first and last is None:
-        start = max(first, end - span)
-        async for records in read_until(log.cursor(place, start), end):
-            last = next((record.value for record in reversed(records) if record.key == key), last)
-        end, span = start, 8 * span
-    return last
