@@ -87,8 +87,12 @@ class Transaction:
     ) -> None:
         """Audit one plain decision for each job."""
         if any(map(attrgetter("rerun"), jobs)):
+            pipeline = self._layout.pipeline
             for job in jobs:
                 said = "reran" if job.rerun and outcome == "completed" else outcome
+                if said == "reran" and pipeline.unaudited_step and not reason:
+                    # No sooner, or it would come before the `completed` of a live event that was ahead in its batch.
+                    self.note_job("step_done", job, step=pipeline.stages[-1].name)
                 if not job.rerun or job.rerun.steps:
                     self.note_job(said, job, step=step, attempt=attempt, reason=None if job.rerun else reason)
         elif jobs:

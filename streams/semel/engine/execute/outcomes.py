@@ -106,8 +106,6 @@ class Outcomes:
             else:
                 for call in calls:  # in their order, from which a repair tells a lane's latest write
                     note("step_done", call.job, step=step, attempt=call.attempt, reason=reason)
-        elif self._scheduler.on_pass is not None:  # the end of a rerun does not say whether it had this step
-            self._transaction.note_jobs("step_done", [call.job for call in calls if call.job.rerun], step)
         index = calls[0].job.stage if calls else 0
         if jobs := [call.job for call in calls if (call.job.entry is None and call.bare) or self._kept(call)]:
             self._scheduler.passed(jobs)
@@ -217,7 +215,7 @@ class Outcomes:
     def _tell_repairs(self, index: int, jobs: list[Job]) -> None:
         """These have done the step, and not all have been `passed`. All are told of again, to keep their order."""
         if not self._audits_done:
-            self._transaction.note_jobs("step_done", [job for job in jobs if not job.rerun], self._stage.name)
+            self._transaction.note_jobs("step_done", jobs, self._stage.name)
         if self._scheduler.on_pass is not None:
             self._scheduler.on_pass(index, jobs, ())
 

@@ -166,8 +166,6 @@ class Scheduler:
             self._transaction.note_jobs("step_done", jobs, step)
             for batch in batches:
                 self._transaction.note_batch("step_done", batch, step)
-        elif reruns := [job for job in jobs if job.rerun]:
-            self._transaction.note_jobs("step_done", reruns, self._stages[index].name)
         if self.on_pass is not None:
             self.on_pass(index, (), batches)
         self.passes[index] += sum(map(len, batches))
