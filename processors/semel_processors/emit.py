@@ -53,7 +53,7 @@ class Emit(BulkStep):
                 f'topic: "{topic}" is not a topic\'s name. Use up to 249 letters, digits, ".", "_" and "-". '
                 'For several topics, write one step for each, with a "when".'
             )
-        self.topics = (topic,)
+        self.topics, self.target = (topic,), topic
         # A user's function may keep `event.state` or count on one call, and a subclass's `run` must be called.
         self.takes_batches = type(self).run is Emit.run and not _has_function(body) and not callable(key)
         self._content = body_reader(body, "body")

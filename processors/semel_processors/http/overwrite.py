@@ -30,6 +30,7 @@ class _Overwrite(HttpCall):
         if version is not None:
             own["semel-version"] = partial(_version_header, Expression(version, "version"))
         super().__init__(url, headers, auth, own, body, form)
+        self.target = self._url.host
         self.versioned = version is not None
         self.overwrites = None if self.versioned else self._url.holes
 

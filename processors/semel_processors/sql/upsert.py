@@ -64,6 +64,7 @@ class SqlUpsert(BulkStep):
         names = list(dict.fromkeys([*identity, *columns]))
         expressions = [Expression(columns[name], f"columns.{name}") for name in names]
 
+        self.target = table.rpartition(".")[2].casefold()
         self._target = Target(
             table, key, version, names, deletes=delete_when is not None, keeps_absent=missing == "keep"
         )

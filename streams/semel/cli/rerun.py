@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--where", metavar="EXPR", help="Only the events for which this holds.")
 @repairs.rate_option
 @click.option("--allow-repeat", is_flag=True, help="Even a step whose effect then happens again.")
+@click.option("--allow-overwrite", is_flag=True, help="Even if a target may be left older.")
 @click.option("--partial", is_flag=True, help="Even if the audit or the source has lost some of the events.")
 @click.option("--dry-run", is_flag=True, help="Count the calls, and change nothing.")
 @common.reason_option
@@ -83,6 +84,6 @@ def _print(plan: "Plan", *, dry_run: bool) -> None:
         click.echo(common.printable(f"It would not start: {plan.refusal}"))
     for gap in plan.unknown:
         if gap not in (plan.refusal or ""):
-            click.echo(common.printable(f"It is partial: {gap}."))
+            click.echo(common.printable(f"It cannot be sure: {gap}."))
     if dry_run or not plan.id:
         click.echo("Nothing was changed.")

@@ -42,6 +42,8 @@ class Step(ABC):
     window: float | None = None
     #: For a step in which the last write wins, the expressions that name what it overwrites.
     overwrites: Sequence[Expression] | None = None
+    #: What it writes to, such as a table. A rerun takes steps with different ones not to undo each other.
+    target: str | None = None
     #: Whether its target keeps the latest event, in whatever order they come. A rerun then leaves later events alone.
     versioned: bool = False
     #: Whether it compares a lane's events, and so means nothing without `order_by`.

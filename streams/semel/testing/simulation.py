@@ -288,13 +288,14 @@ class Simulation:
         where: str | None = None,
         rate: str | float | None = None,
         allow_repeat: bool = False,
+        allow_overwrite: bool = False,
         partial: bool = False,
         dry_run: bool = False,
         pipeline: str | None = None,
     ) -> dict[str, int]:
         """As `semel rerun`. Returns how many calls it plans for each step."""
         name = self._stage(steps[0], pipeline)[0] if steps else self._pipeline(pipeline).name
-        options = {"where": where, "allow_repeat": allow_repeat, "partial": partial}
+        options = {"where": where, "allow_repeat": allow_repeat, "allow_overwrite": allow_overwrite, "partial": partial}
         return self._world.wait(reruns.rerun(self._world, name, steps, since, until, rate, dry_run, **options))
 
     def cancel(self, *, pipeline: str | None = None) -> None:

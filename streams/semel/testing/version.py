@@ -53,7 +53,7 @@ class Replacement:
             stage.step = BatchFunction(call, kind=stage.kind, size=stage.batch_size, linger=linger, window=stage.window)
         else:
             stage.step = Function(call, former.kind, former.window)
-        stage.step.topics, stage.step.versioned = former.topics, former.versioned
+        stage.step.topics, stage.step.target, stage.step.versioned = former.topics, former.target, former.versioned
         if self.verify is not None and former.kind != "idempotent":
             stage.verify = Function(self.verify, "idempotent")
 

@@ -60,6 +60,8 @@ class Lanes(History):
 
     async def prepare(self) -> None:
         for stage in self._pipeline.stages:
+            if why := steps.unfollowable(self._pipeline, stage):
+                self.unfollowed[stage.first_name] = why
             try:
                 self.follow |= await steps.follow(self._log, self._pipeline, [stage])
             except ConfigError as error:

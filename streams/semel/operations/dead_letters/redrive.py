@@ -71,6 +71,7 @@ async def redrive(
         resume="own",
         steps=[stage.first_name for stage in pipeline.stages if any(stage.first_name in s for s in follow.values())],
         follow=follow,
+        allow_repeat=any(stage.step.topics for stage in pipeline.stages if follow.get(stage.first_name)),  # compacted
     )
     return replace(plan, id=id)
 

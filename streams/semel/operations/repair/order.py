@@ -58,7 +58,8 @@ class Items:
             called = [step for step in item.steps if step not in event.unwanted]
             if item.steps and not called:
                 continue
-            touched.update(step for step in called if step in self._follow)
+            if not self._follow.keys().isdisjoint(called):
+                touched.update(self._follow)  # they may share a target
             for step in called:
                 if step not in event.once or (step, *event.once[step]) not in taken:
                     self.calls[step] += 1

@@ -36,6 +36,7 @@ class Rerun:
     where: str | None = None
     rate: float | None = None  # events a second, in all partitions together
     allow_repeat: bool = False
+    allow_overwrite: bool = False  # whether to start though a target may be left older
     partial: bool = False  # whether to start though some events cannot be known or read
     reason: str | None = None
     by: str | None = None
@@ -92,7 +93,8 @@ async def rerun(
 ) -> Plan:
     """Plan it and, unless that is a dry run or has no events, start it. A dry run returns what would refuse it."""
     stages, at = _stages(pipeline, asked.steps), now()
-    if (refusal := _repeating(pipeline, stages, asked)) and not dry_run:
+    risks = await steps.risks(log, pipeline, stages)
+    if (refusal := _unallowed(pipeline, stages, risks, asked)) and not dry_run:
         raise ConfigError(refusal)
     where = None if asked.where is None else _condition(asked.where)
     try:
@@ -130,7 +132,7 @@ async def rerun(
         Calls(stage.name, items.calls[stage.first_name], items.later_calls[stage.first_name], _may_spare(stage))
         for stage in stages
     ]
-    plan = Plan(at, items.chosen, items.later, items.lanes, calls, items.left_out, unknowable, refusal)
+    plan = Plan(at, items.chosen, items.later, items.lanes, calls, items.left_out, risks + unknowable, refusal)
     if upload is None or not approve(plan):
         return plan
     id = await upload.start(
@@ -241,11 +243,14 @@ def _stages(pipeline: Pipeline, names: Sequence[str]) -> list[Stage]:
     return stages
 
 
-def _repeating(pipeline: Pipeline, stages: list[Stage], asked: Rerun) -> str | None:
+def _unallowed(pipeline: Pipeline, stages: list[Stage], risks: list[str], asked: Rerun) -> str | None:
+    said = []
     causes = [f'"{stage.name}" {why}' for stage in stages if (why := steps.repeats(pipeline, stage))]
     if causes and not asked.allow_repeat:
-        return f"{', and '.join(causes)}, so a rerun has its effect again. Add --allow-repeat if that is meant."
-    return None
+        said.append(f"{', and '.join(causes)}, so a rerun has its effect again. Add --allow-repeat if that is meant.")
+    if risks and not asked.allow_overwrite:
+        said.append(f"{'; '.join(risks)}. Add --allow-overwrite if an older event cannot undo a later one there.")
+    return " ".join(said) or None
 
 
 def _condition(text: str) -> Expression:

@@ -70,6 +70,24 @@ async def overwrites(log: Log, pipeline: Pipeline, stage: Stage) -> bool:
     return stage.step.overwrites is not None or repeats(pipeline, stage) is None
 
 
+def unfollowable(pipeline: Pipeline, stage: Stage) -> str | None:
+    """Says so if it may overwrite, as any statement or function may, though later events must not repeat it."""
+    if not pipeline.order_by or stage.kind != "idempotent" or stage.step.versioned or stage.step.topics:
+        return None
+    why = repeats(pipeline, stage)
+    return f'"{stage.name}" may overwrite, and cannot run again for later events because it {why}' if why else None
+
+
+async def risks(log: Log, pipeline: Pipeline, stages: Sequence[Stage]) -> list[str]:
+    """How a rerun of these alone may leave a target older. Steps with a `when` may share one, as a put and a delete."""
+    found = list(filter(None, (unfollowable(pipeline, stage) for stage in stages)))
+    turns = [each for each in pipeline.stages if each.when and await overwrites(log, pipeline, each)]
+    for other in (each for each in turns if each not in stages):
+        if names := [f'"{each.name}"' for each in turns if each in stages and _may_share_target(each, other)]:
+            found.append(f'{" or ".join(names)} may undo what "{other.name}" has written, without --step {other.name}')
+    return found
+
+
 def needed(pipeline: Pipeline, stage: Stage) -> list[Stage]:
     """The steps whose results it takes to call this one, and itself."""
     found = {stage, *(each for earlier in uses(pipeline, stage).results for each in needed(pipeline, earlier))}
@@ -91,6 +109,10 @@ async def follow(log: Log, pipeline: Pipeline, stages: Sequence[Stage]) -> dict[
                         f"{which} {why or 'keeps state'}."
                     )
     return found
+
+
+def _may_share_target(one: Stage, other: Stage) -> bool:
+    return None in (targets := {one.step.target, other.step.target}) or len(targets) == 1
 
 
 def _users_code(stage: Stage, expressions: Sequence[Expression]) -> Iterator[tuple[CodeType, bool]]:

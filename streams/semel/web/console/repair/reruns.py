@@ -25,7 +25,7 @@ class ProposedRerun:
         self._settings = settings
         self._pipeline = pipeline
         # The plan says what is unknown, and `check` and `keeps_to` see to it that a person has agreed.
-        self._rerun = Rerun(body.steps, window, body.where, parse_rate(body.rate), partial=True)
+        self._rerun = Rerun(body.steps, window, body.where, parse_rate(body.rate), allow_overwrite=True, partial=True)
         self._until = window.until if window.until <= now else None
         self.asked = body.model_dump(exclude_none=True)
 

@@ -99,8 +99,8 @@ function start({ id, asked, plan }) {
       h("p.subject", h("span", span(plan, asked), !plan.until && " Events that finish before the start are taken too.")),
       promise(plan),
       plan.repeats.length > 0 && choice("allow_repeat", "Let these effects happen again", sentence(plan.repeats.join(", and ")), { required: true }),
-      plan.unknown.length > 0 && choice("partial", "Rerun the rest, without what is missing",
-        `${sentence(plan.unknown.join("; "))} An earlier event may then stay on top of a missing one.`, { required: true }),
+      plan.unknown.length > 0 && choice("partial", "Rerun all the same",
+        `${sentence(plan.unknown.join("; "))} An earlier event may then stay on top of a later one.`, { required: true }),
     ],
     act: ({ allow_repeat, partial, ...fields }) =>
       proposal.send("start", { id, allow_repeat: Boolean(allow_repeat), partial: Boolean(partial), ...fields }),
