@@ -122,6 +122,22 @@ def test_an_erasure_is_refused_where_a_new_ledger_would_pass_it_over():
             sim.erase("a")
 
 
+def test_the_segments_of_a_pipeline_that_this_worker_lacks_are_closed_too(monkeypatch):
+    touched = set()
+
+    async def touch(_, places):
+        touched.update(place.topic for place in places)
+
+    monkeypatch.setattr("semel.testing.log._Writer.touch", touch)
+    with Simulation(two_pipelines(receiver(), "orders", "refunds")) as sim:
+        sim.erase("a", pipeline="refunds")
+        sim.run()
+        sim.deploy(two_pipelines(receiver(), "orders"))
+        sim.advance("1d")
+        assert "scrubbed" in sim.outcomes()
+        assert touched >= {f"shop-refunds-{each}" for each in ("open-changelog", "seen-changelog", "lanes")}
+
+
 def test_a_real_loss_after_a_trim_still_pauses():
     with simulate(step("send", send := receiver())) as sim:
         sim.pause()

@@ -32,6 +32,16 @@ class Retention:
         return self.erased / 4
 
     @property
+    def tick(self) -> float:
+        """How often a worker sees to the erasures and trims that are under way."""
+        return min(self.erased / 96, 300.0)
+
+    @property
+    def grace(self) -> float:
+        """A trim is this old before its records are deleted, so that other workers have read them."""
+        return min(self.erased / 24, 3600.0)
+
+    @property
     def disk(self) -> float:
         """The least time between two compactions of a local copy."""
         return self.erased / 24

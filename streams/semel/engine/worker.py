@@ -10,9 +10,9 @@ from semel.core.settings import MIB, Settings
 from semel.engine.clock import Clock
 from semel.engine.control.lease import Lease, Membership
 from semel.engine.control.topic import Control
-from semel.engine.erase.cleaner import Cleaner
 from semel.engine.host import Host, Shared
 from semel.engine.runner import Runner
+from semel.engine.upkeep import Upkeep
 from semel.layout import prepare
 from semel.log import LogError
 from semel.log.trouble import Trouble
@@ -45,7 +45,7 @@ class Worker:
         self._trouble = Trouble()
         self._exits = AsyncExitStack()
         self.control = Control(host.log, settings.control_topic, self._lease)
-        self.cleaner: Cleaner | None = None
+        self.upkeep: Upkeep | None = None
         self.runners: dict[str, Runner] = {}
         #: Whether it has an assignment, which may be empty.
         self.assigned = False
@@ -63,7 +63,7 @@ class Worker:
             shared = Shared(self._host.log, layout.pipeline, settings, self._lease, self.control, self._clock)
             self.runners[name] = Runner(self._host, layout, shared, self._trouble)
         if self.runners:
-            self.cleaner = Cleaner(self._host, self.control, list(self.runners.values()))
+            self.upkeep = Upkeep(self._host, self.control, list(self.runners.values()))
 
     async def serve(self) -> None:
         """Keep the lease fresh. Run it beside each runner's `serve`."""
@@ -71,7 +71,7 @@ class Worker:
             self._repeat(self.control.catch_up, _SWITCH_INTERVAL),
             self._repeat(self._lease.confirm_membership, self._settings.session_timeout / 5),
             self._resources.watch(),
-            *([self.cleaner.serve()] if self.cleaner else []),
+            *([self.upkeep.serve()] if self.upkeep else []),
         )
 
     async def assign(self, owned: Mapping[str, Collection[int]], standing_by: Mapping[str, Collection[int]]) -> None:

@@ -156,7 +156,7 @@ class Machine:
     def _next_due(self) -> float:
         """When the first wait ends, by the loop's clock."""
         dues = [due for runner in self._worker.runners.values() if (due := runner.next_due) is not None]
-        if (cleaner := self._worker.cleaner) and (due := cleaner.next_due) is not None:
+        if (upkeep := self._worker.upkeep) and (due := upkeep.next_due) is not None:
             dues.append(due)
         return min(dues, default=math.inf) - self._loop.now() + self._loop.time()
 
