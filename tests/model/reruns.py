@@ -65,6 +65,7 @@ class Reruns:
             where=chance.choice([None, *FILTERS]),
             rate=chance.choice([None, None, 3, 20]),
             allow_repeat=chance.random() < 0.8,
+            allow_overwrite=True,  # each step has a target of its own
             by="model",
         )
         self._commands.append(asyncio.create_task(self._run(asked, chance.choice([0, 0, 0.5, 3, 10]))))
