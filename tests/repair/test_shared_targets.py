@@ -1,7 +1,9 @@
 """Targets that later events of the same step would not bring up to date."""
 
+import asyncio
 import json
 import sqlite3
+from contextlib import nullcontext
 
 import pydantic
 import pytest
@@ -11,6 +13,7 @@ from semel.testing import Simulation
 from semel_processors import Emit, HttpDelete, HttpPut, Sql
 from tests.engine.rig import app_of, step
 from tests.repair.rig import Shop, order
+from tests.repair.test_never_older import delayed_rerun
 
 
 class Counted(pydantic.BaseModel):
@@ -75,3 +78,21 @@ def test_a_redrive_leaves_a_compacted_topic_with_the_latest(key):
         sim.run()
         published = [json.loads(record.value)["id"] for records in log.records("latest").values() for record in records]
         assert published == ["a1", "a0", "a1"]
+
+
+@pytest.mark.parametrize("meanwhile", [False, True])
+def test_steps_that_share_a_target_get_a_lanes_events_one_at_a_time(meanwhile):
+    async def remove(event):
+        await asyncio.sleep(0.5)
+        shop.rows.pop(event.value["lane"], None)
+
+    with Shop(("save", {"when": "!gone"}), step("remove", remove, when="gone")) as shop:
+        shop.live(order("a0", gone=False))
+        with delayed_rerun(shop, "save", "remove") if meanwhile else nullcontext():
+            shop.live(order("a1", gone=True))
+            shop.live(order("a2", gone=False))
+            shop.fix()
+        if not meanwhile:
+            shop.rerun("save", "remove")
+        shop.run()
+        assert shop.rows == {"a": ("a2", "fixed")}

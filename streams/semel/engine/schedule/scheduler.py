@@ -62,6 +62,7 @@ class Scheduler:
         self._tasks = tasks
         self._finished: list[Job] = []
         self._halted: Collection[bytes] = ()
+        self._shared = _sharing_a_target(self._stages)
         self.lanes = Lanes(now, ledger.revision, transaction.wanted.set)
         self.batches = Batches(self._stages)
         self.delays = Delays(pipeline, ledger, now)
@@ -277,7 +278,7 @@ class Scheduler:
                     self._finished.append(job)
                     detach(job)
                     follow = True
-                elif self._halted and job.line.digest in self._halted:
+                elif (self._halted and job.line.digest in self._halted) or (self._shared and self._is_early(job)):
                     pass
                 elif job.entry is None and stages[index].unconditional:
                     job.phase = QUEUED
@@ -377,6 +378,13 @@ class Scheduler:
             return True  # a call that may have been made has to be settled, whatever `when` says now
         return stage.when is None or stage.when.holds(job.event())
 
+    def _is_early(self, job: Job) -> bool:
+        """A rerun brings together events that came far apart, so a put could overtake the delete before it."""
+        ahead, shared = job.ahead, self._shared
+        return (
+            job.stage == shared.start and ahead is not None and ahead.stage in shared and bool(job.rerun or ahead.rerun)
+        )
+
     def _reruns(self, rerun: Rerun, stage: Stage) -> bool:
         return stage.first_name in rerun.steps and (rerun.repair, stage.first_name) not in self.called_off
 
@@ -391,7 +399,7 @@ class Scheduler:
             entry = follower.entry
             if entry and ((entry.step and entry.error is not None) or stage.name in entry.done):
                 return
-            if follower.rerun and follower.rerun.awaits:
+            if (follower.rerun and follower.rerun.awaits) or (self._shared and self._is_early(follower)):
                 return
             if stage.wait and (stage.debounce or not self.delays.may_be_due(index, follower)):
                 return
@@ -449,6 +457,15 @@ class Scheduler:
             if (sighted := (entry or job).sighted) > covered:
                 ledger.remember([job.id], [job.fingerprint], sighted)
         self.lanes.progress.set()
+
+
+def _sharing_a_target(stages: Sequence[Stage]) -> range:
+    """From the first to the last of the steps that may write one target, each for other events."""
+    found = [
+        n for n, stage in enumerate(stages) if stage.when and stage.kind == "idempotent" and not stage.step.versioned
+    ]
+    span = range(found[0], found[-1] + 1) if len(found) > 1 else range(0)
+    return range(0) if any(stages[n].wait for n in span) else span  # live events pass one another there too
 
 
 def _lanes_unless(holds: Callable[[Delivery], bool], events: Iterable[Delivery]) -> set[Name]:
