@@ -174,6 +174,21 @@ def test_a_worker_that_may_not_delete_goes_on_and_doubles_no_letter(monkeypatch,
         assert [letter.json["id"] for letter in sim.dead_letters()] == ["z"]
 
 
+def test_a_move_of_the_dead_letters_that_keeps_failing_copies_each_once():
+    with simulate(options={"partitions": 1}) as sim:
+        others = [*(b"%d" % n + b"x" * 400_000 for n in range(4)), b"y" * 900_000]
+        sim.send(b"broken erased-key", *others)
+        sim.run()
+        config = sim._world.log._configs["shop-dead-letters"]
+        largest, config["max.message.bytes"] = config["max.message.bytes"], "500000"
+        sim.erase("erased-key")
+        sim.advance("7h")
+        assert 6 < len(sim.dead_letters()) <= 10
+        config["max.message.bytes"] = largest
+        sim.advance("1h")
+        assert [letter.value for letter in sim.dead_letters()] == others
+
+
 @pytest.mark.parametrize("own", [True, False])
 async def test_a_reader_that_is_overtaken_goes_on_only_after_a_trim(own):
     log = MemoryLog(time.time)

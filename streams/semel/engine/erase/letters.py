@@ -36,19 +36,25 @@ class Sieve:
         return False
 
 
-async def rewrite(log: Log, place: TopicPartition, sieve: Sieve, expired: float, leads: Callable[[], bool]) -> None:
-    """No erased letter may be in the open segment, as the moved ones join that. Letters before `expired` are dropped.
+async def rewrite(
+    log: Log, place: TopicPartition, end: int, sieve: Sieve, expired: float, leads: Callable[[], bool]
+) -> None:
+    """Move what stays of the letters before `end`, by which their segments have closed. Expired ones are dropped.
 
-    If it is cut short nothing is lost, and the next try drops the second copies.
+    If it is cut short nothing is lost. A next try with this `end` moves the rest, and a later one drops second copies.
     """
-    [first], [end] = [(await log.offsets([place], at)).values() for at in (EARLIEST, WRITTEN)]
+    [first], [last] = [(await log.offsets([place], at)).values() for at in (EARLIEST, WRITTEN)]
     cursor, wanted = log.cursor(place, first), False
     async for letters in _before(cursor, end):
         # A letter of an aborted transaction is in the broker's files, though nothing can read whose it is.
         if wanted := cursor.passed_aborted or any(map(sieve.is_erased, letters)):
             break
+    if not wanted:
+        return
     moved, oldest = set[bytes](), audit.timestamp(max(expired, 0))
-    async for letters in _before(log.cursor(place, first), end if wanted else first):
+    async for letters in _before(log.cursor(place, end), last):
+        moved.update(map(digest_with_headers, letters))
+    async for letters in _before(log.cursor(place, first), end):
         staying = []
         for letter in letters:
             name = digest_with_headers(letter)
@@ -57,9 +63,9 @@ async def rewrite(log: Log, place: TopicPartition, sieve: Sieve, expired: float,
                 moved.add(name)
         if not leads():
             raise LogError("another worker has taken the dead letters over")
-        await log.append({place: staying})
-    if wanted:
-        await log.purge({place: end})
+        if staying:
+            await log.append({place: staying})
+    await log.purge({place: end})
 
 
 async def _before(cursor: Cursor, end: int) -> AsyncIterator[list[Record]]:

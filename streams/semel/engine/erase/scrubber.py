@@ -21,7 +21,7 @@ from semel.engine.erase.rights import obstacle
 from semel.engine.host import Host
 from semel.layout import erasable_topics
 from semel.ledger.erasures import Erasure
-from semel.log import TopicPartition
+from semel.log import WRITTEN, TopicPartition
 from semel.log.configs import roll_time
 from semel.pipeline.pipeline import Pipeline
 
@@ -46,6 +46,8 @@ class Scrubber:
         self._pipelines = pipelines
         self._trimmer = trimmer
         self._leads = leads
+        #: By a `settled` record's time, where the dead letters ended at the first try. Or each would move them again.
+        self._ends: dict[float, dict[TopicPartition, int]] = {}
 
     @property
     def next_due(self) -> float:
@@ -88,8 +90,11 @@ class Scrubber:
         versions = {name: pipeline.key_version for name, pipeline in self._pipelines.items()}
         sieve = letters.Sieve(settings, _erasures(commands), versions)
         expired = self._now() - (settings.retention.dead_letters or math.inf)
-        for place in (place for place in places if place.topic == settings.dead_letter_topic):
-            await letters.rewrite(log, place, sieve, expired, self._leads)
+        if settled.at not in self._ends:
+            shares = [place for place in places if place.topic == settings.dead_letter_topic]
+            self._ends = {settled.at: await log.offsets(shares, WRITTEN)}
+        for place, end in self._ends[settled.at].items():
+            await letters.rewrite(log, place, end, sieve, expired, self._leads)
         error = f"the settings or ACLs of {', '.join(sorted(late))} keep it for longer" if late else None
         lines = [
             audit.record(self._now(), c.pipeline, self._run, "scrubbed", command=c.id, error=error) for c in commands
