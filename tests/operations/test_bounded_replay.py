@@ -117,7 +117,7 @@ def test_erased_events_are_not_handed_over():
 def test_a_filter_is_stored_nowhere():
     with Desk(shop()) as desk:
         fail_hourly(desk, [1])
-        desk.replay(where="email != 'ann@example.com'")
+        desk.replay(where="id != 'ann@example.com'")
         desk.run()
         stored = [each.value or b"" for part in desk.log._partitions.values() for each in part.records]
         assert desk.emailed == ["1"] and not any(b"ann@example.com" in value for value in stored)

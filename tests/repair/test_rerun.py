@@ -5,10 +5,12 @@ import pytest
 import semel
 from semel.core.errors import SemelError
 from semel.steps import BatchStep
+from semel_processors import SqlUpsert
 from tests.engine.rig import step
 from tests.operations.simulated import Desk
 from tests.operations.simulated import shop as desk_app
 from tests.repair.rig import Shop, ids, order, series
+from tests.support.database import Database
 
 
 def test_one_step_runs_again_and_the_email_does_not():
@@ -279,7 +281,9 @@ def test_an_old_window_is_refused_when_both_topics_have_lost_it():
         ({"since": "2999-01-01T00:00:00Z"}, "is not before now"),
         ({"rate": "fast"}, "--rate: write how many"),
         ({"where": "result('save')"}, "cannot use result"),
-        ({"where": "to_number(id) > `1`"}, "at orders/0@0, --where"),
+        ({"where": "to_number(id) > `1`"}, "That was at orders/0@0"),
+        ({"where": "lane == a"}, "no event in the window has the field a. .* single quotes"),
+        ({"where": "lanes == 'a'"}, "Did you mean lane"),
     ],
 )
 def test_a_mistake_is_named(options, message):
@@ -328,3 +332,63 @@ def test_an_erased_event_is_not_copied_and_nothing_before_it_overwrites(queued):
         shop.run()
         assert shop.saves == ["b1"]
         assert "secret" not in str(shop.log.records("shop-orders-repairs"))
+
+
+@pytest.mark.parametrize("cause", ["when", "forget"])
+def test_it_puts_right_a_lane_that_a_replay_has_turned_back(cause):
+    with Shop("save", when="id != 'placed'" if cause == "when" else None) as shop:
+        for number, id in enumerate(["placed", "paid"]):
+            shop.live(order(id), key=str(number))
+        shop.advance("1h")
+        shop.options["when"] = None
+        shop.deploy(shop.app("save"))
+        if cause == "forget":
+            shop.forget("placed")
+        shop.run()
+        since = shop.now
+        assert "semel rerun orders --step save --from 20" in shop.preview_replay().remarks[-1]
+        shop.replay()
+        shop.run()
+        assert shop.rows["a"][0] == "placed"
+        shop.rerun("save", since=since)
+        shop.run()
+        assert shop.rows["a"][0] == "paid"
+        assert shop.preview_replay().then is None
+
+
+def test_a_command_that_is_typed_twice_sends_no_second_email():
+    with Shop() as shop:
+        shop.live(order("a1"))
+        shop.rerun("email", allow_repeat=True)
+        with pytest.raises(semel.ConfigError, match='has yet to end, and calls "email" too'):
+            shop.rerun("email", allow_repeat=True)
+        shop.run()
+        assert shop.emails == ["a1", "a1"]
+
+
+@pytest.mark.parametrize("kind", ["function", "columns"])
+def test_it_waits_for_the_fix_that_the_command_was_given(kind, tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/shop.db")
+    database("CREATE TABLE rows (id text PRIMARY KEY, total integer)")
+
+    def upsert(total):
+        return (
+            "save",
+            SqlUpsert(database.url, table="rows", primary_key="id", columns={"id": "lane", "total": total}),
+            {},
+        )
+
+    buggy, fixed = upsert("cents"), upsert("euros")
+    if kind == "function":
+        buggy = step("save", lambda event: database("REPLACE INTO rows VALUES ('a', 700)") and None)
+        fixed = step("save", lambda event: database("REPLACE INTO rows VALUES ('a', 7)") and None)
+    with Shop(fixed) as shop:
+        shop.live(order("a1", cents=700, euros=7))
+        shop.rerun("save")
+        shop.deploy(shop.app(buggy))
+        shop.run()
+        assert ("differs" in shop.repairs()[0]["why"], database("SELECT total FROM rows")) == (True, [(7,)])
+        database("DELETE FROM rows")
+        shop.deploy(shop.app(fixed))
+        shop.run()
+        assert database("SELECT total FROM rows") == [(7,)]

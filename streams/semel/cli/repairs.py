@@ -113,9 +113,9 @@ def report(status: "RepairStatus") -> None:
     later = f"`semel repairs` shows it, and `semel cancel {status.pipeline} {id}` stops it."
     sentence = {
         "queued": f"{id} is queued: not every partition has a worker that answered. {later}",
-        "running": f"{id} has done {far}, and goes on by itself{why or ''}. {later}",
+        "running": f"{id} has done {far}{why or ', and goes on by itself'}. {later}",
         "waiting": f"{id} has done {far}, and waits{why}. {later}",
-        "cancelling": f"{id} is being cancelled, after {far}. Its workers first finish the lanes that have begun.",
+        "cancelling": f"{id} is being cancelled, after {far}, and first finishes the lanes that have begun{why or ''}.",
         "cancelled": f"{id} was cancelled by {status.cancelled_by}, after {far}.",
         "finished": f"{id} has finished.",
         "stopped": f"{id} stopped after {far}{why}.",

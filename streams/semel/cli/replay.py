@@ -84,6 +84,8 @@ def replay(
         state = course.cut_short or state
         if not as_json:
             _print_end(course, state)
+            if foretold and foretold.then:
+                click.echo(f"It may have overwritten newer data. Once it has ended, run: {foretold.then}")
         return said | {"partitions": _rows(course.spans), "state": state} | course.as_json()
 
     result = common.on_kafka(app, work)

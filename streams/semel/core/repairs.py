@@ -28,6 +28,7 @@ class Repair:
     steps: list[str] = field(default_factory=list)  # those that it reruns
     #: For each step that overwrites, the steps that write an event again: those whose results it reads, and itself.
     follow: dict[str, list[str]] = field(default_factory=dict)
+    definitions: dict[str, list[str]] = field(default_factory=dict)  # of the steps, as the command had them
     audited: int = 0  # with `follow`: the offset of the audit topic up to which its items know what has run
 
 

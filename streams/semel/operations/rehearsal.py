@@ -59,6 +59,8 @@ class Preview:
     failing: int
     #: How many events of the pipeline would be left behind a stuck one, by its status.
     blocked: dict[str, int]
+    #: For a replay whose events may overwrite what later ones wrote, the command that puts their lanes right.
+    then: str | None = None
 
     @property
     def calls(self) -> dict[str, int]:
@@ -82,6 +84,11 @@ class Preview:
             said.append(f"{_events(self.failing)} would fail before a call, at a step's condition or at the model.")
         for status, count in self.blocked.items():
             said.append(f"{_events(count)} would be left waiting behind one that is {status}.")
+        if self.then:
+            said.append(
+                "Some of these events were read before, so later ones of their lanes may have run, and they may "
+                f"overwrite newer data. When the replay has ended, put those lanes right with `{self.then}`."
+            )
         return said
 
     def as_json(self) -> dict[str, Any]:
@@ -90,7 +97,7 @@ class Preview:
             for name, step in self.steps.items()
         ]
         counts = {"would": self.verdicts, "steps": steps, "failing": self.failing, "blocked": self.blocked}
-        return {"previewed_at": timestamp(self.at)} | counts
+        return {"previewed_at": timestamp(self.at)} | counts | {"then": self.then}
 
 
 async def preview(

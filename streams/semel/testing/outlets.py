@@ -9,7 +9,7 @@ from semel.formats.options import Part
 from semel.formats.records import RecordFormat
 from semel.formats.registry.framing import Framed, is_framed
 from semel.log import Record
-from semel.operations.reads import held_in
+from semel.pipeline.definitions import held_in
 from semel.pipeline.pipeline import Pipeline
 from semel.testing.schemas import bound
 

@@ -34,6 +34,7 @@ from semel.ledger.ledger import Ledger
 from semel.ledger.owners import Owners
 from semel.ledger.repairs import RUN, Item, RepairState, filter_key
 from semel.log import Log, Record, TopicPartition
+from semel.pipeline.definitions import differs
 from semel.waiting import Turns
 
 #: No lane is begun while this many of the repair's events have met an error. Each of those may block its lane.
@@ -150,8 +151,8 @@ class RepairTask:
         parts, state, repair = self._parts, self.state, self._repair
         if repair.key_version != parts.layout.pipeline.key_version:
             raise Stopped("key_version has changed since it was planned")
-        if self._missing and not (state.cancelled_by and state.reach <= repair.start):
-            self._wait_for(f'this worker has no step "{self._missing[0]}". Deploy the version that has it')
+        if (misfit := self._misfit()) and not (state.cancelled_by and state.reach <= repair.start):
+            self._wait_for(misfit)
             self._halted = True
             await asyncio.Future()
         if not state.begun:
@@ -169,6 +170,18 @@ class RepairTask:
         for place in parts.layout.lane_places(parts.number):
             while parts.ledger.progress.positions[str(place)] < repair.routed and not state.cancelled_by:
                 await asyncio.sleep(GLANCE)
+
+    def _misfit(self) -> str | None:
+        """Once it has begun, a step may change: that is how a further fix reaches the events that fail."""
+        if self._missing:
+            return f'this worker has no step "{self._missing[0]}". Deploy the version that has it'
+        for stage in self._parts.layout.pipeline.stages if not self.state.begun else ():
+            if (wanted := self._repair.definitions.get(stage.first_name)) and differs(stage, wanted):
+                return (
+                    f'this worker\'s step "{stage.name}" differs from the one that the command was given. Deploy that '
+                    "version, or cancel this and give the command the workers' app"
+                )
+        return None
 
     async def _watch_lanes(self) -> None:
         async for records in self._records(filter_key(self.state.id)):

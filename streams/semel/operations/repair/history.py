@@ -155,7 +155,7 @@ class History:
                 accepted = Accepted(msgspec.structs.replace(nothing, lane=event.lane), unusable=True)
             accepted.passed = story.passed
             home = int.from_bytes(self._home(event.source.partition, event.lane)[:2])
-            if story.redriven or story.partition != home % audits:  # or it ran in another lane, before a change
+            if story.late or story.partition != home % audits:  # or it ran in another lane, before a change
                 changes += self._changes(accepted, _LATE, self._late_place(accepted.item))
             elif story.completed is None or story.set_aside:
                 changes += self._changes(accepted, _UNFINISHED, min(story.passed.values()))

@@ -21,6 +21,7 @@ from semel.operations.ledgers import places_of
 from semel.pipeline.pipeline import Pipeline
 
 State = Literal["queued", "running", "waiting", "cancelling", "finished", "cancelled", "stopped"]
+_IN_LANES = "its last events are in their lanes. If it stands still, settle those ahead, which `semel list {}` shows"
 _PASSED_OVER = "a worker of an earlier release passed it over. Upgrade every worker, and start it again"
 
 
@@ -41,6 +42,7 @@ class RepairStatus:
     taken: int  # of those, how many have been judged or have joined their lanes
     open: int  # how many of its reruns are in their lanes
     outcomes: dict[str, int]  # the verdicts of what it has judged, and the ends of its reruns
+    steps: list[str]  # that it reruns
     cancelled_by: str | None = None
     ended: float | None = None
 
@@ -118,15 +120,16 @@ class RepairWatch:
         if ended is None:
             cancelled_by = cancelled_by or self._cancels.get(id)
             left = sum([each.open for each in parts]) if all(each.through for each in parts) else 0
-            waits = waits or (f"its last {left:,} are in their lanes. `semel list` shows them" if left else None)
+            waits = waits or (_IN_LANES.format(self._pipeline) if left else None)
         return RepairStatus(
             *(id, self._pipeline, first.repair.kind, first.repair.what, first.by, first.reason, first.at),
             state=_state(ended, error, cancelled_by, any(each.waits for each in parts), queued),
             why=error or waits,
             events=sum(each.repair.events for each in parts),
             taken=sum(each.taken for each in parts),
-            open=sum(each.open for each in parts),
+            open=sum(each.open - each.awaiting for each in parts),
             outcomes=dict(sum((Counter(each.outcomes) for each in parts), Counter[str]())),
+            steps=first.repair.steps,
             cancelled_by=cancelled_by,
             ended=ended,
         )

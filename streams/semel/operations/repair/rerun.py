@@ -22,9 +22,12 @@ from semel.operations.repair.history import Accepted, History
 from semel.operations.repair.ledger import LedgerFacts, ledger_of
 from semel.operations.repair.open_passes import OpenPasses
 from semel.operations.repair.order import Items
+from semel.operations.repair.progress import RepairWatch
 from semel.operations.repair.reach import audit_gap
 from semel.operations.repair.trail import Story, Trail, Window
 from semel.operations.repair.upload import Upload
+from semel.operations.repair.where import Where
+from semel.pipeline.definitions import definition
 from semel.pipeline.pipeline import Pipeline, moment
 from semel.pipeline.stage import Stage
 
@@ -73,7 +76,7 @@ class Plan:
 def parse_window(since: str, until: str | None, now: float) -> Window:
     """Each is how long ago or a time, and `since` may be `earliest`."""
     window = Window(0 if since == "earliest" else _instant(since, "--from", now))
-    if until is not None and until != "latest":
+    if until is not None and until not in ("latest", "now"):
         window = window._replace(until=_instant(until, "--to", now))
     if window.since >= min(window.until, now):
         raise ConfigError(f"--from: {timestamp(window.since)} is not before {'--to' if window.until < now else 'now'}.")
@@ -94,9 +97,10 @@ async def rerun(
     """Plan it and, unless that is a dry run or has no events, start it. A dry run returns what would refuse it."""
     stages, at = _stages(pipeline, asked.steps), now()
     risks = await steps.risks(log, pipeline, stages)
-    if (refusal := _unallowed(pipeline, stages, risks, asked)) and not dry_run:
+    refusal = _unallowed(pipeline, stages, risks, asked) or await _overlap(log, settings, pipeline, stages, at)
+    if refusal and not dry_run:
         raise ConfigError(refusal)
-    where = None if asked.where is None else _condition(asked.where)
+    where = Where(None if asked.where is None else _condition(asked.where))
     try:
         follow = await steps.follow(log, pipeline, stages)
     except ConfigError as error:
@@ -113,6 +117,7 @@ async def rerun(
             await OpenPasses.read(log, settings, pipeline, trail),
         )
         await _gather(log, trail, unaudited, history, describe, asked.window, follow, on_progress)
+        where.check()
         gaps = [await audit_gap(log, settings, pipeline, ledger, trail, asked.window, at), *_gaps(history)]
         unknowable = [printable(gap) for gap in gaps if gap]
         if unknowable and not asked.partial:
@@ -143,6 +148,7 @@ async def rerun(
         by=asked.by,
         now=now,
         steps=[stage.first_name for stage in stages],
+        definitions={stage.first_name: sorted({*definition(stage)}) for stage in stages},
         follow=follow,
         allow_repeat=asked.allow_repeat,
     )
@@ -150,9 +156,9 @@ async def rerun(
 
 
 class Describer:
-    def __init__(self, pipeline: Pipeline, stages: list[Stage], where: Expression | None, ledger: LedgerFacts) -> None:
+    def __init__(self, pipeline: Pipeline, stages: list[Stage], where: Where | None, ledger: LedgerFacts) -> None:
         self.pipeline = pipeline
-        self._where = where
+        self._where = where or Where(None)
         self._erased = ledger.erased
         self._read = {each.first_name for stage in stages for each in steps.uses(pipeline, stage).results}
         self._conditional = {stage for stage in stages if stage.when and not _is_late(stage.when)}
@@ -173,7 +179,7 @@ class Describer:
         try:
             if self.pipeline.model:
                 event.value = self.pipeline.validate(event.parsed, event.record.value)
-            accepted = Accepted(item, story.inside and bool(due) and self._selects(event))
+            accepted = Accepted(item, story.inside and bool(due) and self._where.holds(event))
             for stage in due:
                 if stage.when and stage in self._conditional and not stage.when.holds(event):
                     accepted.unwanted.append(stage.first_name)
@@ -184,12 +190,6 @@ class Describer:
                 raise SemelError(str(outage)) from None
             raise
         return accepted
-
-    def _selects(self, event: Delivery) -> bool:
-        try:
-            return self._where is None or bool(self._where.holds(event))
-        except Invalid as error:
-            raise ConfigError(f"at {event.origin.place}@{event.source.offset}, {error}") from None
 
 
 async def _gather(
@@ -208,7 +208,7 @@ async def _gather(
         not stage.repeatable or stage.once_per or stage.debounce for stage in stages
     )
     await trail.read(log, window, on_progress, whole=whole)
-    redriven = bool(follow and trail.counts["redriven"])  # whose later events ran before it
+    redriven = bool(follow and (trail.counts["redriven"] or trail.replayed))  # whose later events ran before them
     if redriven and not whole:
         await trail.read(log, window, on_progress, whole=True)
     unaudited.tell(trail, window)
@@ -251,6 +251,18 @@ def _unallowed(pipeline: Pipeline, stages: list[Stage], risks: list[str], asked:
     if risks and not asked.allow_overwrite:
         said.append(f"{'; '.join(risks)}. Add --allow-overwrite if an older event cannot undo a later one there.")
     return " ".join(said) or None
+
+
+async def _overlap(log: Log, settings: Settings, pipeline: Pipeline, stages: list[Stage], now: float) -> str | None:
+    """A command that is typed twice must not have its effects twice."""
+    once = {stage.first_name: stage.name for stage in stages if steps.repeats(pipeline, stage)}
+    for other in await RepairWatch(settings, pipeline).read(log, now) if once else ():
+        if other.ended is None and not other.cancelled_by and (shared := once.keys() & other.steps):
+            return (
+                f'{other.id} has yet to end, and calls "{once[min(shared)]}" too, so an effect could happen twice. '
+                f"Wait for it, or stop it with `semel cancel {pipeline.name} {other.id}`."
+            )
+    return None
 
 
 def _condition(text: str) -> Expression:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from semel.core.errors import ConfigError
 from semel.core.expressions import Expression
 from semel.log import Log
-from semel.operations.reads import held_in
+from semel.pipeline.definitions import held_in
 from semel.pipeline.functions import BatchFunction
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage

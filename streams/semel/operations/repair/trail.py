@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from semel.core import audit, keys
@@ -24,8 +25,9 @@ _MARGIN = 300.0
 #: Places in the audit are its offsets times this, which leaves room for passes that have no record.
 SPACING = 1 << 24
 _BEFORE, _INSIDE, _AFTER = range(3)
-_OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN = range(7)
+_OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN, _REFUSED = range(8)
 _KINDS = {
+    **dict.fromkeys(["skipped", "invalid", "conflict"], _REFUSED),
     "completed": _COMPLETED,
     "adopted": _ADOPTED,
     **dict.fromkeys(["failed", "held", "in_doubt"], _STUCK),
@@ -54,7 +56,8 @@ class Story:
     passed: dict[str, int] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     set_aside: bool = False  # after it had passed a step
-    redriven: bool = False
+    refused: bool = False
+    late: bool = False  # a redrive or a replay ran it, perhaps after later events of its lane
     partition: int | None = None  # of the audit. An adopted event never ran there, and has none
     inside: bool = False  # it ran one of the steps in the window
     recent: bool = False  # or since its start
@@ -81,6 +84,7 @@ class Trail:
         self._numbers: dict[tuple[str, int], int] = {}
         #: For each partition of the audit, the offset that it was read up to.
         self.ends: list[int] = []
+        self.replayed = False
         self.counts: Counter[str] = Counter()  # of the records in the window, by outcome
 
     @property
@@ -116,8 +120,15 @@ class Trail:
         if place not in self._numbers:
             return
         facts = pairs_under(self._store, b"f" + self._numbers[place].to_bytes(2))
-        for event, some in groupby(facts, lambda fact: fact[0][3:19]):
-            yield self._story(Story(int.from_bytes(event[:8]), event[8:]), some)
+        stories = (
+            self._story(Story(int.from_bytes(event[:8]), event[8:]), some)
+            for event, some in groupby(facts, lambda fact: fact[0][3:19])
+        )
+        for _, some in groupby(stories, attrgetter("offset")):
+            together = list(some)  # a record that is refused may have no key, and so a story of its own
+            for story in together:
+                story.late |= story.refused or (not self._pipeline.split and any(each.refused for each in together))
+                yield story
 
     def story(self, source: Source, key: bytes) -> Story:
         prefix = _FACT.pack(b"f", self._number(source), source.offset, key, 0)[:-8]
@@ -137,6 +148,8 @@ class Trail:
         numbers, (since, until) = self._numbers, bounds
         for at, line in lines:
             kind, index = _KINDS.get(line.outcome, _OTHER), self._indexes.get(line.step or "")
+            self.replayed |= line.outcome == "replay"
+            kind = _OTHER if kind == _REFUSED and line.step else kind  # a guard's verdict
             if line.rerun or (line.command and not line.key) or (kind in (_PASSED, _SKIPPED) and index is None):
                 continue
             when = _BEFORE if line.at < since else _INSIDE if line.at <= until else _AFTER
@@ -159,7 +172,7 @@ class Trail:
             if kind == _PASSED:
                 story.passed[self.stages[index].first_name] = at
             elif kind == _COMPLETED:
-                story.completed = at
+                story.completed, story.late = at, story.late or story.completed is not None
                 if story.passed and len({*story.passed, *story.skipped}) == len(self.stages):
                     continue  # each step has a time of its own
             elif kind == _SKIPPED:
@@ -167,7 +180,9 @@ class Trail:
             elif kind == _STUCK:
                 story.set_aside |= bool(story.passed) and not self._pipeline.blocks
             elif kind == _REDRIVEN:
-                story.redriven = True
+                story.late = True
+            elif kind == _REFUSED:
+                story.refused = True
             elif kind == _ADOPTED:
                 adopted = when
             if kind in (_PASSED, _COMPLETED):

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Self
 
 from semel.core import keys
-from semel.core.errors import ConfigError, Invalid
+from semel.core.errors import ConfigError
 from semel.core.settings import Settings
 from semel.engine import Decoder, Delivery, unwrap
 from semel.ledger.repairs import Item
@@ -19,6 +19,7 @@ from semel.operations.rehearsal import VERDICTS, Preview, StepPreview, lane_back
 from semel.operations.repair.ledger import LedgerFacts, ledger_of
 from semel.operations.repair.progress import RepairStatus, RepairWatch
 from semel.operations.repair.upload import Upload
+from semel.operations.repair.where import Where
 from semel.operations.replay.request import Request
 from semel.operations.replay.rewind import Advance
 from semel.operations.replay.spans import Span
@@ -94,12 +95,13 @@ class Window:
     ) -> AsyncIterator[tuple[TopicPartition, list[Delivery]]]:
         """Those to be judged. What ends before a ledger is asked was audited when it came, and is only counted."""
         settings, pipeline, where = self.settings, self.request.pipeline, self.request.where
+        wanted = Where(where)
         decoder, erased = Decoder(pipeline, settings.max_event_size, settings.name), self.ledger.erased
 
         def chosen(place: TopicPartition, records: list[Record]) -> tuple[list[Delivery], list[str]]:
             batch, refusals = decoder.events(records, decoder.origin.at(place))
             gone = [erased.covers(event.key, event.lane, event.record) for event in batch]
-            events = [event for event, out in zip(batch, gone, strict=True) if not out and self._is_wanted(event)]
+            events = [event for event, out in zip(batch, gone, strict=True) if not out and wanted.holds(event)]
             outcomes = [
                 "erased" if each.outcome == "invalid" and erased.covers(each.key, (), each.record) else each.outcome
                 for each in refusals
@@ -117,13 +119,7 @@ class Window:
                 yield place, events
                 on_progress(doing, done + position - start, total)
             done += end - start
-
-    def _is_wanted(self, event: Delivery) -> bool:
-        try:
-            return self.request.where is None or self.request.where.holds(event)
-        except Invalid as error:
-            at = f"{event.origin.place}@{event.record.offset}"
-            raise ConfigError(f"{error} That was at {at}. Write it so that it suits every event.") from None
+        wanted.check()
 
     async def _scope(self, log: Log) -> Scope:
         """What is routed and not yet judged runs as live traffic, ahead of the replay's copy."""

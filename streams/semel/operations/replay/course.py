@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from semel.core.audit import timestamp
 from semel.core.errors import SemelError
 from semel.core.secrets import scrub
 from semel.core.settings import Settings
@@ -13,6 +14,7 @@ from semel.operations.copies import OnProgress, unwatched
 from semel.operations.ledgers import places_of
 from semel.operations.rehearsal import Preview, preview_rewind
 from semel.operations.repair.progress import RepairStatus
+from semel.operations.repair.steps import needed, overwrites
 from semel.operations.replay.bounded import Bounded, Window
 from semel.operations.replay.request import Request
 from semel.operations.replay.rewind import Advance, Replay, start_replay
@@ -42,10 +44,16 @@ class Plan:
         return await log.offsets([place for topic in topics for place in await places_of(log, topic)], LATEST)
 
     async def preview(self, log: Log, on_progress: OnProgress = unwatched) -> Preview:
+        pipeline, now = self.request.pipeline, self._now
         if self._window:
-            return await self._window.preview(log, on_progress, self._now)
-        pipeline = self.request.pipeline
-        return await preview_rewind(log, self.settings, pipeline, self.spans, on_progress=on_progress, now=self._now)
+            found = await self._window.preview(log, on_progress, now)
+        else:
+            found = await preview_rewind(log, self.settings, pipeline, self.spans, on_progress=on_progress, now=now)
+        late = [stage for stage in pipeline.stages if found.steps[stage.name].new > found.steps[stage.name].unread]
+        again = {each for stage in late if await overwrites(log, pipeline, stage) for each in needed(pipeline, stage)}
+        flags = " ".join(f"--step {stage.name}" for stage in pipeline.stages if stage in again)
+        then = f"semel rerun {pipeline.name} {flags} --from {timestamp(found.at - 1)}"
+        return replace(found, then=then if again else None)
 
     async def start(
         self,
