@@ -194,7 +194,7 @@ class _Line(Network):
                 self._planned()
                 await asyncio.sleep(self._delay)
                 self.started = Command.decode(value).id
-        return await super().append(records)
+        return await self.request(lambda: self._world.log.append(records))
 
     def cursor(self, place, offset, size=None):
         return self._world.log.cursor(place, offset)

@@ -125,7 +125,7 @@ def the_interim(patch):
 
 
 def following_an_open_event(patch):
-    patch.setattr(Followers, "_unfollowed", lambda self, lane, start: ())
+    patch.setattr(Followers, "_unfollowed", lambda *_: ())
 
 
 def the_committed_reach(patch):
