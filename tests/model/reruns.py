@@ -161,11 +161,12 @@ class Reruns:
         since, until = timestamp(asked.window.since), timestamp(min(asked.window.until, 1e11))
         steps, inside, did, did_inside = self._steps(asked), set(), set(), set()
         for line in self.world.watch.audit:
-            if line.get("rerun") or line["outcome"] not in ("step_done", "completed"):
+            decided = line["outcome"] == "release" or (line["outcome"], line.get("verdict")) == ("resolve", "done")
+            if line.get("rerun") or not (decided or line["outcome"] in ("step_done", "completed")):
                 continue
             id, step = int(line["key"][0]), (line.get("step") or "").replace("email", "mail")
-            done = {(each, id) for each in (steps & {step} if line["outcome"] == "step_done" else steps)}
-            if done and since <= line["at"] <= until and FILTERS[asked.where](self.world.events[id]):
+            done = {(each, id) for each in (steps & {step} if step else steps)}
+            if done and not decided and since <= line["at"] <= until and FILTERS[asked.where](self.world.events[id]):
                 inside.add(id)
                 did_inside |= done if step else done - did
             did |= done

@@ -19,9 +19,10 @@ from semel.engine import worker
 from semel.engine.execute import claims
 from semel.ledger.formats import MANIFEST
 from semel.log import LogError
-from semel.operations import reads, rehearsal
+from semel.operations import rehearsal
 from semel.operations.dead_letters import index, redrive
 from semel.operations.repair import rerun
+from semel.pipeline import definitions
 from semel.testing.loop import VirtualLoop
 from semel.testing.store import MemoryStore
 from tests.model.network import Network
@@ -105,7 +106,7 @@ def play(shape, script, budget, seed):
         patch.setattr(claims, "BULK_WINDOW", 0 if seed % 3 else 600)
         for command in (rerun, redrive, index, rehearsal):
             patch.setattr(command, "temporary_stores", lambda n: nullcontext([MemoryStore() for _ in range(n)]))
-        patch.setattr(reads, "_MOST_OBJECTS", 200)  # the model's steps lead to its whole world
+        patch.setattr(definitions, "_MOST_OBJECTS", 200)  # the model's steps lead to its whole world
         patch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=random.getrandbits(128)))
         return runner.run(main())
 
