@@ -24,6 +24,7 @@ from semel.operations.repair import trail
 from semel.operations.repair.history import History
 from semel.pipeline.pipeline import Pipeline
 from tests.model.network import Network
+from tests.model.reruns import _Line
 from tests.model.test_invariants import STEPS, WEIGHTS, play, play_a_replaced_restore, play_refused_reports
 from tests.model.world import Shape
 
@@ -42,7 +43,10 @@ def awaiting_sends(patch):
     append, sends = Network.append, []
 
     async def unawaited(self, records):
+        if isinstance(self, _Line):  # an operator's command needs the answer
+            return await append(self, records)
         sends.append(asyncio.gather(append(self, records), return_exceptions=True))
+        return None
 
     patch.setattr(Network, "append", unawaited)
 
