@@ -1,8 +1,10 @@
 """A shop whose receivers keep what they are sent: a row for each lane, and every email."""
 
 import asyncio
+from contextlib import contextmanager
 
 import semel
+from semel.log import TopicPartition
 from semel.testing import Simulation
 from tests.engine.rig import app_of, step
 from tests.engine.rig import order as order
@@ -66,6 +68,20 @@ class Shop(Simulation):
             for record in records
         }
         return {key[:1] for (_, key), value in latest.items() if value is not None and key[:1] in b"ealjd"}
+
+
+@contextmanager
+def delayed_rerun(shop, *steps):
+    """It is planned before the block, and its command arrives after it."""
+    shop.rerun(*steps)
+    place = TopicPartition("shop-control", 0)
+    control = shop.log._partition(place)
+    commands = control.records[-shop.options["partitions"] :]
+    del control.records[-len(commands) :]
+    control.end -= len(commands)
+    yield
+    shop.log.write({place: [(None, each.value, []) for each in commands]})
+    shop.run()
 
 
 def series(lane, count, start=0):

@@ -1,27 +1,10 @@
 """Ways in which a rerun could lose sight of a lane's latest write."""
 
-from contextlib import contextmanager
-
 import pytest
 
 import semel
-from semel.log import TopicPartition
 from tests.engine.rig import run_until, step
-from tests.repair.rig import Shop, ids, order, series
-
-
-@contextmanager
-def delayed_rerun(shop, *steps):
-    """It is planned before the block, and its command arrives after it."""
-    shop.rerun(*steps)
-    place = TopicPartition("shop-control", 0)
-    control = shop.log._partition(place)
-    commands = control.records[-shop.options["partitions"] :]
-    del control.records[-len(commands) :]
-    control.end -= len(commands)
-    yield
-    shop.log.write({place: [(None, each.value, []) for each in commands]})
-    shop.run()
+from tests.repair.rig import Shop, delayed_rerun, ids, order, series
 
 
 @pytest.mark.parametrize("crash", [False, True])

@@ -1,15 +1,17 @@
 """Which events a rerun takes, and which calls it makes."""
 
+from contextlib import nullcontext
+
 import pytest
 
 import semel
 from semel.core.errors import SemelError
 from semel.steps import BatchStep
 from semel_processors import SqlUpsert
-from tests.engine.rig import step
+from tests.engine.rig import app_of, step
 from tests.operations.simulated import Desk
 from tests.operations.simulated import shop as desk_app
-from tests.repair.rig import Shop, ids, order, series
+from tests.repair.rig import Shop, delayed_rerun, ids, order, series
 from tests.support.database import Database
 
 
@@ -392,3 +394,43 @@ def test_it_waits_for_the_fix_that_the_command_was_given(kind, tmp_path):
         shop.deploy(shop.app(fixed))
         shop.run()
         assert database("SELECT total FROM rows") == [(7,)]
+
+
+@pytest.mark.parametrize("meanwhile", [False, True])
+def test_of_a_records_items_with_one_key_it_takes_the_one_that_was_accepted(meanwhile):
+    states = []
+    with Shop(step("save", lambda event: states.append(event.value["state"])), split="@", when="state") as shop:
+        shop.live([order("a0", state="placed")])
+        with delayed_rerun(shop, "save") if meanwhile else nullcontext():
+            shop.live([order("a1", state=state) for state in (None, "paid", "dropped")])
+        if not meanwhile:
+            shop.rerun("save")
+        shop.run()
+        assert states == ["placed", "paid"] * 2
+
+
+def test_an_event_that_is_erased_after_its_start_is_not_overwritten_by_earlier_ones():
+    with Shop() as shop:
+        shop.live(*series("a", 7), *series("b", 7))
+        shop.fix()
+        shop.pause()
+        shop.rerun("save")
+        shop.run()
+        shop.erase("a6", "b4")
+        shop.run()
+        shop.resume()
+        shop.run()
+        assert (shop.saves, shop.rows["a"]) == (["b5", "b6"], ("a6", "buggy"))
+        assert shop.repairs()[0]["outcomes"] == {"completed": 2, "erased": 12}
+
+
+def test_large_events_are_let_in_a_few_at_a_time():
+    app, sizes = app_of(), []
+    app.pipelines["orders"].batch("save", kind="idempotent", size=100)(lambda events: sizes.append(len(events)))
+    with Shop() as shop:
+        shop.deploy(app)
+        shop.live(*(order(f"a{n}", padding="x" * 900_000) for n in range(12)))
+        sizes.clear()
+        shop.rerun("save")
+        shop.run()
+        assert (sum(sizes), max(sizes)) == (12, 2)

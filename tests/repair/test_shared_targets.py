@@ -12,8 +12,7 @@ from semel import ConfigError
 from semel.testing import Simulation
 from semel_processors import Emit, HttpDelete, HttpPut, Sql
 from tests.engine.rig import app_of, step
-from tests.repair.rig import Shop, order
-from tests.repair.test_never_older import delayed_rerun
+from tests.repair.rig import Shop, delayed_rerun, order
 
 
 class Counted(pydantic.BaseModel):

@@ -11,6 +11,7 @@ from semel.engine.offline.adopter import Adopter
 from semel.engine.offline.dry_run import DryRun
 from semel.engine.offline.findings import Cause, Findings
 from semel.engine.repair.order import came_before, in_source
+from semel.engine.repair.twins import accepted_first
 from semel.engine.runner import Runner
 from semel.engine.takeover.renames import Course, Renames
 from semel.engine.worker import Worker, default_grace, open_steps
@@ -28,6 +29,7 @@ __all__ = [
     "Renames",
     "Runner",
     "Worker",
+    "accepted_first",
     "came_before",
     "default_grace",
     "in_source",

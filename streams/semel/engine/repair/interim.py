@@ -8,9 +8,10 @@ from semel.core import audit, keys
 from semel.core.event import Source
 from semel.core.repairs import is_redrive
 from semel.engine.decode.decoder import Decoder
-from semel.engine.event import Name, Origin
+from semel.engine.event import Delivery, Name, Origin
 from semel.engine.repair.journal import EARLIER, Journal
 from semel.engine.repair.patience import Stopped
+from semel.engine.repair.twins import accepted_first
 from semel.layout import Layout
 from semel.ledger.owners import Owners
 from semel.ledger.repairs import Item, RepairState
@@ -62,12 +63,15 @@ class Interim:
         if any((each.source, each.key) not in items for each in passes):
             raise Stopped("an event that ran after it was planned cannot be read from the source. Nothing was run")
         for source, key, step in passes:
-            item, home = items[source, key], source.partition
-            lane, item.steps = keys.digest(item.lane), tuple(state.repair.follow[step])
-            home = home if self._pipeline.partitioned else keys.partition_of(lane, layout.partitions)
-            if home == self._number and self._journal.lanes and lane in self._journal.lanes:
-                self._journal.add(lane, EARLIER, item)
+            if item := items[source, key]:
+                item.steps = tuple(state.repair.follow[step])
+                self._journal.add(keys.digest(item.lane), EARLIER, item)
         state.audited = None if done else cursor.position
+
+    def _watches(self, event: Delivery) -> bool:
+        lane, lanes = keys.digest(event.lane), self._journal.lanes
+        home = self._pipeline.partition_of(event.source.partition, lane, self._layout.partitions)
+        return home == self._number and lanes is not None and lane in lanes
 
     def _passes(self, records: list[Record]) -> tuple[list[_Pass], bool]:
         pipeline, id, passes = self._pipeline, self._state.id, list[_Pass]()
@@ -81,8 +85,9 @@ class Interim:
                 passes.append(_Pass(line.source, line.key, self._steps[step]))
         return passes, False
 
-    async def _items(self, sources: Collection[Source]) -> dict[tuple[Source, Name], Item]:
-        offsets, items = defaultdict[TopicPartition, list[int]](list), dict[tuple[Source, Name], Item]()
+    async def _items(self, sources: Collection[Source]) -> dict[tuple[Source, Name], Item | None]:
+        """None for an event of another lane, whose content may be large."""
+        offsets, items = defaultdict[TopicPartition, list[int]](list), dict[tuple[Source, Name], Item | None]()
         for topic, partition, offset in sorted(sources):
             offsets[TopicPartition(topic, partition)].append(offset)
         for place, wanted in offsets.items():
@@ -90,7 +95,9 @@ class Interim:
                 for start in range(0, len(records), CHUNK):
                     async with self._turns:
                         batch, _ = self._decoder.events(records[start : start + CHUNK], self._origin.at(place))
-                    for event in batch:
-                        item = Item.of(event.source, event.record, event.key, event.lane)
+                    for event in accepted_first(self._pipeline, batch):
+                        item = (
+                            Item.of(event.source, event.record, event.key, event.lane) if self._watches(event) else None
+                        )
                         items.setdefault((event.source, self._settings.audited(event.key)), item)
         return items

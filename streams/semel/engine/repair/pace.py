@@ -47,6 +47,11 @@ class Pace:
             self._due = max(self._due, self._loop.time() - GLANCE) + events / self._rate
             await asyncio.sleep(self._due - self._loop.time())
 
+    async def outlast_halts(self) -> None:
+        """Pauses and outages of the steps."""
+        while not all(gate.working for gate in self._used):
+            await asyncio.sleep(4 * GLANCE)
+
     async def let_in(self, lane: Name, admit: Callable[[], list[Job]]) -> None:
         """Call `admit` once the lane's last jobs are through, and the steps have a slot to spare."""
         turn = None if self.in_batches else lane
@@ -73,8 +78,7 @@ class Pace:
             task.cancel()
 
     async def _see_through(self, admit: Callable[[], list[Job]], admitted: asyncio.Future[None]) -> None:
-        while not all(gate.working for gate in self._used):
-            await asyncio.sleep(4 * GLANCE)
+        await self.outlast_halts()
         async with self._slots:
             limit = self._loop.time() + _GIVE_WAY
             while any(gate.crowded for gate in self._used) and self._loop.time() < limit:

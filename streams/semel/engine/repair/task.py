@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from semel.core import keys
 from semel.core.event import Source
+from semel.core.settings import MIB
 from semel.engine.commit.transaction import Transaction
 from semel.engine.event import Name, Origin
 from semel.engine.execute.gate import Gate
@@ -89,6 +90,7 @@ class RepairTask:
         self._catching_up: set[asyncio.Task[None]] = set()
         self._emptied = asyncio.Event()
         self._halted = False
+        self._erased_at: dict[Name, int] = {}  # for a lane that has begun, the offset of its last erased item
         self._unsure_until = state.reach  # a former owner may have made calls that it did not commit
         self._stride, self._strode_at = 16, transaction.now()
 
@@ -218,18 +220,19 @@ class RepairTask:
         run: list[_Numbered] = []
         if self._is_called_off(self.state.position):
             return
-        number = self.state.number
+        number, size = self.state.number, 0
         async for records in self._records(self.state.id.encode()):
             for record in records:
                 if (item := Item.decode(record.value or b"")).number <= number:
                     continue
                 number = item.number
-                if run and not self._joins(run, item):
+                if run and (size >= MIB or not self._joins(run, item)):
                     yield run
-                    run = []
+                    run, size = [], 0
                     if self._is_called_off(record.offset):
                         return
                 run.append((record.offset, item))
+                size += len(record.value or b"")
         if run:
             yield run
 
@@ -255,6 +258,8 @@ class RepairTask:
         await self._reach(end)
         await self._room()
         if run[0][1].steps:
+            await self._pace.outlast_halts()  # an erasure may come meanwhile
+            await self._spare_erased(run)
             await self._pace.let_in(run[0][1].lane, partial(self._rerun, run, end))
         else:
             await self._parts.read_ahead.room_to_read()
@@ -265,6 +270,25 @@ class RepairTask:
         begun = {*self.state.unfinished}
         begun.update(item.lane for offset, item in run if offset < self._unsure_until and item.first)
         return [(offset, item) for offset, item in run if item.lane in begun]
+
+    async def _spare_erased(self, run: list[_Numbered]) -> None:
+        """An event that is erased cannot be written again, so those before it in its lane go the same way."""
+        erased = self._parts.ledger.erased
+        for offset, item in run if erased and self._repair.follow and self._repair.kind == "rerun" else ():
+            if item.lane not in self._erased_at and erased.watches([keys.digest(item.lane)]):
+                self._erased_at[item.lane] = await self._last_erased(item.lane)
+            if offset < (self._erased_at.pop if item.last else self._erased_at.get)(item.lane, 0):
+                item.key = ()
+
+    async def _last_erased(self, lane: Name) -> int:
+        found = 0
+        async for records in self._records(self.state.id.encode()):
+            for record in records:
+                if (item := Item.decode(record.value or b"")).lane == lane:
+                    found = record.offset if self._parts.ledger.erased.covers(item.key, lane, item.record) else found
+                    if item.last:
+                        return found
+        return found
 
     async def _deliver(self, run: list[_Numbered], end: int) -> None:
         async with self._parts.turns:

@@ -12,7 +12,7 @@ import msgspec
 from semel.core import keys
 from semel.core.errors import Invalid
 from semel.core.settings import Settings
-from semel.engine import Decoder, Delivery, came_before, in_source, item_of
+from semel.engine import Decoder, Delivery, accepted_first, came_before, in_source, item_of
 from semel.ledger.repairs import Item, LaneFilter
 from semel.ledger.store import Change, Store
 from semel.log import CHUNK, Log, TopicPartition, records_at
@@ -126,11 +126,10 @@ class History:
                 records = fetched[start : start + CHUNK]
                 batch, refusals = self._decoder.events(records, origin)
                 stories = {(each.offset, each.key): each for record in records for each in chunk.pop(record.offset)}
-                tags = map(tag, map(self._settings.audited, batch.keys))
                 found = [
                     (story, event)
-                    for event, key in zip(batch, tags, strict=True)
-                    if (story := stories.pop((event.record.offset, key), None))
+                    for event in accepted_first(self._pipeline, batch)
+                    if (story := stories.pop((event.record.offset, tag(self._settings.audited(event.key))), None))
                 ]
                 known = () if self._pipeline.split else {story.offset for story, _ in found}  # as under a former key
                 for offset in (offset for offset, _ in stories if offset not in known):
@@ -174,8 +173,7 @@ class History:
 
     def _home(self, source_partition: int, lane: tuple[str, ...]) -> bytes:
         digest = keys.digest(lane)
-        partition = source_partition if self._pipeline.partitioned else keys.partition_of(digest, self._partitions)
-        return partition.to_bytes(2) + digest
+        return self._pipeline.partition_of(source_partition, digest, self._partitions).to_bytes(2) + digest
 
     def _note_unknown(self, place: TopicPartition, offset: int) -> None:
         self.last_unknown[place] = max(offset, self.last_unknown.get(place, 0))

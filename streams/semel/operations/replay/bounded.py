@@ -73,10 +73,8 @@ class Window:
         scope = await self._scope(log)
         async for place, events in self._events(log, refused, "Reading", on_progress):
             for event in events:
-                routed = keys.partition_of(keys.digest(event.lane), upload.partitions)
-                await upload.add(
-                    place.partition if request.pipeline.partitioned else routed, Item.of(event.source, event.record)
-                )
+                home = request.pipeline.partition_of(place.partition, keys.digest(event.lane), upload.partitions)
+                await upload.add(home, Item.of(event.source, event.record))
         id = await upload.start(request.text, rate=request.rate, resume=request.resume, reason=reason, by=by, now=now)
         return Bounded(id, self.spans, scope, refused, RepairWatch(self.settings, request.pipeline), now)
 
