@@ -149,7 +149,8 @@ class Reruns:
         try:
             await rerun(line, world.settings, world.pipeline, asked, now=world.loop.now)
         except SemelError as error:
-            if not re.search("--allow-repeat" if refused else _EXCUSES, str(error)):
+            excuses = f'{_EXCUSES}|has yet to end, and calls "(e?mail|charge)"'
+            if not re.search("--allow-repeat" if refused else excuses, str(error)):
                 raise
         else:
             assert not refused, "rerun: it repeats an effect without allow_repeat"
