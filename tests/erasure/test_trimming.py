@@ -237,14 +237,19 @@ def test_retention_reaches_topics_that_exist():
     with simulate() as sim:
         sim.run()
         sim.deploy(shop(options={"retention": {"audit": "forever", "dead_letters": "30d"}}))
-        sim.advance("1m")
+        sim.run()
         configs = sim._world.log._configs
         assert [configs[f"shop-{topic}"]["retention.ms"] for topic in ("audit", "dead-letters")] == ["-1", "2592000000"]
 
 
 @pytest.mark.parametrize(
     ("option", "error"),
-    [({"letters": "1d"}, "dead_letters"), ({"control": "forever"}, "control"), ({"audit": 0}, "zero")],
+    [
+        ({"letters": "1d"}, "dead_letters"),
+        ({"control": "forever"}, "control"),
+        ({"audit": 0}, "zero"),
+        ({"audit": 90}, "no unit"),
+    ],
 )
 def test_a_bad_retention_is_named(option, error):
     with pytest.raises(ConfigError, match=f"retention: .*{error}"):

@@ -111,8 +111,9 @@ def _lines(report: "Report") -> list[str]:
     verb = {"applied": "Erased", "queued": "Queued the erasure of", "would_apply": "Would erase"}[report.outcome]
     counts = f"{counted(len(found.keys), 'event')}, {found.open.total():,} of them open"
     lines = [f"{verb} {counts}, and {counted(found.letters, 'dead letter')}."]
-    if not (found.keys or found.records):
-        lines.append("Nothing was found. Check the spelling, unless those events have left the source.")
+    if not found.keys:
+        what = "No event was found" if found.records else "Nothing was found"
+        lines.append(f"{what}. Check the spelling, and that a lane has --lane, unless the events have left the source.")
     if found.unreadable:
         lines.append(
             f"That takes in {counted(len(found.unreadable), 'unreadable record')} with the value in the bytes."

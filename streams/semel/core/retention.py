@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from semel.core.durations import Duration, seconds
-from semel.core.errors import within
+from semel.core.errors import ConfigError, within
 from semel.core.options import checked
 
 _DAY = 86400.0
@@ -60,6 +60,8 @@ def read_table(
     erased: Duration = "1d",
 ) -> tuple[float | None, float | None, float, float]:
     def limit(value: Duration | None, option: str) -> float | None:
+        if isinstance(value, int | float) and value > 0:  # taken for seconds, 90 would delete the history at once
+            raise ConfigError(f'{option}: {value} has no unit. Write it as "{value}d", say.')
         return None if value is None else math.inf if value == "forever" else seconds(value, option)
 
     topics = limit(audit, "audit"), limit(dead_letters, "dead_letters")

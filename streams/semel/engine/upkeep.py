@@ -7,6 +7,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from semel.core.errors import ConfigError, SemelError
 from semel.engine.control.topic import Control
@@ -41,6 +42,11 @@ class Upkeep:
         """The time of day of its next step for an erasure, or for a trim that has begun."""
         due = min(self._trimmer.purge_due, self._scrubber.next_due)
         return None if due == math.inf else max(due, self._not_before, self._now())
+
+    async def begin(self) -> None:
+        """A worker that runs until it is idle may never come to its chores."""
+        with suppress(SemelError):  # the chore tries again, and says why
+            await self._set_retention()
 
     async def serve(self) -> None:
         while True:

@@ -64,6 +64,7 @@ class Worker:
             self.runners[name] = Runner(self._host, layout, shared, self._trouble)
         if self.runners:
             self.upkeep = Upkeep(self._host, self.control, list(self.runners.values()))
+            await self.upkeep.begin()
 
     async def serve(self) -> None:
         """Keep the lease fresh. Run it beside each runner's `serve`."""

@@ -71,7 +71,7 @@ class DryRun:
             await owner.take(place, records, cause)
             return
         routed, refusals = owner.ingest.route(place, records)
-        self._findings.outcomes.update(refusal.outcome for refusal in refusals)
+        self._findings.outcomes.update(map(owner.ingest.verdict, refusals))
         for lanes, share in routed.items():
             await self._partitions[lanes.partition].take(lanes, [Record(0, 0, *each) for each in share], cause)
 

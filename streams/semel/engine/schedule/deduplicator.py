@@ -95,13 +95,19 @@ class Deduplicator:
 
     def refuse(self, refusals: Sequence[Refusal]) -> int:
         """Audit what never came to the ledger. Returns its weight."""
-        for origin, record, outcome, reason, key in refusals:
+        for refusal in refusals:
+            origin, record, outcome, reason, key = refusal
             source = Source(*origin.place, record.offset)
-            if outcome == "invalid" and self.erased.covers(key, (), record):
+            if self.verdict(refusal) != outcome:
                 self._transaction.note("erased", (), source)
             else:
                 self._transaction.note(outcome, key, source, record, reason=reason)
         return sum(len(record.value or b"") + metadata_size(record) + OVERHEAD for _, record, *_ in refusals)
+
+    def verdict(self, refusal: Refusal) -> str:
+        """An erased record that is invalid must not become a dead letter again."""
+        is_erased = refusal.outcome == "invalid" and self.erased.covers(refusal.key, (), refusal.record)
+        return "erased" if is_erased else refusal.outcome
 
     def note_progress(self, origins: Sequence[Origin], records: Sequence[Record]) -> None:
         """These records have been judged."""

@@ -34,6 +34,7 @@ class Ingest:
         self._decoder = decoder
         self._deduplicator = deduplicator
         self.refuse = deduplicator.refuse
+        self.verdict = deduplicator.verdict
 
     def judge(self, place: TopicPartition, records: Sequence[Record]) -> int:
         """Records of a `partitioned` source, or of the lane topic. Returns their weight."""

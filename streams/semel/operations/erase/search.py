@@ -65,7 +65,7 @@ class Search:
         self._pipeline = pipeline
         self._subject = subject
         self._told = told
-        self._decoder = Decoder(pipeline, settings.max_event_size, settings.name)
+        self._decoder = Decoder(pipeline.without_when(), settings.max_event_size, settings.name)
         self._found = Findings()
         self._audited = {*map(settings.audited, subject.values)} if subject.by_key else set[Key]()
 
@@ -145,9 +145,10 @@ class Search:
         return True
 
     async def _in_ledger(self) -> None:
-        def theirs(entry: Entry) -> tuple[Key, Key, str, Source, str | None] | None:
+        def theirs(entry: Entry) -> tuple[Key, Key, str | None, Source, str | None] | None:
             named = self._subject.named_by(entry.key, entry.lane)
-            return (entry.key, entry.lane, entry.status, entry.source, entry.step) if named else None
+            status = entry.status if entry.stuck or not entry.rerun else None  # a rerun is no further event
+            return (entry.key, entry.lane, status, entry.source, entry.step) if named else None
 
         found = self._found
         total = len(await places_of(self._log, self._settings.open_topic(self._pipeline.name)))
@@ -157,7 +158,7 @@ class Search:
             self._told("Searching the open events", found.partitions, total)
             for key, lane, status, source, step in snapshot.entries.values():
                 self._add(key, lane)
-                found.open[status] += 1
+                found.open.update(filter(None, [status]))
                 if status == "in_doubt":
                     found.in_doubt.append((source, step))
 
