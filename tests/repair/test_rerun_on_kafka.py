@@ -79,7 +79,7 @@ def test_the_command_follows_a_rerun_and_cancels_another(rig):
     rig.start()
     rig.until_audited("completed", orders=40)
     rerun = "rerun", "orders", "--step", "call", "--from", "earliest"
-    assert "It would not start" in command(rig, *rerun, "--dry-run")
+    assert "It would not start" in command(rig, *rerun, "--dry-run", code=1)
     assert "Add --allow-repeat" in command(rig, *rerun, code=2)
     assert "has finished" in command(rig, *rerun, "--allow-repeat", "--wait", "60s")
     assert set(rig.effects("orders").values()) == {2}

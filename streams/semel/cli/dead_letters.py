@@ -121,7 +121,7 @@ def redrive(pipeline: str | None, rate: str | None, dry_run: bool, wait: str, as
     """Judge dead letters again under this app, and run those that get through."""
     from semel.operations.dead_letters import redrive as operations
     from semel.operations.dead_letters.planner import Redrive
-    from semel.operations.repair.upload import parse_rate
+    from semel.operations.repair.options import parse_rate
 
     app, operation = common.load_app(), partial(operations.redrive, asked=Redrive(rate=parse_rate(rate), **options))
     redrives.carry_out(app, _pipelines(app, pipeline), operation, dry_run=dry_run, wait=wait, as_json=as_json)

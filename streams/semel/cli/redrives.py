@@ -82,8 +82,7 @@ def _print(plan: "Plan", status: "RepairStatus | None") -> None:
         click.echo(f"So that no target is left older, steps run again for {counted(plan.later, 'later event')}.")
     if any(each.calls for each in plan.calls):
         click.echo()
-        rows = ((each.step, each.calls, each.later, "at most" if each.at_most else "") for each in plan.calls)
-        print_table(["step", "calls", "for later events", ""], rows)
+        repairs.print_calls(plan.calls)
     for remark in plan.remarks:
         click.echo(printable(remark))
     _print_causes("These may overwrite newer data:", plan.overwriting)
@@ -91,8 +90,6 @@ def _print(plan: "Plan", status: "RepairStatus | None") -> None:
     if status is not None:
         click.echo()
         repairs.report(status)
-        if outcomes := ", ".join(f"{count:,} {outcome}" for outcome, count in status.outcomes.items()):
-            click.echo(f"Its workers report: {outcomes}.")
         if refused := _refused(status):
             click.echo(f"They refused {refused:,}, which stay in the list. `semel audit` says why.")
 

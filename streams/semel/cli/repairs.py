@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from semel.kafka.app import App
     from semel.kafka.log import KafkaLog
     from semel.operations.copies import OnProgress
+    from semel.operations.repair.order import Calls
     from semel.operations.repair.progress import RepairStatus
     from semel.pipeline.pipeline import Pipeline
 
@@ -20,6 +21,7 @@ _POLL = 0.2
 wait_option = click.option(
     "--wait", default="10s", show_default=True, metavar="TIME", help="Stop watching after so long a halt."
 )
+where_option = click.option("--where", metavar="EXPR", help="Only the events for which this holds.")
 rate_option = click.option("--rate", metavar="RATE", help="At most so many events, such as 100/s.")
 
 
@@ -110,7 +112,7 @@ def report(status: "RepairStatus") -> None:
     """How it stands, in a sentence or two."""
     id, why = status.id, status.why and f": {status.why.rstrip('.')}"
     far = f"{status.done:,} of {common.counted(status.events, 'event')}"
-    later = f"`semel repairs` shows it, and `semel cancel {status.pipeline} {id}` stops it."
+    later = how_to_follow(status.pipeline, id)
     sentence = {
         "queued": f"{id} is queued: not every partition has a worker that answered. {later}",
         "running": f"{id} has done {far}{why or ', and goes on by itself'}. {later}",
@@ -121,6 +123,17 @@ def report(status: "RepairStatus") -> None:
         "stopped": f"{id} stopped after {far}{why}.",
     }[status.state]
     click.echo(common.printable(sentence))
+    if outcomes := ", ".join(f"{count:,} {outcome}" for outcome, count in status.outcomes.items()):
+        click.echo(f"Its workers report: {outcomes}.")
+
+
+def print_calls(calls: "list[Calls]") -> None:
+    rows = ((each.step, each.calls, each.later, "at most" if each.at_most else "") for each in calls)
+    common.print_table(["step", "calls", "for later events", ""], rows)
+
+
+def how_to_follow(pipeline: str, id: str) -> str:
+    return f"`semel repairs` shows it, and `semel cancel {pipeline} {id}` stops it."
 
 
 def record_of(status: "RepairStatus") -> dict[str, Any]:

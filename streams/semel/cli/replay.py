@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from semel.cli import common
+from semel.cli import common, repairs
 from semel.cli.previews import print_preview
 from semel.cli.times import wait_of
 from semel.core.errors import ConfigError, SemelError
@@ -35,14 +35,14 @@ _STATES = {
     "--from", "since", required=True, metavar="WHEN", help="earliest, latest, 2h, a time, or orders/0@120,orders/1@7."
 )
 @click.option("--to", metavar="WHEN", help="Stop before this time, or before these offsets.")
-@click.option("--where", metavar="EXPR", help="Only the events for which this holds.")
-@click.option("--rate", metavar="R", help="At most so many events, such as 10/s or 600/m.")
+@repairs.where_option
+@repairs.rate_option
 @click.option("--no-resume", is_flag=True, help="Leave failed events as they are.")
 @click.option("--dry-run", is_flag=True, help="Count what would happen, and change nothing.")
 @click.option("--no-preview", is_flag=True, help="Start without counting first, which takes a copy of the ledger.")
 @common.reason_option
 @common.by_option
-@click.option("--wait", default="10s", show_default=True, metavar="TIME", help="Stop watching after so long a halt.")
+@repairs.wait_option
 @common.json_option
 def replay(
     pipeline: str,
@@ -83,10 +83,11 @@ def replay(
             state = await _watch(log, course, longest, show)
         state = course.cut_short or state
         if not as_json:
-            _print_end(course, state)
+            _print_end(pipeline, course, state)
             if foretold and foretold.then:
                 click.echo(f"It may have overwritten newer data. Once it has ended, run: {foretold.then}")
-        return said | {"partitions": _rows(course.spans), "state": state} | course.as_json()
+        repair = {"id": course.repair, "repair": course.status and repairs.record_of(course.status)}
+        return said | {"partitions": _rows(course.spans), "state": state} | repair | course.as_json()
 
     result = common.on_kafka(app, work)
     if as_json:
@@ -94,7 +95,7 @@ def replay(
     elif dry_run:
         click.echo("Nothing was changed.")
     if result.get("state") == "stopped":
-        raise SystemExit(1)
+        raise click.exceptions.Exit(1)
 
 
 async def _preview_if_possible(log: "Log", plan: "Plan", show: "OnProgress") -> "Preview | None":
@@ -145,7 +146,7 @@ def _print_plan(spans: "list[Span]", foretold: "Preview | None") -> None:
         click.echo()
 
 
-def _print_end(course: "Course", state: str) -> None:
+def _print_end(pipeline: str, course: "Course", state: str) -> None:
     if (happened := course.outcome()) and state != "queued":
         common.print_table(["events", "foretold", "happened", ""], course.comparison())
         click.echo()
@@ -155,4 +156,4 @@ def _print_end(course: "Course", state: str) -> None:
         click.echo(common.printable(remark))
     click.echo(_STATES[state])
     if course.repair and state in ("queued", "under_way"):
-        click.echo(f"`semel repairs` shows how far it has come, and `semel cancel {course.repair}` stops it.")
+        click.echo(repairs.how_to_follow(pipeline, course.repair))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--step", "steps", multiple=True, required=True, metavar="NAME", help="It can be repeated.")
 @click.option("--from", "since", required=True, metavar="WHEN", help="earliest, 2h, or a time with its zone.")
 @click.option("--to", "until", metavar="WHEN", help="1h, or a time with its zone. By default now.")
-@click.option("--where", metavar="EXPR", help="Only the events for which this holds.")
+@repairs.where_option
 @repairs.rate_option
 @click.option("--allow-repeat", is_flag=True, help="Even a step whose effect then happens again.")
 @click.option("--allow-overwrite", is_flag=True, help="Even if a target may be left older.")
@@ -44,7 +44,7 @@ def rerun(
     """Run some steps again, or a new one, for the events that were accepted in a window."""
     from semel.core.audit import timestamp
     from semel.operations.repair import rerun as operation
-    from semel.operations.repair.upload import parse_rate
+    from semel.operations.repair.options import parse_rate
 
     app, patience = common.load_app(), wait_of(wait)
     chosen = common.pipeline_of(app, pipeline)
@@ -63,7 +63,7 @@ def rerun(
         _print(plan, dry_run=dry_run)
         if status:
             repairs.report(status)
-    if status and status.state == "stopped":
+    if plan.refusal or (status and status.state == "stopped"):
         raise click.exceptions.Exit(1)
 
 
@@ -77,8 +77,7 @@ def _print(plan: "Plan", *, dry_run: bool) -> None:
         click.echo(f"It leaves out {counted(plan.left_out, 'event')} before one that is erased or cannot be read.")
     if plan.events:
         click.echo()
-        rows = ((each.step, each.calls, each.later, "at most" if each.at_most else "") for each in plan.calls)
-        common.print_table(["step", "calls", "for later events", ""], rows)
+        repairs.print_calls(plan.calls)
         click.echo()
     if plan.refusal:
         click.echo(common.printable(f"It would not start: {plan.refusal}"))

@@ -2,7 +2,8 @@
 
 import math
 import re
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from semel.core.errors import ConfigError
 
@@ -36,3 +37,24 @@ def spoken(length: float) -> str:
         if length >= _UNITS[unit] and length % _UNITS[unit] == 0:
             return f"{length // _UNITS[unit]:.0f}{unit}"
     return f"{length:g}s"
+
+
+def zoned_time(text: str) -> float | None:
+    """In seconds since the epoch, if it is a time with its zone."""
+    with suppress(ValueError):
+        # In the year 9999 an offset can lead past the last time that Python can write.
+        if (moment := datetime.fromisoformat(text)).tzinfo is not None and moment.year < 9999:
+            return moment.timestamp()
+    return None
+
+
+def time_or_ago(text: str, option: str, now: float, others: str = "") -> float:
+    """A time with its zone, or how long ago. `others` names what else the caller takes, for the error."""
+    with suppress(ConfigError):
+        return now - seconds(text.removesuffix(" ago"), option)
+    if (found := zoned_time(text)) is None:
+        raise ConfigError(
+            f'{option}: "{text}" will not do. Write how long ago, such as 2h, or a time with its zone, such as '
+            f"2026-03-01T09:00:00Z{others and ', or '}{others}."
+        )
+    return found

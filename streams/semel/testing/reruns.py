@@ -7,7 +7,7 @@ from typing import Any
 from semel.core.errors import SemelError
 from semel.operations.repair import progress
 from semel.operations.repair import rerun as operation
-from semel.operations.repair.upload import parse_rate
+from semel.operations.repair.options import parse_rate
 from semel.testing.world import World
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from semel.core.audit import printable
 from semel.operations.dead_letters.causes import Cause, Causes
 from semel.operations.dead_letters.letter import Letter, Position
+from semel.operations.repair.order import Calls
 
 #: Those that are sent to run, those that just leave the list, and those that stay in it.
 RUNNING, LEAVING = ("run", "resumed"), ("duplicate", "skipped", "dismissed")
@@ -25,13 +26,6 @@ class Fate(NamedTuple):
 
 
 OnFate = Callable[[Fate], object]
-
-
-class Calls(NamedTuple):
-    step: str
-    calls: int
-    later: int  # of those, the ones for later events
-    at_most: bool
 
 
 @dataclass(frozen=True)

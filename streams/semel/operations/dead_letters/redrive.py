@@ -9,13 +9,13 @@ from semel.core.settings import Settings
 from semel.ledger.repairs import Item
 from semel.log import Log
 from semel.operations.copies import OnProgress, temporary_stores, unwatched
-from semel.operations.dead_letters.fates import LEAVING, QUEUED, RUNNING, Calls, Fate, OnFate, Plan, Tally
+from semel.operations.dead_letters.fates import LEAVING, QUEUED, RUNNING, Fate, OnFate, Plan, Tally
 from semel.operations.dead_letters.index import read_index
 from semel.operations.dead_letters.letter import Filter
 from semel.operations.dead_letters.pending import Pending
 from semel.operations.dead_letters.planner import Planner, Redrive
 from semel.operations.repair.ledger import ledger_of
-from semel.operations.repair.order import Items
+from semel.operations.repair.order import Calls, Items
 from semel.operations.repair.upload import Upload
 from semel.pipeline.pipeline import Pipeline
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice, pairwise
+from typing import NamedTuple
 
 from semel.ledger.repairs import RUN, Item
 from semel.operations.repair.history import Accepted, History
@@ -10,6 +11,15 @@ from semel.pipeline.stage import Stage
 
 #: So many long lanes take turns, which lets their calls run side by side.
 _TOGETHER = 16
+
+
+class Calls(NamedTuple):
+    """How many events of a repair call one step."""
+
+    step: str
+    calls: int
+    later: int  # of those, the ones for later events
+    at_most: bool  # a result or a `once_per` may spare some
 
 
 class Items:

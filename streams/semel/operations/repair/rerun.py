@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from semel.core.audit import printable, timestamp
-from semel.core.durations import seconds
+from semel.core.durations import time_or_ago
 from semel.core.errors import ConfigError, Invalid, SemelError
 from semel.core.expressions import Expression
 from semel.core.options import unknown
@@ -21,14 +19,15 @@ from semel.operations.repair import steps
 from semel.operations.repair.history import Accepted, History
 from semel.operations.repair.ledger import LedgerFacts, ledger_of
 from semel.operations.repair.open_passes import OpenPasses
-from semel.operations.repair.order import Items
+from semel.operations.repair.options import parse_where
+from semel.operations.repair.order import Calls, Items
 from semel.operations.repair.progress import RepairWatch
 from semel.operations.repair.reach import audit_gap
 from semel.operations.repair.trail import Story, Trail, Window
 from semel.operations.repair.upload import Upload
 from semel.operations.repair.where import Where
 from semel.pipeline.definitions import definition
-from semel.pipeline.pipeline import Pipeline, moment
+from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
 
 
@@ -51,13 +50,6 @@ class Rerun:
         return f"{', '.join(self.steps)} from {timestamp(since) if since else 'earliest'}{to}{where}"
 
 
-class Calls(NamedTuple):
-    step: str
-    calls: int
-    later: int  # of those, the ones for later events
-    at_most: bool  # a result or a `once_per` may spare some
-
-
 @dataclass(frozen=True)
 class Plan:
     """What a rerun does, as of `at`. Live events in its lanes add calls to the steps that overwrite."""
@@ -75,9 +67,9 @@ class Plan:
 
 def parse_window(since: str, until: str | None, now: float) -> Window:
     """Each is how long ago or a time, and `since` may be `earliest`."""
-    window = Window(0 if since == "earliest" else _instant(since, "--from", now))
+    window = Window(0 if since == "earliest" else max(0.001, time_or_ago(since, "--from", now, "earliest")))
     if until is not None and until not in ("latest", "now"):
-        window = window._replace(until=_instant(until, "--to", now))
+        window = window._replace(until=max(0.001, time_or_ago(until, "--to", now)))
     if window.since >= min(window.until, now):
         raise ConfigError(f"--from: {timestamp(window.since)} is not before {'--to' if window.until < now else 'now'}.")
     return window
@@ -100,7 +92,7 @@ async def rerun(
     refusal = _unallowed(pipeline, stages, risks, asked) or await _overlap(log, settings, pipeline, stages, at)
     if refusal and not dry_run:
         raise ConfigError(refusal)
-    where = Where(None if asked.where is None else _condition(asked.where))
+    where = Where(parse_where(asked.where))
     try:
         follow = await steps.follow(log, pipeline, stages)
     except ConfigError as error:
@@ -265,13 +257,6 @@ async def _overlap(log: Log, settings: Settings, pipeline: Pipeline, stages: lis
     return None
 
 
-def _condition(text: str) -> Expression:
-    where = Expression(text, "--where")
-    if where.uses_results:
-        raise ConfigError("--where: the steps' results are not kept, so it cannot use result().")
-    return where
-
-
 def _is_late(expression: Expression) -> bool:
     """Whether only the rerun itself can work it out."""
     return expression.uses_results or steps.reads_results(expression)
@@ -289,15 +274,3 @@ def _gaps(history: History) -> list[str]:
     if history.unreadable:
         gaps.append(f"this app cannot read {history.unreadable:,} of the accepted events ({history.cause.rstrip('.')})")
     return gaps
-
-
-def _instant(text: str, option: str, now: float) -> float:
-    with suppress(ConfigError):
-        return max(0.001, now - seconds(text.removesuffix(" ago"), option))
-    with suppress(ConfigError, OverflowError):
-        if (at := moment(text, option)) >= 0:
-            return min(max(at / 1000, 0.001), 1e11)
-    raise ConfigError(
-        f'{option}: "{text}" will not do. Write how long ago, such as 2h, or a time with its zone, such as '
-        f"2026-03-01T09:00:00Z{', or earliest' * (option == '--from')}."
-    )

@@ -1,6 +1,5 @@
 """Write a repair's items to the repairs topic, and then start it. Until that, no worker looks at them."""
 
-import re
 import time
 import uuid
 from collections import Counter, defaultdict
@@ -18,17 +17,6 @@ from semel.log import LATEST, Log, Outgoing, TopicPartition
 from semel.operations.decisions import signed
 from semel.operations.ledgers import places_of
 from semel.pipeline.pipeline import Pipeline
-from semel.pipeline.stage import per_second
-
-
-def parse_rate(rate: str | float | None) -> float | None:
-    """Events a second, from `--rate`. It is written as a step's is."""
-    if isinstance(rate, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", rate):
-        rate = float(rate)
-    try:
-        return None if rate is None else per_second(rate)[0]
-    except ConfigError as error:
-        raise ConfigError(f"--{error}") from None
 
 
 class Upload:

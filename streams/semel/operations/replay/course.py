@@ -116,7 +116,7 @@ class Course:
 
     @property
     def remarks(self) -> list[str]:
-        said, status = [], self._status
+        said, status = [], self.status
         if status and status.cancelled_by:
             said.append(f"{status.cancelled_by} has cancelled it, after {status.taken:,} of {status.events:,} events.")
         if status and status.why:
@@ -128,11 +128,11 @@ class Course:
     @property
     def cut_short(self) -> str | None:
         """`cancelled` or `stopped`, if it was."""
-        status = self._status
+        status = self.status
         return status.state if status and status.state in ("cancelled", "stopped") else None
 
     @property
-    def _status(self) -> RepairStatus | None:
+    def status(self) -> RepairStatus | None:
         return self._replay.status if isinstance(self._replay, Bounded) else None
 
     async def advance(self, log: Log) -> Advance:
@@ -175,4 +175,4 @@ class Course:
 
     def as_json(self) -> dict[str, Any]:
         outcome = self.outcome()
-        return {"repair": self.repair, "happened": outcome and outcome.as_json(), "remarks": self.remarks}
+        return {"happened": outcome and outcome.as_json(), "remarks": self.remarks}

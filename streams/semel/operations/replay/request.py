@@ -7,7 +7,7 @@ from typing import Self
 from semel.core.errors import ConfigError
 from semel.core.expressions import Expression, Spec
 from semel.log import EARLIEST, LATEST
-from semel.operations.repair.upload import parse_rate
+from semel.operations.repair.options import parse_rate, parse_where
 from semel.operations.replay.spans import Start, parse_start
 from semel.pipeline.pipeline import Pipeline
 
@@ -40,12 +40,9 @@ class Request:
     ) -> Self:
         start = parse_start(str(since), pipeline, now)
         end = None if until is None else parse_start(str(until), pipeline, now, "--to")
-        condition = None if where is None else Expression(where, "--where")
         given = {f"from {since}": since, f"to {until}": until, f"at {rate}": rate, "with --where": where}
         text = " ".join(words for words, value in (given | {"with --no-resume": not resume}).items() if value)
-        request = cls(pipeline, start, end, condition, parse_rate(rate), resume, text)
-        if condition and condition.uses_results:
-            raise ConfigError("--where: no step has run when this is read, so it cannot use result().")
+        request = cls(pipeline, start, end, parse_where(where), parse_rate(rate), resume, text)
         if start == LATEST and request.is_repair:
             raise ConfigError(
                 "--from latest only steps over lost offsets. Give it no other option, or an earlier time."

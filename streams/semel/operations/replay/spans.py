@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from semel.core.commands import replay_offset
-from semel.core.durations import seconds
+from semel.core.durations import time_or_ago
 from semel.core.errors import ConfigError, SemelError
 from semel.core.settings import Settings
 from semel.log import EARLIEST, LATEST, Log, TopicPartition
@@ -37,13 +37,9 @@ def parse_start(text: str, pipeline: Pipeline, now: float, option: str = "--from
             raise ConfigError(f"{option}: a partition is named twice. Give each one offset.")
         return offsets
     with suppress(ConfigError):
-        return max(0, int((now - seconds(text.removesuffix(" ago"), option)) * 1000))
-    with suppress(ConfigError):
         return moment(text, option)
-    raise ConfigError(
-        f'{option}: "{text}" will not do. Write earliest, latest, how long ago such as 2h, a time with its zone '
-        f"such as 2026-03-01T09:00:00Z, or offsets such as {pipeline.topics[0]}/0@120,{pipeline.topics[0]}/1@7."
-    )
+    others = f"earliest, latest, or offsets such as {pipeline.topics[0]}/0@120,{pipeline.topics[0]}/1@7"
+    return max(0, int(time_or_ago(text, option, now, others) * 1000))
 
 
 async def plan(log: Log, settings: Settings, pipeline: Pipeline, start: Start) -> list[Span]:

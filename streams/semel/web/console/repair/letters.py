@@ -16,7 +16,7 @@ from semel.operations.dead_letters.fates import Plan
 from semel.operations.dead_letters.letter import Filter, Letter, Position
 from semel.operations.dead_letters.planner import Redrive
 from semel.operations.dead_letters.redrive import dismiss, redrive
-from semel.operations.repair.upload import parse_rate
+from semel.operations.repair.options import parse_rate
 from semel.operations.selection import written
 from semel.pipeline.pipeline import Pipeline
 from semel.web.console.repair import bodies

@@ -8,8 +8,8 @@ from semel.core.settings import Settings
 from semel.log import Log
 from semel.operations.copies import OnProgress
 from semel.operations.repair import steps
+from semel.operations.repair.options import parse_rate
 from semel.operations.repair.rerun import Plan, Rerun, parse_window, rerun
-from semel.operations.repair.upload import parse_rate
 from semel.pipeline.pipeline import Pipeline
 from semel.web.console.repair import bodies
 from semel.web.console.repair.proposals import Approve, own_calls
