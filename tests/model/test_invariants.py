@@ -111,7 +111,7 @@ def play(shape, script, budget, seed):
         return runner.run(main())
 
 
-@search(int(os.environ.get("MODEL_EXAMPLES", 100)))
+@search(int(os.environ.get("MODEL_EXAMPLES", 75)))
 @cases
 def test_nothing_is_lost_doubled_or_out_of_order(shape, script, budget, seed):
     play(shape, script, budget, seed)

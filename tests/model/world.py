@@ -304,8 +304,9 @@ class World:
         for entries in lanes.values():
             blocks = (self.shape.on_failure == "block" or (entry.rerun and entry.rerun.blocks) for entry in entries)
             waiting = entries[: next(itertools.compress(itertools.count(1), blocks), None)]
-            if waiting[0].step == "nudge" and any(entry.stuck for entry in entries[1:2]):
-                continue  # it waits to see whether that one gets there
+            heir = next((n for n, entry in enumerate(entries) if n and not entry.rerun), 0)
+            if waiting[0].step == "nudge" and any(entry.stuck for entry in entries[1 : heir + 1]):
+                continue  # it waits to see whether the next live one gets there
             self.watch.require(all(entry.stuck for entry in waiting), f"6: {waiting} wait, and are not stuck")
 
     async def _until_idle(self):
