@@ -321,3 +321,19 @@ def test_one_that_is_called_off_frees_only_a_once_per_value_that_it_took(new, se
         shop.advance("2m")
         shop.live(order("a1"))
         assert emails == sent
+
+
+def test_a_second_cancel_gives_up_one_whose_step_was_removed_half_way():
+    with Shop(partitions=1) as shop:
+        shop.live(*series("a", 30))
+        shop.fix()
+        shop.rerun("save", rate="1/s")
+        run_until(shop, lambda: len(shop.saves) > 4)
+        shop.deploy(shop.app("email"))
+        shop.cancel()
+        shop.advance("5m")
+        assert [(each["state"], "cancel it again" in each["why"]) for each in shop.repairs()] == [("cancelling", True)]
+        shop.cancel()
+        shop.run()
+        assert [(each["state"], "left older" in each["why"]) for each in shop.repairs()] == [("stopped", True)]
+        assert not shop.left_in_open()

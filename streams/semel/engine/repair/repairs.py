@@ -45,8 +45,7 @@ class Repairs:
             self._add(state)
 
     def cancel(self, command: Command) -> None:
-        if (task := self._under_way.get(command.cancels or "")) and not task.state.cancelled_by:
-            task.state.cancelled_by = command.by
+        if (task := self._under_way.get(command.cancels or "")) and task.cancel(command.by):
             task.note("cancel", by=command.by, reason=command.reason)
             self._take_up(task)
 

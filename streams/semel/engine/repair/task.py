@@ -100,6 +100,16 @@ class RepairTask:
         paused = self._pace.paused and not self.state.through
         return self._halted or self._patiently.refused or paused or self._rival() is not None
 
+    def cancel(self, by: str) -> bool:
+        """Returns whether that is news. A second one gives up the lanes that no step is left to finish."""
+        state = self.state
+        if state.cancelled_by and (not self._missing or state.through or state.error):
+            return False
+        if state.cancelled_by:
+            state.error = f'it was given up with no step "{self._missing[0]}". A lane that had begun may be left older'
+        state.cancelled_by = by
+        return True
+
     def ended(self, entry: Entry, outcome: str) -> None:
         assert entry.rerun is not None
         self._entries.ended(entry.rerun, outcome)
@@ -135,7 +145,7 @@ class RepairTask:
         if state.cancelled_by:
             state.reach = min(state.reach, max(state.position, self._unsure_until))
         try:
-            if state.begun or not state.cancelled_by:
+            if (state.begun or not state.cancelled_by) and not state.error:
                 await self._begin()
                 for lane in state.behind:
                     self._spawn(lane, Bookmark())
@@ -176,7 +186,8 @@ class RepairTask:
     def _misfit(self) -> str | None:
         """Once it has begun, a step may change: that is how a further fix reaches the events that fail."""
         if self._missing:
-            return f'this worker has no step "{self._missing[0]}". Deploy the version that has it'
+            otherwise = ", or cancel it again to give its lanes up" if self.state.cancelled_by else ""
+            return f'this worker has no step "{self._missing[0]}". Deploy the version that has it{otherwise}'
         for stage in self._parts.layout.pipeline.stages if not self.state.begun else ():
             if (wanted := self._repair.definitions.get(stage.first_name)) and differs(stage, wanted):
                 return (
