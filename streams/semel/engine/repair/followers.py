@@ -109,9 +109,9 @@ class Followers:
 
     def _unfollowed(self, lane: Name, start: int, floor: Item | None) -> Iterator[tuple[int, Entry]]:
         """Its open events that have yet to overwrite, and have no follower."""
-        for number, entry in self._store.open_in(lane, start):
+        for number, entry in self._store.open_in(lane, start, self._counts):
             if floor and came_before(Item.of(entry.source, entry.record), floor):
                 continue
             pending = any(name not in entry.done for name in self._overwriting)
-            if pending and self._counts(entry.id, entry.rerun) and not self._events.find(self._entries.id(entry.id)):
+            if pending and not self._events.find(self._entries.id(entry.id)):
                 yield number, entry

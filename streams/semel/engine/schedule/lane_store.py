@@ -19,7 +19,7 @@ from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.schedule.timers import Timers
 from semel.engine.state import Input
 from semel.engine.takeover.renames import Course, Renames
-from semel.ledger.formats import BLOCKED, STEP_NAMES, UNTIL, Entry, LaneMark, entry_key
+from semel.ledger.formats import BLOCKED, STEP_NAMES, UNTIL, Entry, LaneMark, Rerun, entry_key
 from semel.ledger.ledger import Ledger, Stored
 
 #: A lane that has to wait longer than this leaves a full memory altogether.
@@ -93,7 +93,9 @@ class LaneStore:
         self._scheduler.move(jobs)
         return jobs
 
-    def open_in(self, name: Name, start: int) -> Iterator[tuple[int, Entry]]:
+    def open_in(
+        self, name: Name, start: int, wanted: Callable[[bytes, Rerun | None], bool]
+    ) -> Iterator[tuple[int, Entry]]:
         """A lane's open events from a number on, to be read. Each has the steps that it has passed as `done`."""
         self._scheduler.track({name})
         self.recall([name])
@@ -101,16 +103,16 @@ class LaneStore:
             return
 
         def stored(first: int, end: int) -> Iterator[tuple[int, Entry]]:
-            return ((n, entry) for n, entry in self._ledger.entries(lane.digest, max(first, start), end) if entry)
+            entries = self._ledger.entries(lane.digest, max(first, start), end)
+            return ((n, entry) for n, entry in entries if entry and wanted(entry.id, entry.rerun))
 
         for job in lane:
             if isinstance(job, Gap):
                 yield from stored(job.number, job.end)
-            elif job.number >= start:
+            elif job.number >= start and wanted(job.id, job.rerun):
                 entry = copy(job.entry) if job.entry else job.new_entry(0)
-                entry.done = (
-                    dict.fromkeys(stage.name for stage in self._origin.pipeline.stages[: job.stage]) | entry.done
-                )
+                passed = dict.fromkeys(stage.name for stage in self._origin.pipeline.stages[: job.stage])
+                entry.done = passed | entry.done
                 yield job.number, entry
         yield from stored(lane.loaded, lane.end)
 
