@@ -434,3 +434,12 @@ def test_large_events_are_let_in_a_few_at_a_time():
         shop.rerun("save")
         shop.run()
         assert (sum(sizes), max(sizes)) == (12, 2)
+
+
+def test_a_replaced_step_can_be_rerun_though_earlier_results_are_gone():
+    with Shop("email", "save") as shop:
+        calls = shop.replace("save")
+        shop.live(order("a0"))
+        shop.rerun("save")
+        shop.run()
+        assert [(call.key, call.results) for call in calls] == [(("a0",), {"email": None}), (("a0",), {})]

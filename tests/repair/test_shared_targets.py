@@ -95,3 +95,13 @@ def test_steps_that_share_a_target_get_a_lanes_events_one_at_a_time(meanwhile):
             shop.rerun("save", "remove")
         shop.run()
         assert shop.rows == {"a": ("a2", "fixed")}
+
+
+def test_a_rerun_of_another_step_does_not_wait_at_those():
+    put, delete = (step(name, lambda event: None, when="id", tags=[name]) for name in ("put", "delete"))
+    with Shop(put, "save", delete) as shop:
+        shop.pause(tag="delete")
+        shop.live(order("a0"))
+        shop.rerun("save")
+        shop.run()
+        assert shop.saves == ["a0", "a0"]

@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from semel.core.errors import Invalid
 from semel.core.event import Event
 from semel.core.json import loads
 from semel.formats.format import JSON
@@ -29,7 +31,11 @@ class Call:
 
     @classmethod
     def of(cls, event: Event) -> Self:
-        value, results = copy.deepcopy((event.value, dict(event.results)))
+        known = {}
+        for step in event.results:
+            with suppress(Invalid):  # in a rerun, it is gone
+                known[step] = event.results[step]
+        value, results = copy.deepcopy((event.value, known))
         headers = dict(event.headers)
         return cls(event.key, value, event.attempt, event.idempotency_key, results, headers, event.kafka_key)
 

@@ -381,9 +381,10 @@ class Scheduler:
     def _is_early(self, job: Job) -> bool:
         """A rerun brings together events that came far apart, so a put could overtake the delete before it."""
         ahead, shared = job.ahead, self._shared
-        return (
-            job.stage == shared.start and ahead is not None and ahead.stage in shared and bool(job.rerun or ahead.rerun)
-        )
+        if job.stage != shared.start or ahead is None or ahead.stage not in shared:
+            return False
+        reruns = filter(None, (job.rerun, ahead.rerun))
+        return any(self._reruns(rerun, self._stages[n]) for rerun in reruns for n in shared if self._stages[n].when)
 
     def _reruns(self, rerun: Rerun, stage: Stage) -> bool:
         return stage.first_name in rerun.steps and (rerun.repair, stage.first_name) not in self.called_off
@@ -461,9 +462,10 @@ class Scheduler:
 
 def _sharing_a_target(stages: Sequence[Stage]) -> range:
     """From the first to the last of the steps that may write one target, each for other events."""
-    found = [
-        n for n, stage in enumerate(stages) if stage.when and stage.kind == "idempotent" and not stage.step.versioned
+    writing = [
+        each for each in stages if each.kind == "idempotent" and not (each.step.versioned or each.step.needs_lane)
     ]
+    found = [stages.index(each) for each in writing if each.when]
     span = range(found[0], found[-1] + 1) if len(found) > 1 else range(0)
     return range(0) if any(stages[n].wait for n in span) else span  # live events pass one another there too
 
