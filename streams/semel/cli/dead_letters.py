@@ -11,6 +11,7 @@ from semel.cli import common, redrives, repairs
 from semel.cli.common import counted, print_json, print_table, printable
 from semel.cli.selector import KEYS_HELP
 from semel.cli.times import age, since_of
+from semel.core.audit import DEAD_LETTERS, timestamp
 
 if TYPE_CHECKING:
     from semel.kafka.app import App
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 _YEAR_9999 = 253_402_300_799  # a producer may give a record any timestamp
-_OUTCOMES = click.Choice(["invalid", "conflict", "failed"])
+_OUTCOMES = click.Choice(DEAD_LETTERS)
 _FILTER: list[Callable[[Command], Command]] = [
     click.argument("pipeline", required=False),
     click.option("--outcome", "outcomes", multiple=True, type=_OUTCOMES, help="Only these. It may be repeated."),
@@ -237,6 +238,4 @@ def _record(letter: "Letter") -> dict[str, Any]:
 
 
 def _time(seconds: float | None) -> str | None:
-    from semel.core.audit import timestamp
-
     return None if seconds is None else timestamp(max(0, min(seconds, _YEAR_9999)))

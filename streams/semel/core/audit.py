@@ -11,6 +11,8 @@ from semel.core.event import Source
 from semel.core.secrets import scrub
 
 VERSION = 1
+#: The outcomes that make a dead letter.
+DEAD_LETTERS = ("invalid", "conflict", "failed")
 _LONGEST_TEXT = 1000
 _EPOCH = b"1970-01-01T00:00:00.000Z"
 

@@ -12,8 +12,6 @@ from semel.formats.readable import key_json, value_json
 from semel.layout import Layout
 from semel.log import Outgoing, Record
 
-OUTCOMES = frozenset({"invalid", "conflict", "failed"})
-
 _TIMESTAMP, _KEY, _VALUE = "semel.timestamp", "semel.key", "semel.value"
 _AUDIT, _OMITTED = "semel.audit", "semel.omitted"
 

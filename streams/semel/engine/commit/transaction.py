@@ -10,7 +10,7 @@ from orjson import dumps
 
 from semel.core import audit
 from semel.core.event import Source
-from semel.engine.commit.dead_letters import OUTCOMES, dead_letter
+from semel.engine.commit.dead_letters import dead_letter
 from semel.engine.decode.batch import Batch
 from semel.engine.event import Origin
 from semel.engine.schedule.job import Job
@@ -71,7 +71,7 @@ class Transaction:
         line = audit.record(self.now(), name, self._run, outcome, settings.audited(key), source, **details)
         self._audit.append(line)
         self._outcomes[outcome] += 1
-        if record is not None and outcome in OUTCOMES:
+        if record is not None and outcome in audit.DEAD_LETTERS:
             self._records[self._dead_letter_place].append(dead_letter(self._layout, record, line))
         if settings.notify and outcome in STUCK:
             self._records[self._layout.beside(settings.notice_topic, self._number)].append((None, line, ()))

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 
+from semel.core.audit import DEAD_LETTERS
 from semel.core.errors import ConfigError
 from semel.core.event import Headers, Source
 from semel.core.options import unknown
@@ -15,7 +16,6 @@ from semel.core.settings import Settings
 from semel.log import Record
 from semel.operations.selection import Key
 
-OUTCOMES = ("invalid", "conflict", "failed")
 #: Stands for any text in a reason.
 ANY = "*"
 
@@ -90,8 +90,8 @@ class Filter:
 
     def __post_init__(self) -> None:
         for outcome in self.outcomes:
-            if outcome not in OUTCOMES:
-                raise unknown("outcome", outcome, OUTCOMES)
+            if outcome not in DEAD_LETTERS:
+                raise unknown("outcome", outcome, DEAD_LETTERS)
         # An unset shell variable must not widen a redrive to every letter.
         if any(text is not None and not text.strip() for text in (self.step, self.cause)):
             raise ConfigError("--step and --cause cannot be blank. Give some text, or leave the option out.")

@@ -14,10 +14,10 @@ from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
 from semel.operations.copies import OnProgress
 from semel.operations.dead_letters.candidates import Candidate
 from semel.operations.repair import steps
+from semel.operations.repair.describe import Describer
 from semel.operations.repair.history import Accepted, History
 from semel.operations.repair.ledger import LedgerFacts
 from semel.operations.repair.reach import audit_gap, audit_reach
-from semel.operations.repair.rerun import Describer
 from semel.operations.repair.trail import Story, Trail, Window
 from semel.pipeline.pipeline import Pipeline
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from semel.core.errors import ConfigError
 from semel.core.settings import Settings
@@ -16,7 +17,7 @@ from semel.operations.dead_letters.pending import Pending
 from semel.operations.dead_letters.planner import Planner, Redrive
 from semel.operations.repair.ledger import ledger_of
 from semel.operations.repair.order import Calls, Items
-from semel.operations.repair.upload import Upload
+from semel.operations.repair.upload import Upload, upload_all
 from semel.pipeline.pipeline import Pipeline
 
 _NOT_DISMISSED = "its event is still open. `semel discard` gives it up"
@@ -43,16 +44,11 @@ async def redrive(
         with temporary_stores(1) as [store]:
             planner = Planner(log, settings, pipeline, asked, index, ledger, store, tally, on_progress, now)
             foreseen = await planner.decide(total)
-            follow, upload = planner.follow, None
+            follow = planner.follow
             items = Items(planner.lanes, pipeline.stages, planner.lanes.follow)
-            for partition in range(partitions := len(ledger.snapshots)):
-                on_progress("Counting" if dry_run else "Queueing", partition, partitions)
-                for number, item in enumerate(planner.items(partition, items)):
-                    if not dry_run:
-                        upload = upload or await Upload.open(log, settings, pipeline, "redrive")
-                        if follow and not number:
-                            upload.watch(partition, planner.lanes.touched(partition))
-                        await upload.add(partition, item)
+            open = None if dry_run else partial(Upload.open, log, settings, pipeline, "redrive")
+            sending, lanes = partial(planner.items, items=items), planner.lanes.touched if follow else None
+            upload = await upload_all(open, len(ledger.snapshots), sending, lanes, on_progress)
     calls = [
         Calls(stage.name, step.calls + (later := items.later_calls[stage.first_name]), later, bool(step.at_most))
         for stage, step in zip(pipeline.stages, foreseen.steps.values(), strict=True)

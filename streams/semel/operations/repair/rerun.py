@@ -3,28 +3,26 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from semel.core.audit import printable, timestamp
 from semel.core.durations import time_or_ago
-from semel.core.errors import ConfigError, Invalid, SemelError
-from semel.core.expressions import Expression
+from semel.core.errors import ConfigError, SemelError
 from semel.core.options import unknown
 from semel.core.settings import Settings
-from semel.core.signals import outage_behind
-from semel.engine import Delivery
-from semel.ledger.repairs import Item
 from semel.log import Log
 from semel.operations.copies import OnProgress, temporary_stores, unwatched
 from semel.operations.repair import steps
-from semel.operations.repair.history import Accepted, History
-from semel.operations.repair.ledger import LedgerFacts, ledger_of
+from semel.operations.repair.describe import Describer, may_spare
+from semel.operations.repair.history import History
+from semel.operations.repair.ledger import ledger_of
 from semel.operations.repair.open_passes import OpenPasses
 from semel.operations.repair.options import parse_where
 from semel.operations.repair.order import Calls, Items
 from semel.operations.repair.progress import RepairWatch
 from semel.operations.repair.reach import audit_gap
 from semel.operations.repair.trail import Story, Trail, Window
-from semel.operations.repair.upload import Upload
+from semel.operations.repair.upload import Upload, upload_all
 from semel.operations.repair.where import Where
 from semel.pipeline.definitions import definition
 from semel.pipeline.pipeline import Pipeline
@@ -99,15 +97,11 @@ async def rerun(
         raise ConfigError(f"{error} Give the step a `version`, or have it work out what it needs by itself.") from None
     ledger = await ledger_of(log, settings, pipeline)
     with temporary_stores(1) as [store]:
-        trail, history = (
-            Trail(settings, pipeline, stages, store),
-            History(settings, pipeline, len(ledger.snapshots), store),
-        )
+        trail = Trail(settings, pipeline, stages, store)
+        history = History(settings, pipeline, len(ledger.snapshots), store)
         trail.written_by(ledger.owners)
-        describe, unaudited = (
-            Describer(pipeline, stages, where, ledger),
-            await OpenPasses.read(log, settings, pipeline, trail),
-        )
+        describe = Describer(pipeline, stages, where, ledger)
+        unaudited = await OpenPasses.read(log, settings, pipeline, trail)
         await _gather(log, trail, unaudited, history, describe, asked.window, follow, on_progress)
         where.check()
         gaps = [await audit_gap(log, settings, pipeline, ledger, trail, asked.window, at), *_gaps(history)]
@@ -116,17 +110,13 @@ async def rerun(
             refusal = refusal or f"{'; '.join(unknowable)}. Choose a later --from, or add --partial to rerun the rest."
             if not dry_run:
                 raise SemelError(refusal)
-        items, upload = Items(history, stages, follow), None
-        for partition in range(partitions := len(ledger.snapshots)):
-            on_progress("Counting" if dry_run else "Queueing", partition, partitions)
-            for number, item in enumerate(items.of(partition)):
-                if not dry_run:
-                    upload = upload or await Upload.open(log, settings, pipeline, "rerun")
-                    if follow and not number:
-                        upload.watch(partition, history.touched(partition))
-                    await upload.add(partition, item)
+        items = Items(history, stages, follow)
+        open = None if dry_run else partial(Upload.open, log, settings, pipeline, "rerun")
+        upload = await upload_all(
+            open, len(ledger.snapshots), items.of, history.touched if follow else None, on_progress
+        )
     calls = [
-        Calls(stage.name, items.calls[stage.first_name], items.later_calls[stage.first_name], _may_spare(stage))
+        Calls(stage.name, items.calls[stage.first_name], items.later_calls[stage.first_name], may_spare(stage))
         for stage in stages
     ]
     plan = Plan(at, items.chosen, items.later, items.lanes, calls, items.left_out, risks + unknowable, refusal)
@@ -145,43 +135,6 @@ async def rerun(
         allow_repeat=asked.allow_repeat,
     )
     return replace(plan, id=id)
-
-
-class Describer:
-    def __init__(self, pipeline: Pipeline, stages: list[Stage], where: Where | None, ledger: LedgerFacts) -> None:
-        self.pipeline = pipeline
-        self._where = where or Where(None)
-        self._erased = ledger.erased
-        self._read = {each.first_name for stage in stages for each in steps.uses(pipeline, stage).results}
-        self._conditional = {stage for stage in stages if stage.when and not _is_late(stage.when)}
-        self._once = {
-            stage for stage in stages if stage.once_per and not any(map(_is_late, stage.once_per.expressions))
-        }
-        self.stages = stages
-
-    def __call__(self, story: Story, event: Delivery) -> Accepted | None:
-        if self._erased.covers(event.key, event.lane, event.record):
-            return None
-        due = [stage for stage in self.stages if stage.first_name in story.passed]
-        if story.completed is not None:
-            due = [stage for stage in self.stages if stage in due or stage.first_name not in story.skipped]
-        item = Item.of(event.source, event.record, event.key, event.lane, [stage.first_name for stage in due])
-        if not self._read.issubset(item.steps):
-            item.results = "{}"  # it gave way there, and so had no result
-        try:
-            if self.pipeline.model:
-                event.value = self.pipeline.validate(event.parsed, event.record.value)
-            accepted = Accepted(item, story.inside and bool(due) and self._where.holds(event))
-            for stage in due:
-                if stage.when and stage in self._conditional and not stage.when.holds(event):
-                    accepted.unwanted.append(stage.first_name)
-                elif stage.once_per and stage in self._once:
-                    accepted.once[stage.first_name] = stage.once_per(event)
-        except Invalid as error:
-            if outage := outage_behind(error):
-                raise SemelError(str(outage)) from None
-            raise
-        return accepted
 
 
 async def _gather(
@@ -255,15 +208,6 @@ async def _overlap(log: Log, settings: Settings, pipeline: Pipeline, stages: lis
                 f"Wait for it, or stop it with `semel cancel {pipeline.name} {other.id}`."
             )
     return None
-
-
-def _is_late(expression: Expression) -> bool:
-    """Whether only the rerun itself can work it out."""
-    return expression.uses_results or steps.reads_results(expression)
-
-
-def _may_spare(stage: Stage) -> bool:
-    return bool(stage.once_per or (stage.when and _is_late(stage.when)))
 
 
 def _gaps(history: History) -> list[str]:

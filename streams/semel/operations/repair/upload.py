@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from semel.core.settings import MIB, Settings
 from semel.layout import repair_topics
 from semel.ledger.repairs import Item, LaneFilter, filter_key
 from semel.log import LATEST, Log, Outgoing, TopicPartition
+from semel.operations.copies import OnProgress
 from semel.operations.decisions import signed
 from semel.operations.ledgers import places_of
 from semel.pipeline.pipeline import Pipeline
@@ -101,3 +102,23 @@ class Upload:
         if self._unsent:
             self._ends |= await self._log.append(self._unsent)
             self._unsent, self._size = defaultdict(list), 0
+
+
+async def upload_all(
+    open: Callable[[], Awaitable[Upload]] | None,
+    partitions: int,
+    items: Callable[[int], Iterator[Item]],
+    lanes: Callable[[int], LaneFilter] | None,
+    on_progress: OnProgress,
+) -> Upload | None:
+    """Go through each partition's items, in a dry run with no `open`. None if nothing was written."""
+    upload = None
+    for partition in range(partitions):
+        on_progress("Queueing" if open else "Counting", partition, partitions)
+        for number, item in enumerate(items(partition)):
+            if open:
+                upload = upload or await open()
+                if lanes and not number:
+                    upload.watch(partition, lanes(partition))
+                await upload.add(partition, item)
+    return upload
