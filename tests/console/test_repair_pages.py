@@ -92,7 +92,7 @@ def test_a_changed_form_and_changed_numbers_are_previewed_again_and_choices_are_
         give_reason(page, "a wrong template")
         expect(page.locator("dialog :invalid").first).to_be_visible()
         page.get_by_label("Let these effects happen again").check()
-        page.get_by_label("Rerun the rest").check()
+        page.get_by_label("Rerun all the same").check()
         assert shop.had("receipt") == ["a", "b", "lost"]
         give_reason(page, "a wrong template")
         expect(page.locator(".proposal")).to_contain_text(answer)

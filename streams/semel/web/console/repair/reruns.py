@@ -45,7 +45,7 @@ class ProposedRerun:
         if plan["repeats"] and not order.allow_repeat:
             raise ConfigError(f"{', and '.join(plan['repeats'])}. Say that its effect is meant to happen again.")
         if plan["unknown"] and not order.partial:
-            raise ConfigError(f"{'; '.join(plan['unknown'])}. Say that the rest is to be rerun all the same.")
+            raise ConfigError(f"{'; '.join(plan['unknown'])}. Say that it is to be rerun all the same.")
 
     def keeps_to(self, shown: Json, plan: Json, *, recounted: bool) -> bool:
         if (bool(plan["unknown"]), plan["left_out"]) != (bool(shown["unknown"]), shown["left_out"]):
