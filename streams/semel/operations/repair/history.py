@@ -101,11 +101,13 @@ class History:
 
     def lanes(self, partition: int) -> Iterator[Callable[[], Iterator[Accepted]]]:
         """For each touched lane, what gives its events."""
-        for key, _ in pairs_under(self._store, _TOUCHED + partition.to_bytes(2)):
-            prefix = _EVENT + key[1:]
-            if len(pairs := self._store.scan(prefix, prefix + b"\xff", _PAGE)) < _PAGE:
+        stored = pairs_under(self._store, _EVENT + partition.to_bytes(2), 2 * _PAGE)
+        for prefix, some in groupby(stored, lambda pair: pair[0][:19]):  # most lanes are too short for a scan each
+            if self._store.get_many([_TOUCHED + prefix[1:]]) == [None]:
+                continue
+            if len(pairs := list(islice(some, _PAGE))) < _PAGE:
                 events = [[_unpack(value) for key, value in pairs if key[19:20] == kind] for kind in _KINDS]
-                late = [list(some) for _, some in groupby(events[2], lambda each: each.item.source[:2])]
+                late = [list(place) for _, place in groupby(events[2], lambda each: each.item.source[:2])]
                 yield list(_merged(iter(events[0]), iter(events[1]), *map(iter, late))).__iter__
             else:
                 yield partial(self._long_lane, prefix)
