@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -158,25 +159,24 @@ class Reruns:
             self.asked.append(record)
 
     def _accepted(self, asked, *, surely):
-        """A window goes by the audit's times. An event is `surely` in it for a step that it did there."""
+        """A step goes by the time of its audit record. One that has none goes by another of its event's."""
         since, until = timestamp(asked.window.since), timestamp(min(asked.window.until, 1e11))
-        steps, inside, did, did_inside = self._steps(asked), set(), set(), set()
+        steps, did, own, others = self._steps(asked), set(), defaultdict(list), defaultdict(list)
         for line in self.world.watch.audit:
             decided = line["outcome"] == "release" or (line["outcome"], line.get("verdict")) == ("resolve", "done")
-            if line.get("rerun") or not (decided or line["outcome"] in ("step_done", "completed")):
+            if line.get("rerun") or not (decided or line["outcome"] in ("step_done", "step_skipped", "completed")):
                 continue
             id, step = int(line["key"][0]), (line.get("step") or "").replace("email", "mail")
-            done = {(each, id) for each in (steps & {step} if step else steps)}
-            if done and not decided and since <= line["at"] <= until and FILTERS[asked.where](self.world.events[id]):
-                inside.add(id)
-                did_inside |= done if step else done - did
-            did |= done
+            if FILTERS[asked.where](self.world.events[id]):
+                did |= {(each, id) for each in (steps & {step} if step else steps)}
+                if not decided:
+                    own[step, id].append(inside := since <= line["at"] < until)
+                    others[id].append(inside)
+        if not surely:
+            return {(step, id) for step, id in did if any(own[step, id] or others[id])}
         effects, skipped = self.world.receivers.effects, self.world.superseded()
-        if surely:
-            return {
-                (step, id) for step, id in did_inside if effects[step, id] and (step != "nudge" or id not in skipped)
-            }
-        return {(step, id) for step, id in did if id in inside}
+        called = {(step, id) for step, id in did if effects[step, id] and (step != "nudge" or id not in skipped)}
+        return {(step, id) for step, id in called if any(own[step, id]) or (own["", id] and all(others[id]))}
 
     def _steps(self, asked):
         return {name.replace("email", "mail") for name in asked.steps}

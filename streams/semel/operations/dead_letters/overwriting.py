@@ -143,7 +143,7 @@ def _since(candidate: Candidate) -> float:
 
 def _later(describe: Describer, story: Story, event: Delivery) -> Accepted | None:
     """Its lane is known, so one that cannot run again casts no doubt on other lanes."""
-    story.inside = False
+    story.inside = ()
     try:
         return describe(story, event)
     except Invalid:

@@ -22,6 +22,9 @@ class Describer:
         self._where = where or Where(None)
         self._erased = ledger.erased
         self._read = {each.first_name for stage in stages for each in steps.uses(pipeline, stage).results}
+        self._needed = {
+            stage.first_name: [each.first_name for each in steps.needed(pipeline, stage)] for stage in stages
+        }
         self._conditional = {stage for stage in stages if stage.when and not _is_late(stage.when)}
         self._once = {
             stage for stage in stages if stage.once_per and not any(map(_is_late, stage.once_per.expressions))
@@ -37,10 +40,13 @@ class Describer:
         item = Item.of(event.source, event.record, event.key, event.lane, [stage.first_name for stage in due])
         if not self._read.issubset(item.steps):
             item.results = "{}"  # it gave way there, and so had no result
+        inside = {each for step in story.inside if step in item.steps for each in self._needed[step]}
         try:
             if self.pipeline.model:
                 event.value = self.pipeline.validate(event.parsed, event.record.value)
-            accepted = Accepted(item, story.inside and bool(due) and self._where.holds(event))
+            accepted = Accepted(item, bool(inside) and self._where.holds(event))
+            if accepted.chosen:
+                accepted.outside = [step for step in item.steps if step not in inside]
             for stage in due:
                 if stage.when and stage in self._conditional and not stage.when.holds(event):
                     accepted.unwanted.append(stage.first_name)

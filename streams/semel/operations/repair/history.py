@@ -35,6 +35,7 @@ class Accepted(msgspec.Struct, array_like=True, gc=False):
     chosen: bool = False  # the repair is about it. The others can only follow
     passed: dict[str, int] = {}  # where in the audit
     unwanted: list[str] = []  # the steps whose `when` does not hold
+    outside: list[str] = []  # of a chosen one, the steps that belong to another window
     once: dict[str, tuple[str, ...]] = {}  # its `once_per` values
     unusable: bool = False  # it cannot run again, so nothing before it may overwrite
 
@@ -91,6 +92,9 @@ class History:
     def add_late(self, item: Item) -> None:
         """A delivery to be judged, which belongs before the events that came after it."""
         self._store.write(self._changes(Accepted(item, chosen=True), _LATE, self._late_place(item)))
+
+    def touches(self, source_partition: int, lane: tuple[str, ...]) -> bool:
+        return self._store.get_many([_TOUCHED + self._home(source_partition, lane)]) != [None]
 
     def touched(self, partition: int) -> LaneFilter:
         prefix = _TOUCHED + partition.to_bytes(2)

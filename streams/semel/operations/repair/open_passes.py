@@ -3,6 +3,7 @@
 A step whose `when` did not hold has no audit record, and Kafka can lose the records of a commit that has stood.
 """
 
+from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple, Self
 
@@ -11,7 +12,7 @@ from semel.core.settings import Settings
 from semel.ledger.formats import ENTRY, Entry
 from semel.log import LATEST, Log
 from semel.operations.ledgers import places_of, snapshots
-from semel.operations.repair.trail import SPACING, Trail, Window, tag
+from semel.operations.repair.trail import SPACING, Trail, tag
 from semel.pipeline.pipeline import Pipeline
 
 
@@ -19,7 +20,7 @@ class _Open(NamedTuple):
     source: Source
     key: bytes  # see `tag`
     steps: tuple[str, ...]  # by their first names
-    received: float
+    lane: tuple[str, ...]
 
 
 class OpenPasses(NamedTuple):
@@ -34,7 +35,7 @@ class OpenPasses(NamedTuple):
             steps = tuple(stage.first_name for stage in trail.stages if stage.name in entry.done)
             if entry.rerun or not steps:
                 return None
-            return _Open(entry.source, tag(settings.audited(entry.key)), steps, entry.received)
+            return _Open(entry.source, tag(settings.audited(entry.key)), steps, entry.lane)
 
         ends, lanes = await log.offsets(await places_of(log, settings.audit_topic), LATEST), []
         async for snapshot in snapshots(log, settings, pipeline, keep):
@@ -43,7 +44,7 @@ class OpenPasses(NamedTuple):
                 lanes.append((snapshot.number % len(ends), [snapshot.entries[key] for key in keys]))
         return cls(lanes, [end for _, end in sorted(ends.items())])
 
-    def tell(self, trail: Trail, window: Window) -> None:
+    def tell(self, trail: Trail) -> None:
         """A pass that it lacks goes just before the next one of that step in the lane."""
         for partition, events in self.lanes:
             nexts, added = dict[str, int](), 0
@@ -54,5 +55,10 @@ class OpenPasses(NamedTuple):
                         nexts[step] = story.passed[step]
                     elif step not in story.skipped and story.completed is None:
                         at = nexts.get(step, self.ends[partition] * SPACING) - (added := added + 1)
-                        recent = event.received >= window.since
-                        trail.add_pass(event.source, event.key, step, max(at, added), partition, recent=recent)
+                        trail.add_pass(event.source, event.key, step, max(at, added), partition)
+
+    def make_recent(self, trail: Trail, touches: Callable[[int, tuple[str, ...]], bool]) -> None:
+        """However long ago these passed a step, an event ahead of them in their lane may be in the window."""
+        for _, events in self.lanes:
+            for event in events if touches(events[0].source.partition, events[0].lane) else ():
+                trail.add_open(event.source, event.key)

@@ -29,6 +29,7 @@ class Items:
         self._history = history
         self._stages = stages
         self._follow = follow
+        self._overwriting = {each for needed in follow.values() for each in needed}  # with what those read
         self.lanes = self.chosen = self.later = 0
         #: Chosen events that would overwrite what a later one wrote, where that one cannot run again.
         self.left_out = 0
@@ -65,6 +66,10 @@ class Items:
                     continue
                 wanted = {each for step in again for each in self._follow[step]}
                 item.steps = tuple(step for step in item.steps if step in wanted)
+            elif event.outside:
+                item.steps = tuple(s for s in item.steps if s in self._overwriting or s not in event.outside)
+                if not item.steps:
+                    continue
             called = [step for step in item.steps if step not in event.unwanted]
             if item.steps and not called:
                 continue
@@ -74,7 +79,7 @@ class Items:
                 if step not in event.once or (step, *event.once[step]) not in taken:
                     self.calls[step] += 1
                     self.later_calls[step] += not event.chosen
-            taken.update((step, *value) for step, value in event.once.items())
+            taken.update((step, *value) for step, value in event.once.items() if step in called)
             self.chosen, self.later = self.chosen + event.chosen, self.later + (not event.chosen)
             yield item
 

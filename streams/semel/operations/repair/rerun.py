@@ -150,15 +150,16 @@ async def _gather(
     # What an event did before the window matters if it gave way at a step, was overtaken, or must not repeat one.
     stages = describe.stages
     whole = not describe.pipeline.blocks or any(
-        not stage.repeatable or stage.once_per or stage.debounce for stage in stages
+        steps.repeats(describe.pipeline, stage) or stage.once_per or stage.debounce for stage in stages
     )
     await trail.read(log, window, on_progress, whole=whole)
     redriven = bool(follow and (trail.counts["redriven"] or trail.replayed))  # whose later events ran before them
     if redriven and not whole:
         await trail.read(log, window, on_progress, whole=True)
-    unaudited.tell(trail, window)
-    await history.gather(log, trail, lambda story: story.inside, describe, on_progress)
+    unaudited.tell(trail)
+    await history.gather(log, trail, lambda story: bool(story.inside), describe, on_progress)
     if follow or any(stage.debounce for stage in stages):
+        unaudited.make_recent(trail, history.touches)
 
         def is_later(story: Story) -> bool:
             return not story.inside and (story.recent or redriven)

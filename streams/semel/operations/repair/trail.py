@@ -24,8 +24,8 @@ from semel.pipeline.stage import Stage
 _MARGIN = 300.0
 #: Places in the audit are its offsets times this, which leaves room for passes that have no record.
 SPACING = 1 << 24
-_BEFORE, _INSIDE, _AFTER = range(3)
-_OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN, _REFUSED = range(8)
+_BEFORE, _INSIDE, _AFTER, _UNTIMED = range(4)
+_OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN, _REFUSED, _OPEN = range(9)
 _KINDS = {
     **dict.fromkeys(["skipped", "invalid", "conflict"], _REFUSED),
     "completed": _COMPLETED,
@@ -40,7 +40,7 @@ _MEANING = struct.Struct(">BBHH")  # its kind, when it was, its step, and its pa
 
 
 class Window(NamedTuple):
-    """In seconds since the epoch."""
+    """In seconds since the epoch. Its end is not in it."""
 
     since: float = 0
     until: float = math.inf
@@ -59,8 +59,8 @@ class Story:
     refused: bool = False
     late: bool = False  # a redrive or a replay ran it, perhaps after later events of its lane
     partition: int | None = None  # of the audit. An adopted event never ran there, and has none
-    inside: bool = False  # it ran one of the steps in the window
-    recent: bool = False  # or since its start
+    inside: Sequence[str] = ()  # the steps whose times are in the window
+    recent: bool = False  # it had not finished by the window's start
 
     @property
     def accepted(self) -> bool:
@@ -79,7 +79,9 @@ class Trail:
         self._pipeline = pipeline
         self.stages = stages
         self._store = store
-        self._indexes = {name: index for index, stage in enumerate(stages) for name in stage.names}
+        self._indexes = {name: index for index, stage in enumerate(pipeline.stages) for name in stage.names}
+        self._wanted = {self._indexes[stage.name]: stage.first_name for stage in stages}
+        self._end = len(pipeline.stages)  # the index that a `completed` has
         self._lasts: dict[str, int] = {}  # by run, the step that its `completed` stands for
         self._numbers: dict[tuple[str, int], int] = {}
         #: For each partition of the audit, the offset that it was read up to.
@@ -134,9 +136,14 @@ class Trail:
         prefix = _FACT.pack(b"f", self._number(source), source.offset, key, 0)[:-8]
         return self._story(Story(source.offset, key), pairs_under(self._store, prefix, 64))
 
-    def add_pass(self, source: Source, key: bytes, step: str, at: int, partition: int, *, recent: bool) -> None:
-        """One that the audit does not have. It has no time, so it puts no event inside the window."""
-        meaning = _MEANING.pack(_PASSED, _AFTER if recent else _BEFORE, self._indexes[step], partition)
+    def add_pass(self, source: Source, key: bytes, step: str, at: int, partition: int) -> None:
+        """One that the audit does not have."""
+        self._add(source, key, at, _MEANING.pack(_PASSED, _UNTIMED, self._indexes[step], partition))
+
+    def add_open(self, source: Source, key: bytes) -> None:
+        self._add(source, key, (1 << 64) - 1, _MEANING.pack(_OPEN, _UNTIMED, 0, 0))
+
+    def _add(self, source: Source, key: bytes, at: int, meaning: bytes) -> None:
         self._store.write([(_FACT.pack(b"f", self._number(source), source.offset, key, at), meaning)])
 
     def _number(self, source: Source) -> int:
@@ -152,31 +159,31 @@ class Trail:
             kind = _OTHER if kind == _REFUSED and line.step else kind  # a guard's verdict
             if line.rerun or (line.command and not line.key) or (kind in (_PASSED, _SKIPPED) and index is None):
                 continue
-            when = _BEFORE if line.at < since else _INSIDE if line.at <= until else _AFTER
+            when = _BEFORE if line.at < since else _INSIDE if line.at < until else _AFTER
             self.counts[line.outcome] += when == _INSIDE
             source = line.position
             number = numbers.setdefault((source.topic, source.partition), len(numbers))
             if source.offset >= 0:
-                meaning = _MEANING.pack(kind, when, index or 0, place.partition)
+                meaning = _MEANING.pack(kind, when, self._end if kind == _COMPLETED else index or 0, place.partition)
                 yield _FACT.pack(b"f", number, source.offset, tag(line.key), at * SPACING), meaning
                 if kind == _COMPLETED and not line.reason and (last := self._lasts.get(line.run)) is not None:
                     meaning = _MEANING.pack(_PASSED, when, last, place.partition)
                     yield _FACT.pack(b"f", number, source.offset, tag(line.key), at * SPACING + 1), meaning
 
     def _story(self, story: Story, facts: Iterator[tuple[bytes, bytes]]) -> Story:
-        adopted = None
+        adopted, times = None, dict[int, int]()
         for key, meaning in facts:
             at, (kind, when, index, partition) = int.from_bytes(key[-8:]), _MEANING.unpack(meaning)
-            if kind in (_PASSED, _COMPLETED):
-                story.partition = partition
-            if kind == _PASSED:
-                story.passed[self.stages[index].first_name] = at
+            if kind in (_PASSED, _SKIPPED, _COMPLETED) and when != _UNTIMED:
+                times[index] = _INSIDE if times.get(index) == _INSIDE else when
+                story.recent |= when != _BEFORE
+            if kind == _PASSED and index in self._wanted:
+                story.passed[self._wanted[index]], story.partition = at, partition
             elif kind == _COMPLETED:
                 story.completed, story.late = at, story.late or story.completed is not None
-                if story.passed and len({*story.passed, *story.skipped}) == len(self.stages):
-                    continue  # each step has a time of its own
-            elif kind == _SKIPPED:
-                story.skipped.append(self.stages[index].first_name)
+                story.partition = partition
+            elif kind == _SKIPPED and index in self._wanted:
+                story.skipped.append(self._wanted[index])
             elif kind == _STUCK:
                 story.set_aside |= bool(story.passed) and not self._pipeline.blocks
             elif kind == _REDRIVEN:
@@ -185,9 +192,22 @@ class Trail:
                 story.refused = True
             elif kind == _ADOPTED:
                 adopted = when
-            if kind in (_PASSED, _COMPLETED):
-                story.inside |= when == _INSIDE
-                story.recent |= when != _BEFORE
+            elif kind == _OPEN:
+                story.recent = True
         if adopted is not None and not story.accepted:
-            story.completed, story.inside, story.recent = 0, adopted == _INSIDE, adopted != _BEFORE
+            story.completed, story.recent, times = 0, adopted != _BEFORE, {0: adopted}
+        if _INSIDE in times.values():
+            story.inside = [name for index, name in self._wanted.items() if self._time(index, times) == _INSIDE]
         return story
+
+    def _time(self, index: int, times: dict[int, int]) -> int:
+        """A step has one time, whatever others are wanted, so windows that meet do not share it.
+
+        It has no record if it is new, its `when` did not hold, or Kafka lost that. Then it goes by when the event got
+        to it, which the record before says. For the last step that is the `completed`.
+        """
+        if index in times:
+            return times[index]
+        if index + 1 == self._end and self._end in times:
+            return times[self._end]
+        return times[max((each for each in times if each < index), default=min(times))]
