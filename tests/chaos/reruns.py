@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class Reruns:
         """For half of the lanes, and the time since that half's last rerun."""
         world, half = self._world, number % 2
         since = self._since[half]
+        self._outlast_the_last()
 
         def due(past):
             # One that was produced before the window may have run before it.
@@ -64,6 +66,17 @@ class Reruns:
             if number % 4 in (1, 2):  # so each half has both kinds
                 world.until(lambda: self._ask("cancel", "orders", started[0]["id"], "--wait", "0s"), "a cancel")
         self._since[half] = until
+
+    def _outlast_the_last(self):
+        """Two may not charge at once. Behind a backlog one takes minutes, which is no fault while it moves."""
+
+        over = self._world.over
+
+        def has_moved(before):
+            return over.wait(5) or self.have_ended() or self._listed != before
+
+        while not (over.is_set() or self.have_ended()):
+            self._world.until(partial(has_moved, self._listed), "the last rerun to go on")
 
     def _start(self, since, until, half, due):
         reason, world = f"try {next(self._numbers)}", self._world
