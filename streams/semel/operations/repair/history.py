@@ -1,16 +1,17 @@
 """The events that a pipeline has accepted, with their content, lane by lane and in the order in which they ran."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
 from heapq import merge
-from itertools import count, groupby, islice
+from itertools import compress, count, groupby, islice
 from operator import attrgetter
 
 import msgspec
 
 from semel.core import keys
 from semel.core.errors import Invalid
+from semel.core.event import Source
 from semel.core.settings import Settings
 from semel.engine import Decoder, Delivery, accepted_first, came_before, in_source, item_of
 from semel.ledger.repairs import Item, LaneFilter
@@ -93,8 +94,10 @@ class History:
         """A delivery to be judged, which belongs before the events that came after it."""
         self._store.write(self._changes(Accepted(item, chosen=True), _LATE, self._late_place(item)))
 
-    def touches(self, source_partition: int, lane: tuple[str, ...]) -> bool:
-        return self._store.get_many([_TOUCHED + self._home(source_partition, lane)]) != [None]
+    def touches(self, lanes: Iterable[tuple[Source, tuple[str, ...]]]) -> list[bool]:
+        """Each lane comes with the source of one of its events."""
+        marks = self._store.get_many([_TOUCHED + self._home(source.partition, lane) for source, lane in lanes])
+        return [mark is not None for mark in marks]
 
     def touched(self, partition: int) -> LaneFilter:
         prefix = _TOUCHED + partition.to_bytes(2)
@@ -144,8 +147,7 @@ class History:
                 yield found
 
     def _in_touched(self, found: list[tuple[Story, Delivery]]) -> list[tuple[Story, Delivery]]:
-        marks = self._store.get_many([_TOUCHED + self._home(event.source[1], event.lane) for _, event in found])
-        return [each for each, mark in zip(found, marks, strict=True) if mark is not None]
+        return list(compress(found, self.touches((event.source, event.lane) for _, event in found)))
 
     def _keep(self, found: list[tuple[Story, Delivery]], describe: Describe, audits: int) -> None:
         changes: list[Change] = []

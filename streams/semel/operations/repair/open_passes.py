@@ -3,8 +3,7 @@
 A step whose `when` did not hold has no audit record, and Kafka can lose the records of a commit that has stood.
 """
 
-from collections.abc import Callable
-from itertools import groupby
+from itertools import compress, groupby
 from typing import NamedTuple, Self
 
 from semel.core.event import Source
@@ -12,6 +11,7 @@ from semel.core.settings import Settings
 from semel.ledger.formats import ENTRY, Entry
 from semel.log import LATEST, Log
 from semel.operations.ledgers import places_of, snapshots
+from semel.operations.repair.history import History
 from semel.operations.repair.trail import SPACING, Trail, tag
 from semel.pipeline.pipeline import Pipeline
 
@@ -57,8 +57,9 @@ class OpenPasses(NamedTuple):
                         at = nexts.get(step, self.ends[partition] * SPACING) - (added := added + 1)
                         trail.add_pass(event.source, event.key, step, max(at, added), partition)
 
-    def make_recent(self, trail: Trail, touches: Callable[[int, tuple[str, ...]], bool]) -> None:
+    def make_recent(self, trail: Trail, history: History) -> None:
         """However long ago these passed a step, an event ahead of them in their lane may be in the window."""
-        for _, events in self.lanes:
-            for event in events if touches(events[0].source.partition, events[0].lane) else ():
+        touched = history.touches((events[0].source, events[0].lane) for _, events in self.lanes)
+        for _, events in compress(self.lanes, touched):
+            for event in events:
                 trail.add_open(event.source, event.key)

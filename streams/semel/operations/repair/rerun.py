@@ -159,7 +159,7 @@ async def _gather(
     unaudited.tell(trail)
     await history.gather(log, trail, lambda story: bool(story.inside), describe, on_progress)
     if follow or any(stage.debounce for stage in stages):
-        unaudited.make_recent(trail, history.touches)
+        unaudited.make_recent(trail, history)
 
         def is_later(story: Story) -> bool:
             return not story.inside and (story.recent or redriven)
