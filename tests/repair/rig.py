@@ -1,6 +1,7 @@
 """A shop whose receivers keep what they are sent: a row for each lane, and every email."""
 
 import asyncio
+import json
 from contextlib import contextmanager
 
 import semel
@@ -59,6 +60,11 @@ class Shop(Simulation):
         """Delete each partition's first records, or all."""
         ends = self._world.wait(self.log.offsets(self.log.records(topic), -1))
         self._world.wait(self.log.purge({place: min(end, count or end) for place, end in ends.items()}))
+
+    def lose_audit(self, field, value):
+        """The records that have this, as Kafka can lose them from a commit that stands."""
+        for records in self.log.records("shop-audit").values():
+            records[:] = [record for record in records if json.loads(record.value).get(field) != value]
 
     def left_in_open(self):
         """The kinds of key that `open` holds for events, lanes and journals."""

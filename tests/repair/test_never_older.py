@@ -131,8 +131,7 @@ def test_open_events_keep_their_order_though_the_first_was_spared_a_step(on_fail
 def test_it_follows_an_open_event_whose_audit_record_kafka_has_lost(lost):
     with Shop("save", ("email", {"delay": "30s"})) as shop:
         shop.live(*series("a", 3))
-        for records in shop.log.records("shop-audit").values():
-            records[:] = [record for record in records if f'["{lost}"]'.encode() not in record.value]
+        shop.lose_audit("key", [lost])
         shop.fix()
         shop.rerun("save", partial=True)
         shop.advance("1m")

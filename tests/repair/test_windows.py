@@ -1,6 +1,5 @@
 """Which steps of which events a window has, when an event's steps are far apart in time."""
 
-import json
 from datetime import datetime
 
 import pytest
@@ -17,10 +16,17 @@ def waits(name, delay):
     return step(name, nothing, delay=delay)
 
 
-def lose(shop, step):
-    """As Kafka can, from a commit that stands."""
-    for records in shop.log.records("shop-audit").values():
-        records[:] = [record for record in records if json.loads(record.value).get("step") != step]
+def window_of_the_first(shop, finished):
+    """It has the end of a0's wait of an hour, and nothing of a1, which comes later and may have `finished`."""
+    shop.live(order("a0"))
+    shop.advance("10m")
+    shop.live(order("a1"))
+    shop.advance("40m")
+    since = shop.now
+    shop.advance("15m")
+    until = shop.now
+    shop.advance("1h" if finished else "1s")
+    return since, until
 
 
 def emails_by_window(shop, edge, *steps):
@@ -48,15 +54,14 @@ def test_windows_that_meet_between_two_steps_send_one_email(steps):
 def test_a_lost_audit_record_does_not_put_an_event_in_a_second_window(steps, lost):
     with Shop("save", "email", waits("remind", "1h")) as shop:
         edge = shop.live(order("a0"))
-        lose(shop, lost)
+        shop.lose_audit("step", lost)
         assert emails_by_window(shop, edge, *steps) == [1, 0]
 
 
 def test_a_step_that_ran_at_the_very_edge_is_in_the_later_window():
     with Shop("email") as shop:
         shop.live(order("a0"))
-        lines = [json.loads(each.value) for records in shop.log.records("shop-audit").values() for each in records]
-        [at] = [line["at"] for line in lines if line["outcome"] == "step_done"]
+        [at] = [line["at"] for line in shop.audit() if line["outcome"] == "step_done"]
         assert emails_by_window(shop, datetime.fromisoformat(at), "email") == [0, 1]
 
 
@@ -85,14 +90,7 @@ def test_a_step_in_the_window_gets_the_result_of_one_from_before_it():
 @pytest.mark.parametrize("finished", [False, True])
 def test_a_later_event_that_wrote_long_before_the_window_is_written_again(finished):
     with Shop("save", ("email", {"delay": "1h"})) as shop:
-        shop.live(order("a0"))
-        shop.advance("10m")
-        shop.live(order("a1"))
-        shop.advance("40m")
-        since = shop.now
-        shop.advance("15m")
-        until = shop.now
-        shop.advance("1h" if finished else "1s")
+        since, until = window_of_the_first(shop, finished)
         shop.fix()
         shop.rerun("save", "email", since=since, until=until, allow_repeat=True)
         shop.advance("1h")
@@ -102,14 +100,7 @@ def test_a_later_event_that_wrote_long_before_the_window_is_written_again(finish
 @pytest.mark.parametrize("finished", [False, True])
 def test_so_is_one_behind_an_event_that_a_wrong_when_kept_from_the_first_step(finished):
     with Shop(("save", {"when": "id == 'a1'"}), waits("remind", "1h")) as shop:
-        shop.live(order("a0"))
-        shop.advance("10m")
-        shop.live(order("a1"))
-        shop.advance("40m")
-        since = shop.now
-        shop.advance("15m")
-        until = shop.now
-        shop.advance("1h" if finished else "1s")
+        since, until = window_of_the_first(shop, finished)
         shop.deploy(shop.app("save", waits("remind", "1h")))
         shop.fix()
         shop.rerun("save", since=since, until=until)
