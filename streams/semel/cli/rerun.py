@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.argument("pipeline")
 @click.option("--step", "steps", multiple=True, required=True, metavar="NAME", help="It can be repeated.")
 @click.option("--from", "since", required=True, metavar="WHEN", help="earliest, 2h, or a time with its zone.")
-@click.option("--to", "until", metavar="WHEN", help="Stop before this: 1h, or a time with its zone.")
+@click.option("--to", "until", metavar="WHEN", help="Stop before this: 1h, or a time with its zone. By default now.")
 @repairs.where_option
 @repairs.rate_option
 @click.option("--allow-repeat", is_flag=True, help="Even a step whose effect then happens again.")
