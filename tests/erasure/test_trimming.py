@@ -14,7 +14,7 @@ from semel.core.errors import ConfigError
 from semel.engine.control.topic import Control
 from semel.log import OutOfRange, TopicPartition
 from semel.log.control import Switchboard, kept
-from semel.operations.status import switches
+from semel.operations.pauses import switches
 from semel.testing import Simulation
 from semel.testing.log import MemoryLog
 from tests.engine.rig import order, receiver, step

@@ -8,8 +8,8 @@ import pytest
 from semel.core.errors import ConfigError
 from semel.operations.audit import Selection, read_audit
 from semel.operations.decisions import Decision, decide
-from semel.operations.events import show
 from semel.operations.selection import Selector
+from semel.operations.story import show
 from semel.testing import Simulation
 from tests.operations.simulated import Desk, shop
 from tests.support.workers import ROOT

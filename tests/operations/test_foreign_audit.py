@@ -5,7 +5,7 @@ import pytest
 from semel.core.commands import Command, Target
 from semel.log import TopicPartition
 from semel.operations.answers import ask
-from semel.operations.events import show
+from semel.operations.story import show
 from tests.operations.simulated import Desk, shop
 
 FOREIGN = [

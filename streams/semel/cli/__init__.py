@@ -26,7 +26,7 @@ COMMANDS = {
     "console": "semel.cli.console:console",
     "status": "semel.cli.status:status",
     "list": "semel.cli.events:list_",
-    "show": "semel.cli.events:show",
+    "show": "semel.cli.show:show",
     "retry": "semel.cli.decisions:retry",
     "resolve": "semel.cli.decisions:resolve",
     "release": "semel.cli.decisions:release",

@@ -56,6 +56,7 @@ class Command:
     v: Literal[1] = 1
     repair: Repair | None = None
     cancels: str | None = None  # a repair's id
+    origin: str | None = None  # of a `pause` or `resume` that no person gave, in words
 
     def encode(self) -> bytes:
         return dumps({name: value for name, value in self._stored().items() if value or name not in _OPTIONAL})
@@ -91,11 +92,12 @@ class Command:
             "v": self.v,
             "repair": self.repair and asdict(self.repair),
             "cancels": self.cancels,
+            "origin": self.origin,
         }
 
 
 #: Left out where they are not set.
-_OPTIONAL = "repair", "cancels"
+_OPTIONAL = "repair", "cancels", "origin"
 #: By stored name.
 _ATTRIBUTES = {name: each.name for name, each in zip(Command("pause", "", 0)._stored(), fields(Command), strict=True)}
 

@@ -1,19 +1,14 @@
-"""List a pipeline's open events, and tell one event's story."""
+"""List a pipeline's open events."""
 
-from collections import deque
 from dataclasses import dataclass
-from operator import attrgetter, itemgetter
-from typing import Any, Self
-
-import orjson
+from operator import attrgetter
+from typing import Self
 
 from semel.core.event import Source
 from semel.core.settings import Settings
 from semel.ledger.formats import Entry
 from semel.log import Log
-from semel.operations.audit import parse_record
-from semel.operations.content import Content, content_of
-from semel.operations.ledgers import places_of, read_all, snapshots
+from semel.operations.ledgers import snapshots
 from semel.operations.selection import Key, Selector
 from semel.pipeline.pipeline import Pipeline
 
@@ -53,16 +48,6 @@ class OpenEvent:
         )
 
 
-@dataclass(frozen=True)
-class Story:
-    records: list[dict[str, Any]]  # from the audit topic, oldest first
-    omitted: int  # how many earlier ones there are
-    #: These three are there while the event is open.
-    event: OpenEvent | None = None
-    content: Content | None = None
-    results: dict[str, Any] | None = None
-
-
 async def list_events(log: Log, settings: Settings, pipeline: Pipeline, selector: Selector) -> list[OpenEvent]:
     """The open events that fit, oldest first."""
     found: list[OpenEvent] = []
@@ -71,21 +56,11 @@ async def list_events(log: Log, settings: Settings, pipeline: Pipeline, selector
     return sorted(found, key=attrgetter("sent", "source"))
 
 
-async def show(log: Log, settings: Settings, pipeline: Pipeline, key: Key, *, most: int = 1000) -> Story:
-    """The `most` latest audit records of a key, and its open entry. It reads the whole audit topic."""
-    needle, count = b'"key":' + orjson.dumps(settings.audited(key)), 0
-    records: list[dict[str, Any]] = []
-    for place in await places_of(log, settings.audit_topic):
-        latest: deque[dict[str, Any]] = deque(maxlen=most)
-        async for batch in read_all(log, place):
-            for record in (parse_record(each.value) for each in batch if each.value and needle in each.value):
-                if record and record.get("pipeline") == pipeline.name:
-                    latest.append(record)
-                    count += 1
-        records = sorted([*records, *latest], key=itemgetter("at"))[-most:]
-    fits = Selector(keys=[key]).fits
-    async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry if fits(entry) else None):
-        for entry in sorted(snapshot.entries.values(), key=lambda each: (not each.stuck, each.rerun is not None)):
-            content = await content_of(pipeline.format, entry.record)
-            return Story(records, count - len(records), OpenEvent.of(entry), content, entry.done)
-    return Story(records, count - len(records))
+async def open_entries(
+    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector
+) -> list[tuple[OpenEvent, Entry]]:
+    """As `list_events`, with their records and results. It is for a few events, as it holds them whole."""
+    found: list[Entry] = []
+    async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry if selector.fits(entry) else None):
+        found += snapshot.entries.values()
+    return sorted(((OpenEvent.of(each), each) for each in found), key=lambda pair: (pair[0].sent, pair[0].source))

@@ -23,6 +23,7 @@ class Selector:
     step: str | None = None
     error: str | None = None  # a part of its text, in any case
     since: float | None = None  # it got its status then or later
+    lane: Key | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable must not widen a decision to every event.
@@ -34,12 +35,13 @@ class Selector:
     @property
     def filters(self) -> bool:
         """Whether it asks for anything but keys."""
-        return bool(self.statuses or self.step or self.error) or self.since is not None
+        return bool(self.statuses or self.step or self.error or self.lane) or self.since is not None
 
     def fits(self, entry: Entry) -> bool:
         return (
             not entry.is_placeholder
             and (self.keys is None or entry.key in self.keys)
+            and self.lane in (None, entry.lane)
             and (not self.statuses or entry.status in self.statuses)
             and self.step in (None, entry.step)
             and (self.error is None or self.error.casefold() in (entry.error or "").casefold())

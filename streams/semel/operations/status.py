@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from semel.core.commands import Command, Switches
+from semel.core.commands import Command
 from semel.core.settings import Settings
 from semel.ledger.formats import Entry
 from semel.ledger.outages import Outage, read_outages
 from semel.log import EARLIEST, LATEST, Log
-from semel.log.control import Switchboard, commands
-from semel.operations.ledgers import places_of, read_all, snapshots
+from semel.operations.ledgers import places_of, snapshots
+from semel.operations.pauses import pauses
 from semel.pipeline.pipeline import Pipeline
 
 _Kind = tuple[str, str | None, str | None]  # status, step and error
@@ -51,22 +51,11 @@ class PipelineStatus:
 
 
 async def status(log: Log, settings: Settings, pipelines: Iterable[Pipeline]) -> list[PipelineStatus]:
-    pauses = (await switches(log, settings)).values()
+    paused = await pauses(log, settings)
     return [
-        await _status(log, settings, pipeline, [each for each in pauses if each.pipeline in (None, pipeline.name)])
+        await _status(log, settings, pipeline, [each for each in paused if each.pipeline in (None, pipeline.name)])
         for pipeline in pipelines
     ]
-
-
-async def switches(log: Log, settings: Settings) -> Switches:
-    """What is paused."""
-    board = Switchboard()
-    for place in (await places_of(log, settings.control_topic))[:1]:
-        [first] = (await log.offsets([place], EARLIEST)).values()
-        async for records in read_all(log, place):
-            for offset, command, _ in commands(records, first):
-                board.add(offset, command)
-    return board.switches
 
 
 async def _status(log: Log, settings: Settings, pipeline: Pipeline, pauses: list[Command]) -> PipelineStatus:

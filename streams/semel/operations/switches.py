@@ -13,7 +13,7 @@ from semel.core.settings import Settings
 from semel.layout import prepare
 from semel.log import Log, LogError, TopicPartition
 from semel.operations.decisions import signed
-from semel.operations.status import switches
+from semel.operations.pauses import switches
 from semel.pipeline.pipeline import Pipeline
 
 

@@ -4,12 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from semel.core.causes import VARYING
 from semel.operations.dead_letters.letter import ANY, Letter, Position
 
-# Quoted text, or a word with a digit or an @ in it. A receiver's status tells causes apart, so it is left.
-_VARYING = re.compile(
-    r"""("[^"]*"|(?<!\w)'[^']*'|(?<![\w.@+-])(?<!answered )(?=[\w.+-]*[\d@])[\w.@+-]*[\w@])""", re.ASCII
-)
 _DIGITS = re.compile(r"\d+")
 #: Quoted text is a field's name if there are this few of them, and otherwise a value.
 _FEW = 5
@@ -75,7 +72,7 @@ class Causes:
 
     def add(self, letter: Letter) -> None:
         shapes = self._kinds.setdefault((letter.pipeline, letter.outcome, letter.step), {})
-        parts = _VARYING.split(letter.reason)
+        parts = VARYING.split(letter.reason)
         if len(shapes) >= _MOST_SHAPES and tuple(parts[::2]) not in shapes:
             parts = [ANY]
         if (fixed := tuple(parts[::2])) not in shapes:
@@ -90,7 +87,7 @@ class Causes:
 def is_of(cause: str, reason: str) -> bool:
     """Whether a letter's `reason` is a `Cause`'s, but for the parts that vary."""
     at = 0
-    for number, part in enumerate(_VARYING.split(reason)):
+    for number, part in enumerate(VARYING.split(reason)):
         if number % 2 and cause.startswith(_folded(part), at):
             at += len(_folded(part))
         elif cause.startswith(part, at):

@@ -27,6 +27,7 @@ from semel.web.console.repair.api import RepairApi
 from semel.web.console.repair.background import Connect
 from semel.web.console.replays import Rehearsed
 from semel.web.console.shared import Shared
+from semel.web.console.stories import StoriesApi
 
 _CHANGED = "it has changed or finished since it was shown. Look at it again"
 
@@ -66,14 +67,15 @@ class Api:
         self._attention = Shared(lambda: views.attention(log, settings, self._all))
         self._pulse = Shared(Pulse(log, settings).read)
         self._replay: Rehearsed | None = None
-        self._repairs = RepairApi(log, connect or (lambda: nullcontext(log)), settings, self._all, self._pipeline)
+        connect = connect or (lambda: nullcontext(log))
+        self._repairs = RepairApi(log, connect, settings, self._all, self._pipeline)
+        self._stories = StoriesApi(log, connect, settings, self._all, self._pipeline)
 
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/api/overview", self._get_overview),
             web.get("/api/pulse", self._get_pulse),
             web.get("/api/attention", self._get_attention),
-            web.get("/api/story", self._get_story),
             web.get("/api/replay", self._get_replay),
             web.post("/api/decide", self._decide),
             web.post("/api/pause", self._pause),
@@ -81,9 +83,14 @@ class Api:
             web.post("/api/dry-run", self._dry_run),
             web.post("/api/replay", self._start_replay),
             *self._repairs.routes(),
+            *self._stories.routes(),
         ]
 
+    async def start(self, _: web.Application) -> None:
+        await self._stories.start()
+
     async def close(self, _: web.Application) -> None:
+        await self._stories.close()
         await self._repairs.close()
         if self._replay:
             await self._replay.close()
@@ -96,10 +103,6 @@ class Api:
 
     async def _get_attention(self, _: web.Request) -> web.Response:
         return _json(await self._attention.get())
-
-    async def _get_story(self, request: web.Request) -> web.Response:
-        pipeline, key = self._pipeline(request.query.get("pipeline", "")), parse_key(request.query.get("key", ""))
-        return _json(await views.story(self._log, self._settings, pipeline, key))
 
     async def _get_replay(self, _: web.Request) -> web.Response:
         return _json(self._replay and await self._replay.view())

@@ -27,6 +27,7 @@ async def serving(api: Api, guard: Guard, host: str, port: int) -> AsyncIterator
     app.add_routes([*api.routes(), web.post("/api/sign-in", guard.sign_in)])
     app.add_routes(_page(file) for file in Path(__file__).with_name("static").iterdir() if file.suffix in _TYPES)
     app.on_response_prepare.append(add_headers)
+    app.on_startup.append(api.start)
     app.on_cleanup.append(api.close)
     # No access log, because a search has its key in the URL.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, **http.SERVER)

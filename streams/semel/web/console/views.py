@@ -1,18 +1,17 @@
 """What the pages show, as JSON. Times are in seconds since the epoch, and keys are as the command line writes them."""
 
-import json
 from collections import Counter, defaultdict
 from typing import Any
 
 from semel.core.commands import Command, covers
-from semel.core.secrets import scrub
 from semel.core.settings import Settings
 from semel.ledger.formats import STUCK
 from semel.log import Log
 from semel.operations.check import guarantee
-from semel.operations.events import OpenEvent, list_events, show
-from semel.operations.selection import Key, Selector, written
-from semel.operations.status import PipelineStatus, status, switches
+from semel.operations.events import OpenEvent, list_events
+from semel.operations.pauses import pauses
+from semel.operations.selection import Selector, written
+from semel.operations.status import PipelineStatus, status
 from semel.pipeline.pipeline import Pipeline
 
 Json = dict[str, Any]
@@ -27,7 +26,7 @@ async def overview(log: Log, settings: Settings, pipelines: list[Pipeline]) -> J
     reports = await status(log, settings, pipelines)
     return {
         "app": settings.name,
-        "pauses": [_pause(each) for each in (await switches(log, settings)).values()],
+        "pauses": [_pause(each) for each in await pauses(log, settings)],
         "pipelines": [_pipeline(*pair) for pair in zip(pipelines, reports, strict=True)],
     }
 
@@ -49,19 +48,10 @@ async def attention(log: Log, settings: Settings, pipelines: list[Pipeline]) -> 
     return {"groups": sorted(groups, key=lambda group: _URGENCY.index(group["status"])), "omitted": omitted}
 
 
-async def story(log: Log, settings: Settings, pipeline: Pipeline, key: Key) -> Json:
-    told = await show(log, settings, pipeline, key)
-    view = {"pipeline": pipeline.name, "key": written(key), "records": told.records, "omitted": told.omitted}
-    if told.event is None or told.content is None:
-        return view | {"event": None}
-    value, kafka_key = told.content.value, told.content.kafka_key
+def open_event(event: OpenEvent) -> Json:
+    """What `standing.js` draws."""
     names = "status", "step", "error", "since", "revision", "claimed", "rerun"
-    facts = {name: getattr(told.event, name) for name in names}
-    results = scrub(json.dumps(told.results, ensure_ascii=False)) if told.results else None
-    content = {"value": value[:LONGEST_VALUE], "cut": len(value) > LONGEST_VALUE, "results": results}
-    return view | {
-        "event": facts | vars(told.content) | content | {"kafka_key": kafka_key and kafka_key[:LONGEST_VALUE]}
-    }
+    return {name: getattr(event, name) for name in names} | {"key": written(event.key)}
 
 
 def _pipeline(pipeline: Pipeline, report: PipelineStatus) -> Json:
