@@ -18,6 +18,7 @@ from semel.steps import (
     dumps,
     is_tombstone,
     preparing,
+    trace_headers,
 )
 from semel_processors.bodies import Body, body_reader
 from semel_processors.templates import Template, text_of
@@ -78,11 +79,11 @@ class Emit(BulkStep):
         await event.publish(self.topics[0], value, key=key, headers=headers)
 
     def prepare(self, events: Sequence[Event]) -> list[_Record] | _Unwritten:
-        return list(map(self._record, events)) if self._is_ready else _Unwritten(events)
+        return self._records(events) if self._is_ready else _Unwritten(events)
 
     async def write(self, owner: Owner, prepared: Sequence[list[_Record] | _Unwritten]) -> Publish:
         await self._ready()
-        parts = (map(self._record, part.events) if isinstance(part, _Unwritten) else part for part in prepared)
+        parts = (self._records(part.events) if isinstance(part, _Unwritten) else part for part in prepared)
         return Publish(self.topics[0], list(chain.from_iterable(parts)))
 
     def preview(self, event: Event) -> str:
@@ -105,6 +106,13 @@ class Emit(BulkStep):
     async def _ready(self) -> None:
         for encoding in self._encodings:
             await encoding.ready()
+
+    def _records(self, events: Sequence[Event]) -> list[_Record]:
+        records = list(map(self._record, events))
+        if records and trace_headers(events[0]):  # which is so for all of them, or for none
+            for event, (_, _, headers) in zip(events, records, strict=True):
+                headers += [(name, text.encode()) for name, text in trace_headers(event, self._headers).items()]
+        return records
 
     def _record(self, event: Event) -> _Record:
         headers: _Headers = (

@@ -5,7 +5,7 @@ from semel.clients.oauth import TokenRequest
 from semel.clients.waits import retry_after
 from semel.core.columns import columns
 from semel.core.durations import Duration, seconds
-from semel.core.event import Owner, has_format_function, is_released, is_tombstone, parsed
+from semel.core.event import Owner, has_format_function, is_released, is_tombstone, parsed, trace_headers
 from semel.core.expressions import Expression, Spec, row
 from semel.core.json import dumps, loads
 from semel.core.objects import as_json
@@ -53,4 +53,5 @@ __all__ = [
     "row",
     "seconds",
     "secret",
+    "trace_headers",
 ]

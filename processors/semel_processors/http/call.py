@@ -8,7 +8,7 @@ from typing import Any
 from yarl import URL
 
 from semel import ConfigError, Event, Reject, Retry, SemelError, Unavailable
-from semel.steps import Context, Step, as_json, dumps, preparing, retry_after
+from semel.steps import Context, Step, as_json, dumps, preparing, retry_after, trace_headers
 from semel_processors.bodies import Body, body_reader
 from semel_processors.excerpts import Excerpts
 from semel_processors.http.auth import auth_from
@@ -68,6 +68,7 @@ class HttpCall(Step):
     async def run(self, event: Event) -> Any:
         with preparing():
             url, headers, body = self._request(event)
+        headers |= trace_headers(event, headers)
         reply = await self._send(url, headers, body)
         ended = self._outcome(reply)
         if ended == "done":

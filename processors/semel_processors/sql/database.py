@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from contextvars import copy_context
 from typing import Any, NamedTuple, TypeVar
 
 from semel import ConfigError, Event, Reject, Retry, Unavailable
@@ -91,8 +92,10 @@ class Database(Dialect):
     async def transact(self, owner: Owner, work: Work, watch: Watch | None = None) -> None:
         """Commit `work` in the owner's name, or raise `Reject`, `Retry`, `Unavailable` or `Changed`."""
         call = Call(self._interrupt)
-        try:
-            await asyncio.wrap_future(self._threads.submit(self._transact, call, owner, work, watch))
+        try:  # with the call's context, so that an instrumented driver's spans nest under the call's
+            await asyncio.wrap_future(
+                self._threads.submit(copy_context().run, self._transact, call, owner, work, watch)
+            )
         except asyncio.CancelledError:
             call.cancel()
             raise

@@ -1,6 +1,6 @@
 """An event, as steps and expressions see it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, cast
 
 from typing_extensions import TypeVar
@@ -109,6 +109,18 @@ def has_format_function(event: Event) -> bool:
     """Whether a function of the user's parsed it."""
     origin = getattr(event, "origin", None)
     return origin is not None and not origin.pipeline.format.value.built_in
+
+
+def trace_headers(event: Event, beside: Iterable[str] = ()) -> dict[str, str]:
+    """The headers that carry its trace on, to send `beside` those with these names. Empty with tracing off."""
+    origin = getattr(event, "origin", None)
+    if not isinstance(origin, tuple) or (tracer := getattr(origin, "tracer", None)) is None:  # a mock has any name
+        return {}
+    taken = {str(name).lower() for name in beside}
+    if "traceparent" in taken:
+        taken.add("tracestate")  # it would be about another trace
+    headers = tracer.headers(event.source, cast(Any, event).record)
+    return {name: value for name, value in headers.items() if name.lower() not in taken}
 
 
 def parsed(event: Event) -> Any:

@@ -1,7 +1,7 @@
 """The engine's `Event`. It is a value: what a step keeps of one does not change afterwards."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semel.core import keys
 from semel.core.errors import Invalid
@@ -11,6 +11,9 @@ from semel.engine.texts import header_text, key_text
 from semel.ledger.formats import Rerun
 from semel.log import Record, TopicPartition
 from semel.pipeline.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from semel.tracing.tracer import Tracer
 
 Name = tuple[str, ...]
 
@@ -23,13 +26,14 @@ class Origin(NamedTuple):
     app: str
     pipeline: Pipeline
     owner: Owner = Owner("", 0)
+    tracer: "Tracer | None" = None
 
     @property
     def place(self) -> TopicPartition:
         return TopicPartition(self.topic, self.partition)
 
     def at(self, place: TopicPartition) -> "Origin":
-        return Origin(place.topic, place.partition, self.app, self.pipeline, self.owner)
+        return Origin(place.topic, place.partition, self.app, self.pipeline, self.owner, self.tracer)
 
 
 class Past(NamedTuple):

@@ -41,6 +41,7 @@ from semel.engine.tasks import Tasks
 from semel.ledger.formats import PROGRESS
 from semel.log import TopicPartition
 from semel.pipeline.functions import threads_of
+from semel.tracing import tracer_for
 
 _GLANCE, _CLOCK_GLANCE = 0.05, 1.0
 
@@ -65,6 +66,7 @@ class PartitionTask:
         self._transaction = transaction = replica.transaction
         self._tasks = tasks = Tasks()
         pipeline, number, origin, now = layout.pipeline, replica.number, replica.origin(), shared.clock.now
+        origin = origin._replace(tracer=tracer_for(pipeline.name, layout.group))
         self._open = TopicPartition(layout.open, number)
         self._marker: _Marker | None = None
         self._disk_full: asyncio.Future[None] = asyncio.Future()
@@ -104,7 +106,7 @@ class PartitionTask:
             resumed=self._loader.rescan,
         )
         self._commits = CommitLoop(self._commit, transaction, reader, read_ahead, shared.commits, tasks)
-        self._services = Services(ledger, transaction, Publisher(log, number))
+        self._services = Services(ledger, transaction, Publisher(log, number), origin.tracer)
         self.mirror_again = self._commits.mirror_again
 
     @property
@@ -199,7 +201,8 @@ class PartitionTask:
             return ClaimCaller(*parts, *claiming)
         if gate.stage.batched:
             return BatchCaller(*parts)
-        in_series = threads_of(gate.stage.step) and not (gate.stage.rate or gate.stage.once_per)
+        stage, traced = gate.stage, self._services.tracer is not None  # a span needs its call to pass through the slot
+        in_series = threads_of(stage.step) and not (stage.rate or stage.once_per or traced)
         return ThreadCaller(*parts) if in_series else EventCaller(*parts)
 
     def _chores(self) -> Iterable[Coroutine[Any, Any, None]]:

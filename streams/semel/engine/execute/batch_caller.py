@@ -11,7 +11,6 @@ from semel.engine.execute.call import Services
 from semel.engine.execute.caller import Caller
 from semel.engine.execute.gate import Gate
 from semel.engine.execute.outcomes import Outcomes
-from semel.engine.execute.slots import Slot
 from semel.engine.schedule.batches import UNPREPARED, Work
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
@@ -68,7 +67,7 @@ class BatchCaller(Caller):
         if not self._may_call:
             scheduler.put_back(scheduler.take_back(self._index, work), first=True)
             return
-        took, slot = outcomes.take_values(work.jobs), Slot(self._deadlines, self._tasks)
+        took, slot = outcomes.take_values(work.jobs), self._new_slot(self._deadlines, self._tasks)
         published, error = await slot.attempt(self._run, work, self._loop.time(), self._stage.timeout)
         error = outage_behind(error) or error
         outcomes.give_back(took, error)

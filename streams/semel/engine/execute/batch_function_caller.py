@@ -16,7 +16,6 @@ from semel.engine.execute.doubts import Doubts
 from semel.engine.execute.gate import Gate
 from semel.engine.execute.outcomes import Outcomes
 from semel.engine.execute.share import Parts, Share
-from semel.engine.execute.slots import Slot
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.tasks import Tasks
@@ -65,7 +64,7 @@ class BatchFunctionCaller(Caller):
             self._claims.close()
 
     async def _next(self) -> None:
-        call = await self._batcher.with_room()
+        call = await self._batcher.with_room(self._new_slot)
         self._add(call, self._scheduler.take_jobs(self._index, call.room, followers=self._whole_lanes))
         while self._to_verify:
             await super()._next()
@@ -76,7 +75,7 @@ class BatchFunctionCaller(Caller):
         verify, job = self._doubts.verify, self._to_verify.popleft()
 
         async def ask() -> None:
-            await verify(Slot(self._deadlines, self._tasks), job)
+            await verify(self._new_slot(self._deadlines, self._tasks), job)
 
         self._tasks.start(ask()).add_done_callback(lambda _: self._gate.leave())
         return True

@@ -4,7 +4,8 @@ A call takes a slot, fills until it is full or has lingered, has its claims comm
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from typing import cast
 
@@ -25,11 +26,11 @@ _STRAGGLING = 2.0
 
 
 class BatchCall:
-    def __init__(self, gate: Gate, deadlines: Deadlines, wanted_at: float) -> None:
+    def __init__(self, gate: Gate, new_slot: Callable[[Tasks], Slot], wanted_at: float) -> None:
         """Its slot has been taken."""
         self._gate = gate
         self._step = step = cast(BatchFunction, gate.stage.step)
-        self._deadlines = deadlines
+        self._new_slot = new_slot
         self._time = asyncio.get_running_loop().time
         self._ends = max(wanted_at + step.linger, self._time() + _GATHER)
         self._changed = asyncio.Event()
@@ -109,7 +110,7 @@ class BatchCall:
             self._filling &= self._time() < self._ends
 
     async def _call(self, calls: Sequence[Call], timeout: float) -> BaseException | None:
-        slot, started = Slot(self._deadlines, self._tasks), self._time()
+        slot, started = self._new_slot(self._tasks), self._time()
         outcomes, error = await slot.attempt(self._step.run_many, calls, started, timeout)
         error = outage_behind(error) or error
         for call, outcome in zip(calls, [error] * len(calls) if error is not None else outcomes, strict=True):
@@ -132,11 +133,11 @@ class Batcher:
         self._opening = asyncio.Lock()
         self._latest: BatchCall | None = None
 
-    async def with_room(self) -> BatchCall:
+    async def with_room(self, new_slot: Callable[[Deadlines, Tasks], Slot]) -> BatchCall:
         """Follow at once with its `add`. Time spent waiting for a slot counts as lingering."""
         wanted_at = asyncio.get_running_loop().time()
         async with self._opening:
             if self._latest is None or not self._latest.room:
                 await self._gate.enter()
-                self._latest = BatchCall(self._gate, self._deadlines, wanted_at)
+                self._latest = BatchCall(self._gate, partial(new_slot, self._deadlines), wanted_at)
             return self._latest

@@ -2,10 +2,10 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semel.core.errors import Invalid, SemelError
-from semel.core.event import Headers
+from semel.core.event import Headers, trace_headers
 from semel.core.json import dumps, loads
 from semel.core.signals import Signal
 from semel.engine.commit.transaction import Transaction
@@ -15,6 +15,9 @@ from semel.engine.schedule.job import Job
 from semel.ledger.formats import MAX_RESULT, state_key
 from semel.ledger.ledger import Ledger
 from semel.log import LogError, Outgoing, TopicPartition
+
+if TYPE_CHECKING:
+    from semel.tracing.tracer import Tracer
 
 _HEARTBEAT_WAIT = 2.0
 
@@ -27,6 +30,7 @@ class Services(NamedTuple):
     ledger: Ledger
     transaction: Transaction
     publisher: Publisher
+    tracer: "Tracer | None" = None
 
 
 class Call(Delivery):
@@ -71,8 +75,11 @@ class Call(Delivery):
     ) -> None:
         if (rerun := self.job.rerun) and not rerun.allow_repeat:
             raise Invalid("it publishes a record, which a rerun may do only with --allow-repeat. Discard the rerun.")
+        headers = list(headers)
+        if self.origin.tracer is not None:
+            headers += [(name, text.encode()) for name, text in trace_headers(self, dict(headers)).items()]
         try:
-            placed = await self._running("publish").publisher.place(topic, [(key, value, list(headers))])
+            placed = await self._running("publish").publisher.place(topic, [(key, value, headers)])
         except Signal as refusal:
             if self.origin.pipeline.stages[self.stage].step.kind == "idempotent":
                 raise

@@ -2,11 +2,13 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 
 from semel.engine.execute.call import Services
 from semel.engine.execute.gate import Gate
 from semel.engine.execute.outcomes import Outcomes
-from semel.engine.execute.slots import Deadlines
+from semel.engine.execute.slots import Deadlines, Slot
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.tasks import Tasks
 
@@ -23,6 +25,11 @@ class Caller(ABC):
         self._services = services
         self._tasks = tasks
         self._deadlines = Deadlines()
+        self._new_slot: Callable[[Deadlines, Tasks], Slot] = Slot
+        if services.tracer is not None:
+            from semel.engine.execute.traced_slot import TracedSlot
+
+            self._new_slot = partial(TracedSlot, services.tracer, gate.stage)
         self._loop = asyncio.get_running_loop()
         self._entering = False
 

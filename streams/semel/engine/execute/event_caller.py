@@ -63,7 +63,7 @@ class EventCaller(Caller):
         self._scheduler.put_back([job], first=True)
 
     async def _call_in_turn(self, job: Job | None) -> None:
-        slot, time, once = Slot(self._deadlines, self._tasks), self._loop.time, bool(self._stage.rate)
+        slot, time, once = self._new_slot(self._deadlines, self._tasks), self._loop.time, bool(self._stage.rate)
         began = asked = now = time()
         while job is not None:
             now = await self._call(slot, job, now)
