@@ -11,6 +11,7 @@ from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
 from semel.engine.execute.batcher import Batcher
 from semel.engine.execute.gate import Gate
+from semel.engine.outages import NextTries
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LargeBatches
 from semel.engine.schedule.sweeper import Watermark
@@ -43,6 +44,7 @@ class Shared:
         self.decoder = Decoder(pipeline, settings.max_event_size, blocks=False)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
         self.batchers = {gate: Batcher(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
+        self.next_tries: NextTries = {}
         self.lane_producer = LaneProducer(log)
         self.large_batches = LargeBatches()
         self.erased = Erased(pipeline.key_version)

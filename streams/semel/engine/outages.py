@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from semel.core.audit import printable
@@ -19,6 +20,9 @@ from semel.pipeline.pipeline import Pipeline
 logger = logging.getLogger("semel")
 
 FIRST_PROBE, SLOWEST_PROBE = 0.25, 5.0
+#: A former owner's outage is over if nothing has met it for this many seconds.
+UNCONFIRMED_FOR = 2 * SLOWEST_PROBE
+_SLACK = 0.05
 
 
 class CannotRead(LogError):
@@ -43,7 +47,7 @@ def raise_if_outage(error: Invalid) -> None:
 class Wait(NamedTuple):
     waiter: Waiter
     name: str
-    partition: int = 0  # of a topic that is read
+    partition: int | None = None  # of a topic that is read
 
 
 class _Probe(NamedTuple):
@@ -52,31 +56,65 @@ class _Probe(NamedTuple):
     lapse: asyncio.TimerHandle
 
 
+#: By waiter and name, the latest `next_try` that any of a pipeline's partitions on this worker has stored.
+NextTries = dict[tuple[Waiter, str], float]
+
+
 class Outages:
     def __init__(
-        self, pipeline: Pipeline, run: str, now: Callable[[], float], ledger: Ledger, changed: Callable[[], None]
+        self,
+        pipeline: Pipeline,
+        run: str,
+        now: Callable[[], float],
+        ledger: Ledger,
+        changed: Callable[[], None],
+        next_tries: NextTries,
     ) -> None:
-        """Of a former owner's outages, it keeps the waits that steps asked for. The rest show again if they last."""
-        self._pipeline = pipeline.name
+        self._pipeline = pipeline
         self._run = run
         self._now = now
         self._ledger = ledger
         self._changed = changed
+        self._next_tries = next_tries
         self._probes: dict[Wait, _Probe] = {}
+        self._inherited: set[Wait] = set()
         self.current: dict[Wait, Outage] = {}
-        steps = {stage.name for stage in pipeline.stages}
-        if data := ledger.get(OUTAGES):
-            lasting = (each for each in read_outages(data)[1] if each.name in steps and (each.until or 0) > self._now())
-            self.current = {Wait(each.waiter, each.name): each for each in lasting}
-            self._store()
 
-    def begin(self, what: Wait, error: str, wait: float = 0) -> None:
-        """It lasts until `end`."""
-        earlier, now = self.current.get(what), self._now()
+    def inherit(self) -> None:
+        """A former owner's outages go on, until an attempt gets through or it is clear that none is coming."""
+        if not (data := self._ledger.get(OUTAGES)):
+            return
+        steps = {stage.name for stage in self._pipeline.stages}
+        for each in read_outages(data)[1]:
+            if each.waiter == "read" or each.name in steps:
+                self.current[what := Wait(each.waiter, each.name, each.partition)] = each
+                self._inherited.add(what)
+                if each.waiter != "call":  # of which the step's gate knows more
+                    wait = max(0, (each.next_try or 0) - self._now()) if each.waiter == "verify" else 0
+                    asyncio.get_running_loop().call_later(wait + UNCONFIRMED_FOR, self._end_if_inherited, what)
+        self._store()
+
+    def met(self, what: Wait, error: str, next_in: float, asked: float = 0) -> None:
+        """It lasts until `end`. `asked` is a wait that the next owner has to keep too.
+
+        Many calls and partitions meet one outage, so only the first after each `next_try` brings its record up to date.
+        """
+        earlier, now, subject = self.current.get(what), self._now(), (what.waiter, what.name)
         since, until = (earlier.since, earlier.until) if earlier else (now, None)
-        if earlier is None or wait or until:
-            until = max(until or 0, now + wait) if wait else None
-            self.current[what] = Outage(what.waiter, what.name, printable(error), since, until)
+        until = max(until or 0, now + asked) if asked else None
+        same = earlier and what not in self._inherited and abs((until or 0) - (earlier.until or 0)) < 1
+        if same and now < self._next_tries.get(subject, 0) - _SLACK:
+            return
+        self._inherited.discard(what)
+        self._next_tries[subject] = now + next_in
+        self.current[what] = Outage(*subject, printable(error), since, until, now + next_in, what.partition)
+        self._store()
+
+    def cut_short(self, what: Wait) -> None:
+        """The wait that a step asked for holds no longer."""
+        if outage := self.current.get(what):
+            self._next_tries.pop((what.waiter, what.name), None)
+            self.current[what] = replace(outage, until=None, next_try=self._now())
             self._store()
 
     def probed(self, what: Wait, error: str, wait: float) -> float:
@@ -86,10 +124,12 @@ class Outages:
         if not delay:
             gap, delay = min(2 * gap, SLOWEST_PROBE), gap
         delay = max(delay, wait)
+        self.met(what, error, delay)
         if probe is None:
-            self.begin(what, error)
             outage = self.current[what]
-            logger.warning('In "%s", %s waits for an outage to end: %s', self._pipeline, outage.subject, outage.error)
+            logger.warning(
+                'In "%s", %s waits for an outage to end: %s', self._pipeline.name, outage.subject, outage.error
+            )
         else:
             probe.lapse.cancel()
         lapse = loop.call_later(delay + 12 * SLOWEST_PROBE, self.end, what)
@@ -109,10 +149,15 @@ class Outages:
 
     def end(self, what: Wait) -> None:
         if (outage := self.current.pop(what, None)) is not None:
+            self._inherited.discard(what)
             self._store()
             if probe := self._probes.pop(what, None):
                 probe.lapse.cancel()
-                logger.info('In "%s", %s waits no more.', self._pipeline, outage.subject)
+                logger.info('In "%s", %s waits no more.', self._pipeline.name, outage.subject)
+
+    def _end_if_inherited(self, what: Wait) -> None:
+        if what in self._inherited:
+            self.end(what)
 
     def _store(self) -> None:
         self._ledger.put(OUTAGES, encode_outages(self._run, self.current.values()))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from semel.core.json import dumps, loads
 
-_FIELDS = "waiter", "name", "error", "since", "until"
+_FIELDS = "waiter", "name", "error", "since", "until", "next_try", "partition"
 
 #: A step's calls, its `verify`, what is asked of an event before it starts a step, or the reading of records.
 Waiter = Literal["call", "verify", "start", "read"]
@@ -19,6 +19,9 @@ class Outage:
     error: str
     since: float
     until: float | None = None  # the end of the wait that a step asked for
+    #: One that has passed means as soon as there is an event, a worker, and no pause. Earlier releases do not tell.
+    next_try: float | None = None
+    partition: int | None = None  # of a topic that is read
 
     @property
     def subject(self) -> str:

@@ -70,8 +70,8 @@ class Doubts:
         entry, outage = scheduler.lanes.entry(job), Wait("verify", stage.name)
         wait = waits.probe_wait(call.error) if call.error else 0
         if isinstance(call.error, Unavailable):
-            self._outages.probed(outage, describe(call.error), wait)
-            entry.not_before = self._now() + max(wait, SLOWEST_PROBE)
+            self._outages.probed(outage, describe(call.error), wait := max(wait, SLOWEST_PROBE))
+            entry.not_before = self._now() + wait
             scheduler.put_back([job], first=False)
             return
         self._outages.end(outage)

@@ -29,6 +29,8 @@ class Gate:
         self.waiters = Waiters()
         #: Called when an outage ends.
         self.on_recovery: list[Callable[[], None]] = []
+        #: Called when a pause ends the wait that the step had asked for.
+        self.on_cut_short: list[Callable[[], None]] = []
         #: How many partitions wait for a slot.
         self.waiting = 0
         #: How many of its slots repairs may use, so that live events find the rest free.
@@ -46,6 +48,7 @@ class Gate:
         self._probe_gap = FIRST_PROBE
         self._up = asyncio.Event()
         self._up.set()
+        self._in_question = False  # whether the next answer is news
 
     @property
     def permitted(self) -> bool:
@@ -54,6 +57,14 @@ class Gate:
     @property
     def available(self) -> bool:
         return self._up.is_set()
+
+    @property
+    def idle(self) -> bool:
+        return not self._taken
+
+    @property
+    def next_probe_in(self) -> float:
+        return max(0, max(self._next_probe, self._next_call) - self._time())
 
     @property
     def crowded(self) -> bool:
@@ -87,7 +98,7 @@ class Gate:
             while True:
                 if not self.permitted:
                     if self.paused:
-                        self._next_probe = -math.inf  # an operator's way to end a wait that outlasts restarts
+                        self._cut_short()
                     await self._lease.renewed()
                 elif (delay := self._next_call - self._time()) > 0:
                     await asyncio.sleep(delay)
@@ -134,8 +145,12 @@ class Gate:
     def answered(self, started: float, took: float) -> None:
         """A call got through. Only one that started after the outage did shows that it is over."""
         self.timings.add(took)
-        if not self._up.is_set() and started > self._down_since:
+        if self._in_question and started > self._down_since:
             self._recover()
+
+    def question(self) -> None:
+        """Another owner met an outage. Calls go on, and the first that gets through counts as a recovery."""
+        self._in_question = True
 
     def unavailable(self, cause: str, after: float | None) -> bool:
         """Pause the step. Returns whether that is news."""
@@ -148,13 +163,22 @@ class Gate:
                 printable(cause),
             )
             self._up.clear()
+            self._in_question = True
             self._down_since, self._probe_gap = self._time(), FIRST_PROBE
             self._next_probe = self._time() + FIRST_PROBE
         self._next_probe = max(self._next_probe, self._time() + (after or 0))
         return news
 
+    def _cut_short(self) -> None:
+        """A pause is an operator's way to end a wait that outlasts restarts."""
+        asked, self._next_probe = self._next_probe > self._time() + SLOWEST_PROBE, -math.inf
+        for tell in self.on_cut_short if asked else ():
+            tell()
+
     def _recover(self) -> None:
-        logger.info('Step "%s" of "%s" is available again.', self.stage.name, self._pipeline)
+        if not self.available:
+            logger.info('Step "%s" of "%s" is available again.', self.stage.name, self._pipeline)
         self._up.set()
+        self._in_question = False
         for recovered in self.on_recovery:
             recovered()

@@ -1,5 +1,6 @@
 """Act on how a step's calls have ended."""
 
+import asyncio
 import logging
 import random
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from semel.engine.commit.transaction import Transaction
 from semel.engine.control.lease import Purge
 from semel.engine.execute.call import Call
 from semel.engine.execute.gate import Gate
-from semel.engine.outages import Outages, Wait
+from semel.engine.outages import UNCONFIRMED_FOR, Outages, Wait
 from semel.engine.schedule import once
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
@@ -50,17 +51,36 @@ class Outcomes:
         self._clock = clock
         self._audits_done = stage.step.kind != "idempotent" or not last
         self._outage = Wait("call", stage.name)
+        self._unconfirmed: asyncio.TimerHandle | None = None
 
     @contextmanager
     def following_outages(self) -> Iterator[None]:
         """The gate knows of the step's outage for the whole worker, and each partition's ledger shows it."""
-        if (outage := self._outages.current.get(self._outage)) and outage.until:  # a former owner was told to wait
-            self._gate.unavailable(outage.error, outage.until - self._clock.now())
-        self._gate.on_recovery.append(recovered := partial(self._outages.end, self._outage))
+        gate = self._gate
+        gate.on_recovery.append(recovered := partial(self._outages.end, self._outage))
+        gate.on_cut_short.append(cut_short := partial(self._outages.cut_short, self._outage))
+        if outage := self._outages.current.get(self._outage):
+            if (asked := (outage.until or 0) - self._clock.now()) > 0:  # a former owner was told to wait
+                gate.unavailable(outage.error, asked)
+            else:
+                gate.question()
+                self._end_outage_if_unconfirmed(first=True)
         try:
             yield
         finally:
-            self._gate.on_recovery.remove(recovered)
+            gate.on_recovery.remove(recovered)
+            gate.on_cut_short.remove(cut_short)
+            if self._unconfirmed is not None:
+                self._unconfirmed.cancel()
+
+    def _end_outage_if_unconfirmed(self, *, first: bool = False) -> None:
+        """With no event to call, nothing would ever end a former owner's outage."""
+        if not self._gate.available or self._outage not in self._outages.current:
+            return
+        if first or not self._gate.idle:
+            self._unconfirmed = asyncio.get_running_loop().call_later(UNCONFIRMED_FOR, self._end_outage_if_unconfirmed)
+        else:
+            self._outages.end(self._outage)
 
     def purge(self) -> Purge | None:
         return self._gate.purge(self._ledger.progress.born)
@@ -176,8 +196,9 @@ class Outcomes:
 
     def outage(self, cause: str, wait: float = 0) -> bool:
         """Returns whether that is news."""
-        self._outages.begin(self._outage, cause, wait)
-        return self._gate.unavailable(cause, wait)
+        news = self._gate.unavailable(cause, wait)
+        self._outages.met(self._outage, cause, self._gate.next_probe_in, wait)
+        return news
 
     def _look_again(self, job: Job, cause: str, error: NotYet) -> None:
         """The wait may have no end, so it is audited once and not at every look."""

@@ -58,7 +58,7 @@ class DryPartition:
         self._cause: Cause = "other"  # of the records that are being taken
         self._causes: dict[bytes, Cause] = {}  # of the open events, by id
         self._tasks = tasks = Tasks()
-        self._outages = outages = Outages(pipeline, "", now, ledger, transaction.wanted.set)
+        self._outages = outages = Outages(pipeline, "", now, ledger, transaction.wanted.set, {})
         self._scheduler = scheduler = Scheduler(pipeline, ledger, transaction, outages, now, tasks)
         scheduler.delays = WaryDelays(findings.unknowns, ledger, now, lambda id: self._cause_of(id) == "new")
         self._read_ahead = read_ahead = ReadAhead(_BUDGET, gates, ledger, transaction, scheduler)
