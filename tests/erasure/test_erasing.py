@@ -56,6 +56,7 @@ def test_a_lane_leaves_all_that_semel_stores_and_stays_away(partitioned, on_fail
         assert holders(sim) == set()
         assert len(sim.dead_letters()) == 3
         assert sim.outcomes().count("scrubbed") == 1
+        assert (ANN in str(sim.audit())) == (hash_keys is None)
 
         for _ in range(2):  # the second time, the keys have expired and the worker's disk is new
             before = lane_records(sim)

@@ -99,6 +99,7 @@ def test_a_customer_leaves_the_files_of_the_broker_and_of_every_worker(eager_bro
     kafka, data = Kafka(eager_broker.address), eager_broker.directory / "data"
     options = {"name": "shop", "broker": kafka.address, "receiver": receiver.url, "session_timeout": LONG_SESSION}
     options |= {"standbys": 1, "notify": {"url": f"{receiver.url}/notice", "every": "1s"}}
+    options |= {"hash_keys": "a secret of some length"}  # or the audit would keep the lane
 
     def env(disk, **more):
         return {"SHOP": json.dumps(options | {"data_dir": str(tmp_path / disk)} | more)}

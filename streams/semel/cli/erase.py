@@ -81,7 +81,7 @@ def erase(
     if as_json:
         print_json({"pipeline": pipeline} | _facts(report))
     else:
-        click.echo(printable("\n".join(_lines(report)), lines=True))
+        click.echo(printable("\n".join(_lines(report, hashes=bool(app.settings.hash_keys))), lines=True))
     if report.obstacle or report.deadline.refused:
         raise click.exceptions.Exit(1)
 
@@ -106,7 +106,7 @@ def _facts(report: "Report") -> dict[str, object]:
     }
 
 
-def _lines(report: "Report") -> list[str]:
+def _lines(report: "Report", *, hashes: bool) -> list[str]:
     found, deadline, dry = report.found, report.deadline, report.outcome == "would_apply"
     verb = {"applied": "Erased", "queued": "Queued the erasure of", "would_apply": "Would erase"}[report.outcome]
     counts = f"{counted(len(found.keys), 'event')}, {found.open.total():,} of them open"
@@ -140,7 +140,10 @@ def _lines(report: "Report") -> list[str]:
         start = " of the end of the repairs that are under way" if found.repairing else start
         lines.append(f"It leaves all files within {_about(report.within)}{start}, as long as workers run and keep up.")
     kept = "for ever. Set `retention.audit`" if deadline.audit is None else f"for up to {_about(deadline.audit)}"
-    lines.append(f"The audit keeps keys and error texts {kept}.")
+    if hashes:
+        lines.append(f"The audit keeps error texts, and any keys and lanes from before `hash_keys` was set, {kept}.")
+    else:
+        lines.append(f"The audit keeps keys, lanes and error texts {kept}. `hash_keys` keeps keys and lanes out of it.")
     return [*lines, f"Out of reach: {', '.join(_OUT_OF_REACH)}."]
 
 

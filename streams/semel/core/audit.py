@@ -40,18 +40,22 @@ def record(
     outcome: str,
     key: tuple[str, ...] = (),
     source: Source | None = None,
+    lane: tuple[str, ...] = (),
     **details: str | int | None,
 ) -> bytes:
-    """`details` are `step`, `attempt`, `reason`, `error` and `by`. Empty ones are left out."""
+    """`details` are `step`, `attempt`, `reason`, `error` and `by`. Empty ones are left out, as is an empty lane."""
     fields = {
         "v": VERSION,
         "at": timestamp(now),
         "pipeline": pipeline,
         "key": key,
+        "lane": lane,
         "outcome": outcome,
         "source": source and {"topic": source.topic, "partition": source.partition, "offset": source.offset},
         "run": run,
     }
+    if not lane:
+        del fields["lane"]
     for name, value in details.items():
         if value:
             fields[name] = printable(value) if isinstance(value, str) else value
@@ -68,9 +72,13 @@ def template(
     step: str | None,
     attempt: int = 0,
     reason: str | None = None,
+    laned: bool = False,
 ) -> bytes:
-    """A record with holes, `% (key as JSON, offset)`, so that a batch encodes what is constant only once."""
-    return _timeless(pipeline, run, outcome, topic, partition, step, attempt, reason).replace(_EPOCH, at, 1)
+    """A record with holes, so that a batch encodes what is constant only once.
+
+    They are the key as JSON, the lane as JSON if it is `laned`, and the offset.
+    """
+    return _timeless(pipeline, run, outcome, topic, partition, step, attempt, reason, laned).replace(_EPOCH, at, 1)
 
 
 @lru_cache(4096)
@@ -83,11 +91,13 @@ def _timeless(
     step: str | None,
     attempt: int,
     reason: str | None,
+    laned: bool,
 ) -> bytes:
     blank = record(
         0, pipeline, run, outcome, (), Source(topic, partition, -1), step=step, attempt=attempt, reason=reason
     )
-    return blank.replace(b"%", b"%%").replace(b'"key":[]', b'"key":%b').replace(b'"offset":-1', b'"offset":%d')
+    names = b'"key":%b,"lane":%b' if laned else b'"key":%b'
+    return blank.replace(b"%", b"%%").replace(b'"key":[]', names).replace(b'"offset":-1', b'"offset":%d')
 
 
 class _Position(msgspec.Struct, gc=False):

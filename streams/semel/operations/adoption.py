@@ -175,7 +175,7 @@ class Adoption:
                     if mark not in adopter.unfinished:
                         adopter.unfinished.append(mark)
                 by = self.by or operator()
-                adopters[0].note("adopt", (), None, None, by=by, reason=self.reason, **details)
+                adopters[0].note("adopt", (), None, None, (), by=by, reason=self.reason, **details)
                 await _commit(adopters)
                 yield adopters
                 for adopter in adopters:

@@ -4,7 +4,7 @@ import asyncio
 import heapq
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -18,6 +18,7 @@ from semel.log import EARLIEST, LATEST, Log, LogError, OutOfRange, TopicPartitio
 from semel.log.trouble import Trouble
 from semel.operations.ledgers import places_of
 from semel.operations.selection import Key, parse_key
+from semel.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("semel")
 
@@ -117,6 +118,16 @@ async def _merged(partitions: list[tuple[_Partition, int]]) -> AsyncIterator[Aud
         yield partition.ready.popleft()
         if await partition.fill(end):
             heapq.heappush(heads, (partition.ready[0]["at"], n))
+
+
+def keyed_lanes(pipelines: Iterable[Pipeline]) -> frozenset[str]:
+    """The names of those whose lanes are their keys."""
+    return frozenset(pipeline.name for pipeline in pipelines if not pipeline.order_by)
+
+
+def lane_of(record: AuditRecord, keyed: Collection[str]) -> Any:
+    """As the audit shows it. `keyed` is from `keyed_lanes`."""
+    return record.get("lane") or (record["key"] if record.get("pipeline") in keyed else None)
 
 
 def parse_record(data: bytes | None) -> AuditRecord | None:

@@ -1,6 +1,8 @@
 """Find the audit records of a key or a lane."""
 
 from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Literal, Protocol
@@ -9,9 +11,10 @@ import orjson
 
 from semel.core.settings import Settings
 from semel.log import Log
-from semel.operations.audit import AuditRecord, parse_record
+from semel.operations.audit import AuditRecord, keyed_lanes, parse_record
 from semel.operations.ledgers import places_of, read_all
 from semel.operations.selection import Key
+from semel.pipeline.pipeline import Pipeline
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,28 @@ class Lookup(Protocol):
         """`name` is as the event has it, whether or not the audit hashes it."""
 
 
+@asynccontextmanager
+async def opened(
+    log: Log,
+    settings: Settings,
+    pipelines: Iterable[Pipeline],
+    *,
+    follow: Callable[[], AbstractContextManager[Log]] | None = None,
+) -> AsyncIterator[Lookup]:
+    """`follow` gives a log to a thread that keeps up with the audit meanwhile."""
+    yield Scan(log, settings, pipelines)
+
+
 class Scan:
     """Reads the whole audit topic."""
 
-    def __init__(self, log: Log, settings: Settings) -> None:
+    def __init__(self, log: Log, settings: Settings, pipelines: Iterable[Pipeline] = ()) -> None:
+        self._keyed = keyed_lanes(pipelines)
         self._log = log
         self._settings = settings
 
     async def trail(self, pipeline: str, of: Literal["key", "lane"], name: Key, *, most: int = 1000) -> Trail:
+        of = "key" if pipeline in self._keyed else of
         needle, count = b'"%b":%b' % (of.encode(), orjson.dumps(self._settings.audited(name))), 0
         records: list[AuditRecord] = []
         for place in await places_of(self._log, self._settings.audit_topic):

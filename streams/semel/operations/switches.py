@@ -90,7 +90,7 @@ async def _send(log: Log, settings: Settings, command: Command) -> None:
     # A switch has no owner to audit it, and must work while no worker runs.
     stale = None if command.discard_before is None else audit.timestamp(max(0, command.discard_before))
     details = {"tag": command.tag, "by": command.by, "reason": command.reason, "discard_before": stale}
-    line = audit.record(command.at, command.pipeline, uuid.uuid4().hex[:12], command.action, (), None, **details)
+    line = audit.record(command.at, command.pipeline, uuid.uuid4().hex[:12], command.action, (), None, (), **details)
     try:
         await log.append({TopicPartition(settings.audit_topic, 0): [(None, line, ())]})
     except (LogError, ConfigError) as error:

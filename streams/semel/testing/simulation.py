@@ -19,6 +19,7 @@ from semel.layout import group_of
 from semel.ledger.formats import SEEN
 from semel.log import Outgoing
 from semel.operations import switches
+from semel.operations.audit import keyed_lanes, lane_of
 from semel.operations.dead_letters.planner import Redrive
 from semel.operations.rehearsal import Preview
 from semel.operations.replay.course import Course
@@ -360,11 +361,16 @@ class Simulation:
     def open_events(self) -> list[OpenEvent]:
         return self._world.open_events()
 
-    def audit(self, key: Key | None = None, *, pipeline: str | None = None) -> list[dict[str, Any]]:
-        """The audit records: all, or those of one key or one pipeline."""
+    def audit(
+        self, key: Key | None = None, *, lane: Key | None = None, pipeline: str | None = None
+    ) -> list[dict[str, Any]]:
+        """The audit records: all, or those of one key, one lane or one pipeline."""
         parts = None if key is None else list(self._settings.audited(parts_of(key)))
         name = None if pipeline is None else self._pipeline(pipeline).name
         records = (loads(each.value or b"") for each in views.records(self._world.log, self._settings.audit_topic))
+        if lane is not None:
+            wanted, keyed = list(self._settings.audited(parts_of(lane))), keyed_lanes(self._pipelines.values())
+            records = (each for each in records if lane_of(each, keyed) == wanted)
         return [each for each in records if parts in (None, each["key"]) and name in (None, each["pipeline"])]
 
     def outcomes(self, key: Key | None = None, *, pipeline: str | None = None) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import groupby, repeat
 from operator import attrgetter, mod
 
@@ -19,6 +20,7 @@ from semel.ledger.formats import STUCK
 from semel.log import LogError, Outgoing, Record, TopicPartition
 
 _NOTHING: list[tuple[str, bytes | None]] = []
+_AUDITED = attrgetter("origin", "key", "lane", "record.offset")
 
 
 class Transaction:
@@ -27,6 +29,7 @@ class Transaction:
         self._number = number
         self._run = run
         self.now = now
+        self._laned = bool(layout.pipeline.order_by)  # or else a lane is its key, which is not written twice
         self._audit_place = layout.beside(layout.settings.audit_topic, number)
         self._dead_letter_place = layout.beside(layout.settings.dead_letter_topic, number)
         self._audit: list[bytes] = []
@@ -64,23 +67,26 @@ class Transaction:
         key: tuple[str, ...],
         source: Source | None,
         record: Record | None = None,
+        lane: tuple[str, ...] = (),
         **details: str | int | None,
     ) -> None:
         """Audit one decision. Where the outcome calls for it, `record` goes to the dead letters."""
         name, settings = self._layout.pipeline.name, self._layout.settings
-        line = audit.record(self.now(), name, self._run, outcome, settings.audited(key), source, **details)
+        written = partial(audit.record, self.now(), name, self._run, outcome, settings.audited(key), source)
+        line = written(settings.audited(lane) if self._laned else (), **details)
         self._audit.append(line)
         self._outcomes[outcome] += 1
         if record is not None and outcome in audit.DEAD_LETTERS:
             self._records[self._dead_letter_place].append(dead_letter(self._layout, record, line))
         if settings.notify and outcome in STUCK:
-            self._records[self._layout.beside(settings.notice_topic, self._number)].append((None, line, ()))
+            notice = written((), **details)  # a lane often names a customer, and no erasure reaches a post
+            self._records[self._layout.beside(settings.notice_topic, self._number)].append((None, notice, ()))
         self.wanted.set()
 
     def note_job(self, outcome: str, job: Job, **details: str | int | None) -> None:
         """A rerun that fails is no dead letter: its event was accepted."""
         rerun = job.rerun.repair if job.rerun else None
-        self.note(outcome, job.key, job.source, None if rerun else job.record, **details, rerun=rerun)
+        self.note(outcome, job.key, job.source, None if rerun else job.record, job.lane, **details, rerun=rerun)
 
     def note_jobs(
         self, outcome: str, jobs: Sequence[Job], step: str | None = None, attempt: int = 0, reason: str | None = None
@@ -96,29 +102,33 @@ class Transaction:
                 if not job.rerun or job.rerun.steps:
                     self.note_job(said, job, step=step, attempt=attempt, reason=None if job.rerun else reason)
         elif jobs:
-            origins, keys, offsets = zip(*map(attrgetter("origin", "key", "record.offset"), jobs), strict=True)
-            self.note_each(outcome, origins, keys, offsets, step, attempt, reason)
+            origins, keys, lanes, offsets = zip(*map(_AUDITED, jobs), strict=True)
+            self.note_each(outcome, origins, keys, lanes, offsets, step, attempt, reason)
 
     def note_batch(self, outcome: str, batch: Batch, step: str | None = None) -> None:
-        self.note_each(outcome, batch.origins, batch.keys, list(map(attrgetter("offset"), batch.records)), step)
+        offsets = list(map(attrgetter("offset"), batch.records))
+        self.note_each(outcome, batch.origins, batch.keys, batch.lanes, offsets, step)
 
     def note_each(
         self,
         outcome: str,
         origins: Sequence[Origin],
         keys: Iterable[tuple[str, ...]],
+        lanes: Iterable[tuple[str, ...]],
         offsets: Sequence[int],
         step: str | None = None,
         attempt: int = 0,
         reason: str | None = None,
     ) -> None:
-        settings, name = self._layout.settings, self._layout.pipeline.name
+        settings, name, laned = self._layout.settings, self._layout.pipeline.name, self._laned
         at, templates = audit.timestamp(self.now()).encode(), list[bytes]()
         for (topic, partition, *_), run in groupby(origins):
-            template = audit.template(at, name, self._run, outcome, topic, partition, step, attempt, reason)
+            template = audit.template(at, name, self._run, outcome, topic, partition, step, attempt, reason, laned)
             templates += [template] * len([*run])
-        shown = keys if settings.hash_keys is None else map(settings.audited, keys)
-        self._audit += map(mod, templates, zip(map(dumps, shown), offsets, strict=True))
+        if settings.hash_keys is not None:
+            keys, lanes = map(settings.audited, keys), map(settings.audited, lanes)
+        names = (map(dumps, keys), map(dumps, lanes)) if laned else (map(dumps, keys),)
+        self._audit += map(mod, templates, zip(*names, offsets, strict=True))
         self._outcomes[outcome] += len(offsets)
         self.wanted.set()
 

@@ -87,6 +87,7 @@ class Decisions:
             PASSED_OVER if refusal else command.action,
             key,
             event.entry.source if event else None,
+            lane=event.entry.lane if event else (),
             step=event.entry.step if event else None,
             action=command.action if refusal else None,
             verdict=_VERDICTS[command.done],

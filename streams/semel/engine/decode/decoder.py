@@ -43,7 +43,8 @@ class Refusal(NamedTuple):
     record: Record
     outcome: str
     reason: str
-    key: tuple[str, ...] = ()
+    key: Name = ()
+    lane: Name = ()
 
 
 class Decoder:
@@ -269,15 +270,15 @@ def _sifted(
             results.append(function(each))
             kept.append(index)
         except Invalid as error:
-            key = batch.keys[index] if batch.keys else ()
-            refusals.append(_invalid(batch.origins[index], batch.records[index], error, key))
+            key, lane = (column[index] if column else () for column in (batch.keys, batch.lanes))
+            refusals.append(_invalid(batch.origins[index], batch.records[index], error, key, lane))
     return batch.only(kept), results
 
 
-def _invalid(origin: Origin, record: Record, error: Invalid, key: Name = ()) -> Refusal:
+def _invalid(origin: Origin, record: Record, error: Invalid, key: Name = (), lane: Name = ()) -> Refusal:
     raise_if_outage(error)
     advice = _TOMBSTONE if record.value is None and not key and "Kafka key" not in str(error) else ""
-    return Refusal(origin, record, "invalid", f"{error}{advice}", key)
+    return Refusal(origin, record, "invalid", f"{error}{advice}", key, lane)
 
 
 def _in_order(refusals: list[Refusal]) -> list[Refusal]:

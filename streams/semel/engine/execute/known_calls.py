@@ -58,7 +58,7 @@ def recover(
             del entry.claims[step]
         else:
             rerun = entry.rerun.repair if entry.rerun else None
-            transaction.note("step_done", entry.key, entry.source, step=step, rerun=rerun)
+            transaction.note("step_done", entry.key, entry.source, lane=entry.lane, step=step, rerun=rerun)
             result = None
             with suppress(Invalid):
                 result = done.keep(ledger, transaction)

@@ -56,5 +56,5 @@ class Letters:
 
     def _note(self, outcome: str, item: Item, **details: str | None) -> None:
         self._transaction.note(
-            outcome, item.key, item.source, None, by=self._state.by, command=self._state.id, **details
+            outcome, item.key, item.source, None, item.lane, by=self._state.by, command=self._state.id, **details
         )

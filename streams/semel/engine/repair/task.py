@@ -137,7 +137,7 @@ class RepairTask:
 
     def note(self, outcome: str, **details: str | None) -> None:
         source = Source(*self._parts.place, self._repair.start)
-        self._transaction.note(outcome, (), source, None, command=self.state.id, **details)
+        self._transaction.note(outcome, (), source, None, (), command=self.state.id, **details)
 
     async def _work(self) -> None:
         state, self._halted, self._patiently.refused = self.state, False, False

@@ -13,7 +13,7 @@ from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import OVERHEAD, Batch
 from semel.engine.decode.decoder import Refusal, conflicts
 from semel.engine.decode.splitting import item_number
-from semel.engine.event import Origin
+from semel.engine.event import Delivery, Origin
 from semel.engine.schedule.job import jobs_of
 from semel.engine.schedule.lane_store import LaneStore
 from semel.engine.schedule.open_events import OpenEvents
@@ -62,7 +62,7 @@ class Deduplicator:
                     and times[index] <= horizon
                     and self._came_before(batch.origins[index], batch.records[index])
                 ):
-                    self._transaction.note("too_old", batch.keys[index], batch[index].source, reason=_TOO_OLD)
+                    self._note("too_old", batch[index], _TOO_OLD)
                 elif not models or self._fits(batch, index, models):
                     new[id] = index
                 continue
@@ -73,8 +73,7 @@ class Deduplicator:
             if known == marks[index] or not conflicts(known, marks[index]):
                 duplicates.append(index)
             else:
-                event = batch[index]
-                self._transaction.note("conflict", event.key, event.source, event.record, reason=_CONFLICT)
+                self._note("conflict", batch[index], _CONFLICT)
         if duplicates:
             self._transaction.note_batch("duplicate", batch.only(duplicates))
         self.admitted += len(new)
@@ -96,17 +95,17 @@ class Deduplicator:
     def refuse(self, refusals: Sequence[Refusal]) -> int:
         """Audit what never came to the ledger. Returns its weight."""
         for refusal in refusals:
-            origin, record, outcome, reason, key = refusal
+            origin, record, outcome, reason, key, lane = refusal
             source = Source(*origin.place, record.offset)
             if self.verdict(refusal) != outcome:
                 self._transaction.note("erased", (), source)
             else:
-                self._transaction.note(outcome, key, source, record, reason=reason)
+                self._transaction.note(outcome, key, source, record, lane, reason=reason)
         return sum(len(record.value or b"") + metadata_size(record) + OVERHEAD for _, record, *_ in refusals)
 
     def verdict(self, refusal: Refusal) -> str:
         """An erased record that is invalid must not become a dead letter again."""
-        is_erased = refusal.outcome == "invalid" and self.erased.covers(refusal.key, (), refusal.record)
+        is_erased = refusal.outcome == "invalid" and self.erased.covers(refusal.key, refusal.lane, refusal.record)
         return "erased" if is_erased else refusal.outcome
 
     def note_progress(self, origins: Sequence[Origin], records: Sequence[Record]) -> None:
@@ -122,6 +121,9 @@ class Deduplicator:
                 progress.judged[name := str(origin.place)] = furthest.offset + 1
                 if split:
                     progress.items[name] = item_number(furthest)
+
+    def _note(self, outcome: str, event: Delivery, reason: str, step: str | None = None) -> None:
+        self._transaction.note(outcome, event.key, event.source, event.record, event.lane, step=step, reason=reason)
 
     def _unerased(self, batch: Batch) -> Batch:
         """An erased event's audit record has no key, which may be what was erased."""
@@ -139,7 +141,7 @@ class Deduplicator:
             models[index] = origin.pipeline.validate(batch.values[index], record.value)
         except Invalid as error:
             if not outage_behind(error):
-                self.refuse([Refusal(origin, record, "invalid", str(error), batch.keys[index])])
+                self.refuse([Refusal(origin, record, "invalid", str(error), batch.keys[index], batch.lanes[index])])
                 return False
             models[index] = error
         return True
@@ -166,12 +168,12 @@ class Deduplicator:
             self._events.save(first)
         if not entry.stuck or conflicts(entry.fingerprint, mark):
             return entry.fingerprint
-        event, note = batch[index], self._transaction.note
+        event = batch[index]
         if entry.status != "failed" or not resume or (resume == "own" and entry.source != event.source):
-            note("duplicate", event.key, event.source, reason=f"its first copy is {entry.status}")
+            self._note("duplicate", event, f"its first copy is {entry.status}")
         elif resume != "own" and self._events.overtaken(first):
-            note("duplicate", event.key, event.source, reason="its first copy failed, and a later event has run since")
+            self._note("duplicate", event, "its first copy failed, and a later event has run since")
         else:
-            note("retrying", event.key, event.source, step=entry.step, reason="a failed event was delivered again")
+            self._note("retrying", event, "a failed event was delivered again", entry.step)
             self._events.resume(first)
         return None

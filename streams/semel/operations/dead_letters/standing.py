@@ -96,7 +96,7 @@ class Standing:
             await fetch_schemas(self._pipeline.format, [record])
             events, refusals = decoder.keyed([origin], [record])
         return any(erased.covers(each.key, each.lane, each.record) for each in events) or any(
-            erased.covers(each.key, (), each.record) for each in refusals
+            erased.covers(each.key, each.lane, each.record) for each in refusals
         )
 
     async def _index_stuck(self) -> None:
