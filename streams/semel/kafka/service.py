@@ -11,6 +11,7 @@ from typing import Any
 
 from mode import Service
 
+from semel import tracing
 from semel.core.errors import SemelError
 from semel.core.settings import MIB
 from semel.engine import Host, Worker
@@ -44,6 +45,7 @@ class Engine(Service):
 
     async def on_start(self) -> None:
         app, settings = self._app, self._app.settings
+        self._exits.push_async_callback(tracing.flush)
         self.kafka = await self._exits.enter_async_context(connect(settings))
         directory = self._exits.enter_context(own_directory(settings.data_dir, settings.name))
         host = Host(self.kafka, lambda name, n: RocksStore(directory / name / str(n)), time.time, uuid.uuid4().hex[:12])
@@ -52,6 +54,7 @@ class Engine(Service):
         worker = Worker(host, settings, list(app.pipelines.values()), self._is_member, resources)
         self._exits.push_async_callback(worker.stop)
         await worker.start(app.plain_topics)
+        tracing.start(settings.name)  # no sooner, since a resource may set up a provider of its own
         if settings.notify and worker.runners:
             self.notifier = Notifier(host, settings.notify, list(worker.runners.values()))
             self.add_future(self.guard(self.notifier.serve()))
