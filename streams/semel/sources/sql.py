@@ -1,10 +1,10 @@
 """Publish the rows of a query, again and again. A later step marks a row done, so that the query leaves it out."""
 
 import asyncio
-from collections.abc import Callable
 from functools import partial
 
 from semel.clients.databases import DatabaseUrl
+from semel.clients.queries import queries_on
 from semel.core.durations import Duration, seconds, spoken
 from semel.core.errors import ConfigError, SemelError
 from semel.core.options import checked
@@ -13,8 +13,6 @@ from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.source import Feed, Source
 from semel.sources.polling import Repeater, Round, patience, warn, while_leading
 from semel.sources.publisher import check_reads
-from semel.sources.rows import Query
-from semel.sources.sqlite import SqliteQuery
 
 
 class SqlPoll(Source):
@@ -29,7 +27,7 @@ class SqlPoll(Source):
             raise ConfigError("query: it is empty. Write a SELECT.")
         self._every = seconds(every, "every")
         self._timeout = patience(self._every, timeout)
-        self._query = partial(_database(DatabaseUrl(url)), query, limit, self._timeout)
+        self._query = partial(queries_on(DatabaseUrl(url)), query, limit, self._timeout)
 
     def fit(self, pipeline: Pipeline) -> None:
         check_reads(pipeline)
@@ -69,12 +67,3 @@ class SqlPoll(Source):
             raise SemelError(f"the query did not end within the timeout of {self._timeout:g}s") from None
         finally:
             query.interrupt()
-
-
-def _database(url: DatabaseUrl) -> Callable[[str, int, float], Query]:
-    if url.sqlite_file:
-        return partial(SqliteQuery, url.sqlite_file)
-    settings = url.postgres_settings()
-    from semel.sources.postgres import PostgresQuery
-
-    return partial(PostgresQuery, settings)

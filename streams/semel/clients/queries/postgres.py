@@ -12,7 +12,7 @@ from psycopg.adapt import Loader
 
 from semel.core.errors import SemelError
 from semel.core.numbers import MAX_DIGITS
-from semel.sources.rows import encoded
+from semel.clients.queries.rows import encoded
 
 # Any other type stays the text that the server wrote. Python's own would lose months, infinity or digits.
 _NATIVE = {"bool", "int2", "int4", "int8", "oid", "float4", "float8", "bytea"}

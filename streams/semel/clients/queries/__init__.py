@@ -1,0 +1,18 @@
+"""Run a user's query, which cannot write, on the database that a URL names."""
+
+from collections.abc import Callable
+from functools import partial
+
+from semel.clients.databases import DatabaseUrl
+from semel.clients.queries.rows import Query
+from semel.clients.queries.sqlite import SqliteQuery
+
+
+def queries_on(url: DatabaseUrl) -> Callable[[str, int, float], Query]:
+    """Makes a query from its text, the most rows and a timeout."""
+    if url.sqlite_file:
+        return partial(SqliteQuery, url.sqlite_file)
+    settings = url.postgres_settings()
+    from semel.clients.queries.postgres import PostgresQuery
+
+    return partial(PostgresQuery, settings)
