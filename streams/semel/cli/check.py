@@ -11,7 +11,7 @@ import click
 from semel.cli.common import counted, json_option, load_app, pipeline_of, print_json, printable, run_async, shown_key
 from semel.cli.files import FILE, file_options
 from semel.core.durations import spoken
-from semel.core.errors import ConfigError, SemelError
+from semel.core.errors import ConfigError, SemelError, within
 from semel.core.secrets import scrub
 from semel.core.signals import Unavailable
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from semel.formats.format import Format
     from semel.kafka.app import App
     from semel.pipeline.pipeline import Pipeline
+    from semel.pipeline.switches import PauseWhen
 
 _SPOKEN = {
     "json": "as JSON",
@@ -36,7 +37,7 @@ _NO_SCHEMA = "Offline there is no schema, so the sample is taken as it stands: n
 @click.command()
 @click.option("--sample", type=FILE, metavar="FILE", help="Say what each event in this file would do.")
 @click.option("--pipeline", metavar="NAME", help="Only this pipeline.")
-@click.option("--offline", is_flag=True, help="Reach neither Kafka, the registry nor the steps' targets.")
+@click.option("--offline", is_flag=True, help="Reach neither Kafka, the registry nor a database or the steps' targets.")
 @file_options
 @json_option
 def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: bool, **reading: Any) -> None:
@@ -56,7 +57,8 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
         if not as_json:
             _print_pipeline(_facts(each))
         elif not sample:
-            print_json(_facts(each))
+            print_json(_facts(each) | {"pause_when": _pause_when_facts(app, each)})
+    conditions = _pause_when(app, pipelines, quietly=as_json)
     failing: list[int] = []
     show = partial(_show_sample, app.settings, sample, reading, as_json, failing) if sample else None
     if offline:
@@ -67,6 +69,7 @@ def check(sample: Path | None, pipeline: str | None, offline: bool, as_json: boo
     else:
         answers = _ask_registry(pipelines)
         opens = run_async(_open(app, pipelines, show))
+        answers += "".join(run_async(_ask(*each)) for each in conditions)
         reached = f"{opens} {answers}{run_async(_reach_kafka(app.settings, pipelines))}"
     if not as_json:
         but = f", but {counted(len(failing), 'event')} of the sample would fail" if failing else ""
@@ -80,6 +83,27 @@ def _warn_of_unread_keys(pipeline: "Pipeline") -> None:
     for fault in {unread_key(each, pipeline.source_format): None for each in expressions_of(pipeline)}:
         if fault:
             click.echo(printable(scrub(f'Warning: pipeline "{pipeline.name}": {fault}')), err=True)
+
+
+def _pause_when(app: "App", pipelines: "list[Pipeline]", *, quietly: bool) -> "list[tuple[int, PauseWhen]]":
+    """Those that cover a step of these pipelines, with their numbers."""
+    from semel.pipeline.switches import steps_under
+
+    found = []
+    for number, each in enumerate(app.pause_when, 1):
+        if steps := ", ".join(map("/".join, steps_under(each.switch, pipelines))):
+            found.append((number, each))
+            if not quietly:
+                _say(f"pause_when {number} pauses {steps}.", bold=True)
+                _say(f"  They run only while {each.origin} gives false. It is asked every {spoken(each.every)}.")
+                _say("")
+    return found
+
+
+async def _ask(number: int, condition: "PauseWhen") -> str:
+    with within(f"pause_when {number}"):
+        answer = "true, so its steps are paused" if await condition.read() else "false"
+    return f"pause_when {number} gives {answer}. "
 
 
 def _ask_registry(pipelines: "list[Pipeline]") -> str:
@@ -168,6 +192,13 @@ def _facts(pipeline: "Pipeline") -> dict[str, Any]:
             for stage in pipeline.stages
         ],
     }
+
+
+def _pause_when_facts(app: "App", pipeline: "Pipeline") -> list[dict[str, Any]]:
+    from semel.pipeline.switches import steps_under
+
+    covered = [(each, [step for _, step in steps_under(each.switch, [pipeline])]) for each in app.pause_when]
+    return [{"origin": each.origin, "every": spoken(each.every), "steps": steps} for each, steps in covered if steps]
 
 
 def _named(format: "Format") -> str:

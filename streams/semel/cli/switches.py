@@ -22,11 +22,12 @@ _tag = click.option("--tag", metavar="TAG", help="Only the steps with this tag."
 def pause(pipeline: str | None, tag: str | None, **who: Any) -> None:
     """Start no more calls, on any worker, until `resume`."""
     from semel.operations import switches
+    from semel.pipeline.switches import steps_under
 
     app = load_app()
     pipelines = list(app.pipelines.values())
     on_kafka(app, lambda log: switches.pause(log, app.settings, pipelines, (pipeline, tag), **who))
-    steps = ", ".join(f"{name}/{step}" for name, step in switches.steps_under((pipeline, tag), pipelines))
+    steps = ", ".join(f"{name}/{step}" for name, step in steps_under((pipeline, tag), pipelines))
     click.echo(printable(f"Paused: {steps}. Calls that are running will finish."))
 
 
@@ -55,11 +56,13 @@ def resume(pipeline: str | None, tag: str | None, discard_older: str | None, **w
         named = {"--pipeline": each.pipeline, "--tag": each.tag}
         options = "".join(f" {option} {name}" for option, name in named.items() if name)
         why = f" ({each.reason})" if each.reason else ""
-        click.echo(printable(f"Still paused: {_steps(each)}, by {each.by}{why}. `semel resume{options}` lifts that."))
+        lift = f"That ends when {each.origin} gives false" if each.origin else f"`semel resume{options}` lifts that"
+        click.echo(printable(f"Still paused: {_steps(each)}, by {each.by}{why}. {lift}."))
     if not lifted and (standing or age):
         raise click.exceptions.Exit(1)
 
 
 def _steps(pause: "Command") -> str:
-    steps = f'steps tagged "{pause.tag}"' if pause.tag else "all steps"
-    return f'{steps} of "{pause.pipeline}"' if pause.pipeline else steps
+    from semel.core.commands import spoken_switch
+
+    return spoken_switch((pause.pipeline, pause.tag))

@@ -1,6 +1,7 @@
 """Which database a URL names."""
 
 import re
+from itertools import zip_longest
 from typing import Any
 from urllib.parse import unquote
 
@@ -31,6 +32,16 @@ class DatabaseUrl:
         for password in (parts["password"] or "", *re.findall(r"password=([^&]*)", parts["query"])):
             secret(password)
             secret(unquote(password))
+
+    @property
+    def place(self) -> str:
+        """The URL without its login and its options."""
+        if self.sqlite_file:
+            return self._text
+        settings = self.postgres_settings()
+        hosts, ports = settings.get("host") or settings.get("hostaddr", ""), settings.get("port", "")
+        pairs = zip_longest(hosts.split(","), ports.split(","), fillvalue="")
+        return f"postgresql://{','.join(':'.join(filter(None, each)) for each in pairs)}/{settings.get('dbname', '')}"
 
     def postgres_settings(self) -> dict[str, Any]:
         """The arguments for `psycopg.connect`. Once this has returned, psycopg can be imported."""

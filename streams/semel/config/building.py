@@ -29,12 +29,17 @@ def build(document: Table) -> App:
             raise ConfigError(f"{name} is outside any table. Move it under [app] or [pipelines.NAME].")
         if name == "steps":
             raise ConfigError("steps belong to a pipeline. Write each under [[pipelines.NAME.steps]].")
+        if name == "pause_when":
+            raise ConfigError("pause_when belongs to the app. Write each under [[app.pause_when]].")
         if name not in ("app", "pipelines"):
             raise unknown("table", name, ["app", "pipelines"])
     if "app" not in document:
         raise ConfigError('[app] is missing. Add it, with a name and a broker, such as broker = "embedded".')
     with within("[app]"):
-        app = App(**_arguments(_table(document["app"], "[app]"), parameters_of(App)))
+        options = _table(document["app"], "[app]")
+        if isinstance(options.get("pause_when"), dict):
+            raise ConfigError("pause_when: write each under [[app.pause_when]], with double brackets.")
+        app = App(**_arguments(options, parameters_of(App)))
     with within("[pipelines]"):
         pipelines = _table(document.get("pipelines", {}), "[pipelines.NAME]")
     if not pipelines:

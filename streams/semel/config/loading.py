@@ -9,6 +9,7 @@ from semel.config.building import build
 from semel.config.document import read
 from semel.core.errors import ConfigError, within
 from semel.kafka.app import App
+from semel.pipeline.switches import check_pause_when
 
 _REFERENCE = re.compile(r"(\w+(?:\.\w+)*)(?::(\w+(?:\.\w+)*))?")
 
@@ -22,13 +23,15 @@ def load(target: str | Path) -> App:
         reference = _REFERENCE.fullmatch(name)
         if reference and path.suffix.lower() != ".toml" and not path.is_file():
             _importable(Path.cwd())
-            return _with_own_paths(_imported(reference[1], reference[2] or "app"))
+            return _checked(_imported(reference[1], reference[2] or "app"))
         document = read(path)
         _importable(Path.cwd(), path.absolute().parent)
-        return _with_own_paths(build(document))
+        return _checked(build(document))
 
 
-def _with_own_paths(app: App) -> App:
+def _checked(app: App) -> App:
+    """For what shows only once it has all its pipelines and steps."""
+    check_pause_when(app.pause_when, app.pipelines.values())
     owners: dict[str, str] = {}
     for name, pipeline in app.pipelines.items():
         path = pipeline.source.path if pipeline.source else None

@@ -14,6 +14,7 @@ from semel.core import notify, retention
 from semel.core.security import Security
 from semel.kafka.app import _FAUST_OPTIONS, App
 from semel.pipeline.stage import Stage
+from semel.pipeline.switches import PauseWhen
 
 Schema = dict[str, Any]
 
@@ -45,7 +46,8 @@ def _app() -> Schema:
     del kafka["properties"]["tls"]["type"], kafka["properties"]["token"]  # a token is a function
     told = _any_of([{"type": "string"}, _table(parameters_of(notify._read), nested=True)])
     kept = _table(parameters_of(retention.read_table), nested=True)
-    app = _table(parameters_of(App), kafka=kafka, notify=told, retention=kept)
+    queries = {"type": "array", "items": _table(parameters_of(PauseWhen), nested=True)}
+    app = _table(parameters_of(App), kafka=kafka, notify=told, retention=kept, pause_when=queries)
     # As a pattern, so that an editor offers semel's own options alone.
     faust = "|".join(sorted(_FAUST_OPTIONS - app["properties"].keys()))
     return app | {"patternProperties": {f"^({faust})$": {}}, "additionalProperties": False}

@@ -14,6 +14,8 @@ from semel.core.repairs import Repair
 
 Verb = Literal["retry", "resolve", "release", "discard", "forget"]
 Action = Verb | Literal["pause", "resume", "replay", "erase"]
+#: What workers say of a `pause_when`. See `log.readings`.
+ReadingAction = Literal["reading", "roll_call", "absent", "audited"]
 
 #: The statuses that each decision can apply to. `forget` also applies to a finished key.
 APPLIES_TO: dict[str, tuple[str, ...]] = {
@@ -38,7 +40,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Command:
-    action: Action | Literal["report", "repair", "cancel", "kept", "trim", "settled"]
+    action: Action | ReadingAction | Literal["report", "repair", "cancel", "kept", "trim", "settled"]
     by: str
     at: float
     reason: str | None = None
@@ -47,7 +49,7 @@ class Command:
     id: str = ""  # of a decision; the audit records that answer it carry it
     partition: int | None = None
     events: list[Target] = field(default_factory=list)
-    done: bool | None = None  # for `resolve` and `report`
+    done: bool | None = None  # for `resolve`, `report` and `reading`
     result: Any = None  # for `erase`, its marks
     allow_repeat: bool = False  # for `forget`
     discard_before: float | None = None  # for `resume`
@@ -129,6 +131,12 @@ def throw(switches: Switches, command: Command) -> list[Switch]:
                 del switches[pipeline, tag]
                 lifted.append((pipeline, tag))
     return lifted
+
+
+def spoken_switch(switch: Switch) -> str:
+    pipeline, tag = switch
+    steps = f'steps tagged "{tag}"' if tag else "all steps"
+    return f'{steps} of "{pipeline}"' if pipeline else steps
 
 
 def covers(switch: Switch, pipeline: str, tags: Collection[str]) -> bool:

@@ -212,6 +212,7 @@ class PartitionTask:
         yield self._loader.run()
         yield self.timers.run(self._loader.fire)
         yield self._commands.follow()
+        yield shared.lease.tell_of_lifts(self._loader.rescan)
         yield sweeper.run(shared.watermark, shared.lease.purges, self._check_clock)
         yield self._watch_clock()
         yield self._repairs.run()

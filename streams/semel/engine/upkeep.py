@@ -38,6 +38,10 @@ class Upkeep:
         self._not_before = -math.inf
 
     @property
+    def leads(self) -> bool:
+        return self._first.leads
+
+    @property
     def next_due(self) -> float | None:
         """The time of day of its next step for an erasure, or for a trim that has begun."""
         due = min(self._trimmer.purge_due, self._scrubber.next_due)

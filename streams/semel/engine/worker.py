@@ -8,7 +8,9 @@ from contextlib import AsyncExitStack
 from semel.core.errors import ConfigError, within
 from semel.core.settings import MIB, Settings
 from semel.engine.clock import Clock
+from semel.engine.control.announcer import Announcer
 from semel.engine.control.lease import Lease, Membership
+from semel.engine.control.poller import Poller
 from semel.engine.control.topic import Control
 from semel.engine.host import Host, Shared
 from semel.engine.runner import Runner
@@ -19,6 +21,7 @@ from semel.log.trouble import Trouble
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.resources import Resources
 from semel.pipeline.step import Context
+from semel.pipeline.switches import PauseWhen, check_pause_when
 
 _SWITCH_INTERVAL = 0.25
 _LEAST_GRACE, _LAST_COMMIT = 25.0, 5.0
@@ -35,7 +38,9 @@ class Worker:
         pipelines: Sequence[Pipeline],
         is_member: Membership,
         resources: Resources | None = None,
+        pause_when: Sequence[PauseWhen] = (),
     ) -> None:
+        check_pause_when(pause_when, pipelines)
         self._clock = Clock(host.now)
         self._host = host = dataclasses.replace(host, now=self._clock.now)
         self._settings = settings
@@ -46,6 +51,10 @@ class Worker:
         self._exits = AsyncExitStack()
         self.control = Control(host.log, settings.control_topic, self._lease)
         self.upkeep: Upkeep | None = None
+        self.pollers = [Poller(each, self._lease) for each in pause_when]
+        self._announcer = Announcer(
+            host, settings.audit_topic, self.control, self.pollers, lambda: bool(self.upkeep and self.upkeep.leads)
+        )
         self.runners: dict[str, Runner] = {}
         #: Whether it has an assignment, which may be empty.
         self.assigned = False
@@ -72,6 +81,8 @@ class Worker:
             self._repeat(self.control.catch_up, _SWITCH_INTERVAL),
             self._repeat(self._lease.confirm_membership, self._settings.session_timeout / 5),
             self._resources.watch(),
+            self._announcer.serve(),
+            *(poller.serve() for poller in self.pollers),
             *([self.upkeep.serve()] if self.upkeep else []),
         )
 
@@ -87,6 +98,7 @@ class Worker:
             in_batches = 2 * _USUAL_WEIGHT * sum(stage.batch_size for stage in stages)
             budget = max(budget, in_batches // max(1, len(owned.get(name, ()))))
             await runner.assign(owned.get(name, ()), standing_by.get(name, ()), budget)
+        self._announcer.rebalanced()
         self.assigned = True
 
     async def drain(self, timeout: float) -> None:
@@ -95,7 +107,7 @@ class Worker:
         await asyncio.gather(*(runner.drain(timeout) for runner in self.runners.values()))
 
     async def is_idle(self) -> bool:
-        """Whether nothing is left to read or retry."""
+        """Whether nothing is left to read or retry. A `pause_when` that cannot be read is an outage, so it waits."""
         try:
             await self.control.catch_up()
             # Twice, because one pipeline may have published to another's topic in the meantime.
@@ -105,7 +117,7 @@ class Worker:
         except LogError as error:
             self._trouble.report(error)
             return False
-        return self.assigned
+        return self.assigned and self._announcer.idle and not any(poller.failure for poller in self.pollers)
 
     async def stop(self) -> None:
         await self.drain(0)

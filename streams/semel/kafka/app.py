@@ -37,6 +37,7 @@ from semel.pipeline.reading import EnvelopeOption, FormatOption
 from semel.pipeline.resources import Resource
 from semel.pipeline.source import Source
 from semel.pipeline.stage import DRAIN_MARGIN
+from semel.pipeline.switches import read_pause_when
 
 V = TypeVar("V")
 
@@ -65,10 +66,11 @@ class App(faust.App):
         kafka: dict[str, Any] | None = None,
         registry: str | dict[str, Any] | None = None,
         retention: dict[str, Any] | None = None,
+        pause_when: list[dict[str, Any]] | None = None,
         **faust_options: Any,
     ) -> None:
         for option in faust_options.keys() - _FAUST_OPTIONS:
-            raise unknown("option", option, {*Settings.__annotations__, "registry"})
+            raise unknown("option", option, {*Settings.__annotations__, "registry", "pause_when"})
         if faust_options.get("processing_guarantee", "at_least_once") != "at_least_once":
             raise ConfigError("processing_guarantee: pipelines run their own transactions. Remove it.")
         for option in faust_options.keys() & {"broker_credentials", "ssl_context"}:
@@ -94,6 +96,7 @@ class App(faust.App):
         with within("registry"):
             registry = {"url": registry} if isinstance(registry, str) else registry
             self._registry = None if registry is None else Registry(Client(**registry))
+        self.pause_when = read_pause_when(pause_when or ())
         self.pipelines: dict[str, Pipeline] = {}
         self.resources: dict[str, Resource[Any]] = {}
         defaults: dict[str, Any] = {

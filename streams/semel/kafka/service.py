@@ -51,7 +51,7 @@ class Engine(Service):
         host = Host(self.kafka, lambda name, n: RocksStore(directory / name / str(n)), time.time, uuid.uuid4().hex[:12])
         resources = Resources(app.resources.values())
         self._exits.enter_context(resources.running())
-        worker = Worker(host, settings, list(app.pipelines.values()), self._is_member, resources)
+        worker = Worker(host, settings, list(app.pipelines.values()), self._is_member, resources, app.pause_when)
         self._exits.push_async_callback(worker.stop)
         await worker.start(app.plain_topics)
         tracing.start(settings.name)  # no sooner, since a resource may set up a provider of its own

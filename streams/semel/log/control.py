@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from semel.core import audit
 from semel.core.commands import Command, Switch, Switches, throw
 from semel.core.errors import Invalid
 from semel.log import Outgoing, Record
@@ -42,6 +43,13 @@ def kept(trim: Command, offset: int, command: Command, *, in_force: bool = False
     outer = command if in_force else replace(trim, action="kept")
     wrapper = replace(outer, offsets=trim.offsets | {"was": offset})
     return None, wrapper.encode(), [(_KEPT, command.encode())]
+
+
+def audit_line(switch: Command, run: str) -> bytes:
+    """The audit record of a `pause` or a `resume`."""
+    stale = None if switch.discard_before is None else audit.timestamp(max(0, switch.discard_before))
+    details = {"tag": switch.tag, "by": switch.by, "reason": switch.reason, "discard_before": stale}
+    return audit.record(switch.at, switch.pipeline, run, switch.action, (), None, (), **details, origin=switch.origin)
 
 
 class Switchboard:

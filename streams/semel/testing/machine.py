@@ -20,6 +20,7 @@ from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.resources import Resources
 from semel.pipeline.stage import Stage
 from semel.pipeline.step import BatchStep, BulkStep, Step
+from semel.pipeline.switches import PauseWhen
 from semel.testing.bridge import LoopBridge
 from semel.testing.calls import Calls
 from semel.testing.loop import CHORE_CYCLE, Process, VirtualLoop
@@ -41,6 +42,7 @@ class Machine:
         settings: Settings,
         pipelines: Collection[Pipeline],
         resources: Resources,
+        pause_when: Iterable[PauseWhen],
         witness: Witness,
         bridge: LoopBridge | None,
     ) -> None:
@@ -64,7 +66,8 @@ class Machine:
         make = self._calls.make
         self._resources = resources
         held = _standing_for(resources, open=lambda: make(resources.open()), close=lambda: make(resources.close()))
-        self._worker = Worker(host, settings, [self._watched_pipeline(each) for each in pipelines], _is_member, held)
+        watched = [self._watched_pipeline(each) for each in pipelines]
+        self._worker = Worker(host, settings, watched, _is_member, held, list(map(_timeless, pause_when)))
         loop.in_real_time = self._calls.wait_for_the_world
 
     @property
@@ -81,7 +84,7 @@ class Machine:
             down = [gate.stage.name for gate in runner.gates if not gate.available]
             found |= {f'step "{name}"': causes.get(name, "") for name in down}
             found |= {outage.subject: outage.error for outage in outages if outage.waiter != "call"}
-        return found
+        return found | {each.condition.origin: each.failure for each in self._worker.pollers if each.failure}
 
     async def start(self) -> None:
         """Open the steps and take the partitions over. What is waiting may begin to run."""
@@ -108,7 +111,9 @@ class Machine:
         self._process.frozen = True
 
     async def heed(self) -> None:
-        """Run until every partition has carried out the decisions that are queued."""
+        """Run until every partition has carried out the decisions that are queued, and the switches are read."""
+        for poller in self._worker.pollers:
+            await poller.poll()
         control, runners = self._worker.control, self._worker.runners.values()
         await asyncio.wait([self._process.spawn(control.catch_up())])
         while any(task.ledger.progress.commands < control.end for runner in runners for task in runner.tasks):
@@ -295,6 +300,17 @@ def _standing_for(original: Step | Resources, **methods: Callable[..., Awaitable
     stand_in = copy.copy(original)
     vars(stand_in).update(methods)
     return stand_in
+
+
+def _timeless(condition: PauseWhen) -> PauseWhen:
+    """A copy that asks its database while the clock stands still."""
+
+    async def read() -> bool:
+        return condition.read_blocking()
+
+    timeless = copy.copy(condition)
+    timeless.read = read
+    return timeless
 
 
 async def _is_member() -> bool:

@@ -52,6 +52,7 @@ class Simulation:
 
     `topics` are ones that the app's own functions publish to. `pipeline=` is needed only where it is unclear.
     `schemas` are what the registry has, as `register` takes them. Only with "real" is the app's own registry asked.
+    The app's `pause_when` pauses nothing, and its database is left alone, unless that is "real" too.
     """
 
     def __init__(
@@ -60,8 +61,12 @@ class Simulation:
         *,
         topics: Collection[str] = (),
         schemas: Mapping[str, Schema] | Literal["real"] | None = None,
+        pause_when: Literal["real"] | None = None,
     ) -> None:
-        self._settings, self._pipelines, self._resources, self._replacements = Version.of(app)
+        if pause_when not in (None, "real"):
+            raise ConfigError('pause_when: write "real" to have the queries asked, or leave it out.')
+        self._polls = pause_when == "real"
+        self._settings, self._pipelines, self._resources, self._replacements, self._pause_when = Version.of(app)
         self._overrides: dict[str, Any] = {}
         self._topics = [topics] if isinstance(topics, str) else list(topics)
         self._epoch = time.time()
@@ -212,7 +217,7 @@ class Simulation:
         """
         version = self._version.followed_by(app)
         self._world.wait(self._world.deploy(version))
-        self._settings, self._pipelines, self._resources, self._replacements = version
+        self._settings, self._pipelines, self._resources, self._replacements, self._pause_when = version
 
     def rewind(self, to: str | datetime = "earliest", *, pipeline: str | None = None) -> None:
         """Reset the consumer group, so that the next `run` reads the topic again."""
@@ -400,7 +405,7 @@ class Simulation:
 
     @property
     def _version(self) -> Version:
-        return Version(self._settings, self._pipelines, self._resources, self._replacements)
+        return Version(self._settings, self._pipelines, self._resources, self._replacements, self._pause_when)
 
     def _records(
         self, events: Sequence[Any], pipeline: Pipeline, key: Any = None, headers: Mapping[str, str] | None = None
@@ -412,7 +417,7 @@ class Simulation:
         self._world.wait(self._world.stop())
 
     def _new_world(self, version: Version) -> World:
-        world = World(version, self._topics, self._epoch, self._overrides, self._shown, self._schemas)
+        world = World(version, self._topics, self._epoch, self._overrides, self._shown, self._schemas, self._polls)
         world.bridge = self._bridge
         return world
 

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
@@ -15,6 +15,7 @@ from semel.pipeline.functions import BatchFunction, Function
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.resources import Resource
 from semel.pipeline.stage import Stage
+from semel.pipeline.switches import PauseWhen, check_pause_when
 from semel.testing.points import StepName
 from semel.testing.views import Call
 
@@ -63,6 +64,7 @@ class Version(NamedTuple):
     pipelines: dict[str, Pipeline]
     resources: list[Resource[Any]]
     replacements: dict[StepName, Replacement]
+    pause_when: Sequence[PauseWhen]
 
     @classmethod
     def of(cls, app: AnyApp, partitions: int = 1) -> Self:
@@ -73,8 +75,9 @@ class Version(NamedTuple):
         if not app.pipelines:
             raise ConfigError("the app has no pipelines, and plain Faust agents are not simulated. Add one.")
         settings = dataclasses.replace(app.settings, partitions=app.settings.partitions or partitions)
-        version = cls(dataclasses.replace(settings, create_topics=True), app.pipelines, [*app.resources.values()], {})
-        return version.replacing({})
+        settings = dataclasses.replace(settings, create_topics=True)
+        check_pause_when(app.pause_when, app.pipelines.values())
+        return cls(settings, app.pipelines, [*app.resources.values()], {}, app.pause_when).replacing({})
 
     def followed_by(self, app: AnyApp) -> "Version":
         """The next version. A step that keeps its name, or has it in `was`, stays replaced."""

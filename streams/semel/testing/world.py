@@ -40,6 +40,7 @@ class World:
         overrides: Mapping[str, Any],
         shown: set[object],
         schemas: Schemas,
+        polls: bool,
     ) -> None:
         self.loop = VirtualLoop(epoch)
         self.log = MemoryLog(self.loop.now)
@@ -51,11 +52,12 @@ class World:
         self.bridge: LoopBridge | None = None
         #: The topics that steps may publish to.
         self.outlets = {*topics}
-        self.settings, self.pipelines, self._resources, _ = version
+        self.settings, self.pipelines, self._resources, _, self._pause_when = version
         #: Those of the latest worker.
         self.resources = Resources()
         self._overrides = overrides
         self._schemas = schemas
+        self._polls = polls
         self._disk: defaultdict[tuple[str, int], MemoryStore] = defaultdict(MemoryStore)
         self._has_run = False
         self.wait(self._make_topics(version))
@@ -134,7 +136,7 @@ class World:
         await topics_to_make(self.log, settings, pipelines)
         if any(each.start == LATEST and each.name not in self.pipelines for each in pipelines):
             self._has_run = False
-        self.settings, self.pipelines, self._resources, _ = version
+        self.settings, self.pipelines, self._resources, _, self._pause_when = version
 
     def close(self) -> None:
         if not self.loop.is_closed():
@@ -175,7 +177,8 @@ class World:
     def _new_machine(self) -> Machine:
         resources = self.resources = Resources(self._resources, self._overrides)
         pipelines = [self._schemas.for_worker(each) for each in self.pipelines.values()]
-        return Machine(self.loop, self.log, self._store, self.settings, pipelines, resources, self.witness, self.bridge)
+        app = self.settings, pipelines, resources, self._pause_when if self._polls else ()
+        return Machine(self.loop, self.log, self._store, *app, self.witness, self.bridge)
 
     def _store(self, pipeline: str, number: int) -> MemoryStore:
         return self._disk[pipeline, number]

@@ -10,9 +10,9 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 
+from semel.clients.queries.rows import encoded
 from semel.core.errors import SemelError
 from semel.core.numbers import MAX_DIGITS
-from semel.clients.queries.rows import encoded
 
 # Any other type stays the text that the server wrote. Python's own would lose months, infinity or digits.
 _NATIVE = {"bool", "int2", "int4", "int8", "oid", "float4", "float8", "bytea"}

@@ -5,8 +5,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from semel.core.errors import SemelError
 from semel.clients.queries.rows import encoded
+from semel.core.errors import SemelError
 
 # Opening the file read-only is not enough: ATTACH and VACUUM INTO write other files.
 _FORBIDDEN = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from semel.core.commands import Command
 from semel.log import Record
 from semel.log.control import Switchboard, commands
+from semel.log.readings import ACTIONS, Readings
 
 #: Whose owners a command is for: every partition's, those of a pipeline, or that of a pipeline's one partition.
 Address = tuple[str | int | None, ...]
@@ -23,6 +24,7 @@ class Contents:
     def __init__(self, first: int) -> None:
         self.first = first
         self.board = Switchboard()
+        self.readings = Readings()
         self.pauses: set[str] = set()  # their ids
         self.offsets: defaultdict[Address, list[int]] = defaultdict(list)  # so that no partition reads another's
         #: The pipeline of each erasure whose content may still be on a broker.
@@ -50,11 +52,12 @@ class Contents:
         for offset, command, record in commands(records, self.first):
             self.oldest = self.oldest or record.timestamp / 1000
             self.board.add(offset, command)
+            self.readings.add(offset, command)
             if command.action == "trim":
                 self._trim(command, record)
             elif command.action == "pause":
                 self.pauses.add(command.id)
-            else:
+            elif command.action not in ACTIONS:
                 if offset not in self._places:
                     self._note(offset, command)
                 self._places[offset] = record.offset

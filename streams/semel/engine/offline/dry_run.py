@@ -98,6 +98,8 @@ class DryRun:
 
     async def _read_switches(self) -> None:
         await self._control.catch_up()
+        by_queries = ((each.pipeline, each.tag) for each in self._control.contents.readings.pauses.values())
+        self._lease.switches_read(frozenset([*self._control.switches, *by_queries]), 0)
         for gate in self._gates:
             self._findings.calls[gate.stage.name].paused = gate.paused
         self._lease.switches_read(frozenset(), 0)
