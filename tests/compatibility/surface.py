@@ -115,6 +115,7 @@ def _toml():
     app = tables["app"]["properties"]
     found = {name: tables[name] for name in ("app", "pipeline", "step")}
     found |= {"app.kafka": app["kafka"], "app.notify": app["notify"]["anyOf"][1]}
+    found["app.pause_when"] = app["pause_when"]["items"]
     for name in ("source", "step"):
         found |= {f"{name}.{case['if']['properties']['type']['const']}": case["then"] for case in tables[name]["allOf"]}
     for name, table in found.items():

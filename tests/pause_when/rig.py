@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import semel
@@ -47,7 +48,7 @@ class Fleet:
         app, process = self._make_app(list(tables)), Process()
         member = SimpleNamespace(run=f"r{next(self._runs)}", process=process, sees=sees or {}, joins=joins)
         for condition, options in zip(app.pause_when, tables, strict=True):
-            condition.read = lambda column=options["query"].split()[1]: self._answer(member, column)
+            condition.read = partial(self._answer, member, options["query"].split()[1])
 
         async def begin():
             host = Host(self.log, lambda *_: MemoryStore(), self.loop.now, member.run)

@@ -3,82 +3,111 @@
 import json
 import time
 
+import pytest
 from click.testing import CliRunner
 
 from semel.cli import main
 from tests.support.database import Database
 from tests.support.waiting import until
 
-EVERY = 0.5
+EVERY = 1
 
 
-def test_one_update_stops_the_step_and_so_does_an_outage_through_a_kill(
-    kafka, name, postgres, database_url, receiver, workers, tmp_path
-):
-    database = Database(database_url)
-    database("CREATE TABLE control (paused boolean)", "INSERT INTO control VALUES (false)")
-    (file := tmp_path / "app.toml").write_text(f"""
-        [app]
-        name = "{name}"
-        broker = "{kafka.address}"
-        partitions = 1
-        session_timeout = "6s"
-        instance = "only"
-        [[app.pause_when]]
-        url = "{database_url.replace("postgres@", "postgres:hunter22@")}"
-        query = "SELECT paused FROM control"
-        every = {EVERY}
-        tag = "outreach"
-        [pipelines.p]
-        topic = "{name}"
-        key = "id"
-        order_by = "lane"
-        remember = "1d"
-        start = "earliest"
-        [[pipelines.p.steps]]
-        name = "post"
-        type = "http_post"
-        url = "{receiver.url}/mail"
-        tags = ["outreach"]
-        rate = "20/s"
-    """)
+class Shop:
+    """Each event is posted to `/store`, and then to `/mail`, which the table can pause."""
 
-    def command(*arguments):
-        return CliRunner().invoke(main, ["-A", str(file), *arguments])
+    def __init__(self, kafka, name, url, receiver, file):
+        self.kafka, self.name, self.receiver, self.file = kafka, name, receiver, file
+        self.database, self.sent = Database(url), 0
+        self.database("CREATE TABLE control (paused boolean)", "INSERT INTO control VALUES (false)")
+        kafka.create(name, 1)
+        file.write_text(f"""
+            [app]
+            name = "{name}"
+            broker = "{kafka.address}"
+            partitions = 1
+            instance = "only"
+            [[app.pause_when]]
+            url = "{url.replace("postgres@", "postgres:hunter22@")}"
+            query = "SELECT paused FROM control"
+            every = {EVERY}
+            tag = "outreach"
+            [pipelines.p]
+            topic = "{name}"
+            key = "id"
+            order_by = "lane"
+            remember = "1d"
+            start = "earliest"
+            steps = [
+                {{ name = "store", type = "http_put", url = "{receiver.url}/store" }},
+                {{ name = "mail", type = "http_post", url = "{receiver.url}/mail", tags = ["outreach"] }},
+            ]
+        """)
 
-    def reasons():
-        return [each["reason"] for each in json.loads(command("status", "--json").stdout)["pauses"]]
+    def send(self):
+        """Returns once three more events have come to the step that can be paused."""
+        ids, self.sent = range(self.sent, self.sent + 3), self.sent + 3
+        self.kafka.produce(self.name, [{"id": id, "lane": "a"} for id in ids])
+        until(lambda: ids[-1] in self.effects("/store"))
 
-    def audited():
-        return [each for each in kafka.json(f"{name}-audit") if each["outcome"] in ("pause", "resume")]
+    def effects(self, path="/mail"):
+        return [each.json["id"] for each in self.receiver.requests if each.path == path]
 
-    kafka.create(name, 1)
-    kafka.produce(name, [{"id": id, "lane": "a"} for id in range(50)])
-    first = workers(file)
-    until(lambda: receiver.requests)
-    database("UPDATE control SET paused = true")
-    updated = time.time()
-    until(lambda: reasons() == ["the query gave true"])
-    resumed = command("resume")
+    def command(self, *arguments):
+        return CliRunner().invoke(main, ["-A", str(self.file), *arguments])
+
+    def reasons(self):
+        return " ".join(each["reason"] for each in json.loads(self.command("status", "--json").stdout)["pauses"])
+
+    def audited(self):
+        return [each for each in self.kafka.json(f"{self.name}-audit") if each["outcome"] in ("pause", "resume")]
+
+    def set_false(self):
+        self.database("UPDATE control SET paused = false")
+        until(lambda: len(self.effects()) >= self.sent and not self.reasons())
+        until(lambda: self.audited()[-1]["outcome"] == "resume")
+        assert self.effects() == list(range(self.sent))
+
+
+@pytest.fixture
+def shop(kafka, name, database_url, receiver, tmp_path):
+    return Shop(kafka, name, database_url, receiver, tmp_path / "app.toml")
+
+
+def test_one_update_stops_the_step_within_two_polls(shop, workers):
+    workers(shop.file)
+    shop.send()
+    until(lambda: len(shop.effects()) == 3)
+    shop.database("UPDATE control SET paused = true")
+    time.sleep(2 * EVERY)  # the promise itself
+    shop.send()
+    until(lambda: shop.reasons() == "the query gave true")
+    resumed = shop.command("resume")
     assert (resumed.exit_code, 'That ends when the query "SELECT paused FROM control"' in resumed.output) == (1, True)
+    assert shop.effects() == [0, 1, 2]
+    shop.set_false()
 
+
+@pytest.mark.long
+def test_a_stopped_database_pauses_it_through_a_kill(shop, postgres, workers):
+    first = workers(shop.file)
+    shop.send()
+    until(lambda: len(shop.effects()) == 3)
     postgres.stop()
     try:
-        until(lambda: ["cannot be read" in each for each in reasons()] == [True])
-        until(lambda: "cannot be read" in audited()[-1]["reason"])
+        until(lambda: "failed on PostgreSQL" in shop.reasons())
+        shop.send()
+        until(lambda: sum(each["outcome"] == "completed" for each in shop.kafka.json(f"{shop.name}-audit")) == 3)
+        until(shop.audited)
         first.kill()
-        second = workers(file)
-        until(lambda: "cannot be read" in second.log)
-        # By then it has had the partition for the length of a roll call.
-        until(lambda: "absent" in [each["action"] for each in kafka.json(f"{name}-control")])
-        # At its rate, no more calls than these fit into two polls.
-        assert sum(each.at > updated for each in receiver.requests) <= 20 * 2 * EVERY + 2
-        assert len(receiver.requests) < 50
+        second = workers(shop.file)
+        shop.send()
+        until(lambda: "absent" in [each["action"] for each in shop.kafka.json(f"{shop.name}-control")])
+        assert (shop.effects(), "cannot be read" in shop.reasons()) == ([0, 1, 2], True)
     finally:
         postgres.start()
-    database("UPDATE control SET paused = false")
-    until(lambda: len(receiver.requests) >= 50 and not reasons() and audited()[-1]["outcome"] == "resume")
-    assert [each.json["id"] for each in receiver.requests] == list(range(50))
-    assert [each["outcome"] for each in audited()][-3:] == ["pause", "pause", "resume"]
-    assert {each["origin"].rpartition("/")[2] for each in audited()} == {database_url.rpartition("/")[2]}
-    assert "hunter22" not in json.dumps([first.log, second.log, audited(), kafka.json(f"{name}-control")])
+    shop.set_false()
+    assert all("postgresql://127.0.0.1:" in each["origin"] for each in shop.audited())
+    assert "hunter22" not in json.dumps(
+        [first.log, second.log, shop.audited(), shop.kafka.json(f"{shop.name}-control")]
+    )
