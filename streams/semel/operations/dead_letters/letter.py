@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 import msgspec
 
 from semel.core.audit import DEAD_LETTERS
+from semel.core.causes import mentions
 from semel.core.errors import ConfigError
 from semel.core.event import Headers, Source
 from semel.core.options import unknown
@@ -17,7 +18,6 @@ from semel.log import Record
 from semel.operations.selection import Key
 
 #: Stands for any text in a reason.
-ANY = "*"
 
 _POSITION = re.compile(r"([\w.-]{1,249})/([0-9]{1,9})@([0-9]{1,18})(?:#([0-9]{1,5}))?", re.ASCII)
 
@@ -109,21 +109,12 @@ class Filter:
         return (
             (not self.outcomes or letter.outcome in self.outcomes)
             and self.step in (None, letter.step)
-            and (self.cause is None or _contains(letter.reason, self.cause))
+            and (self.cause is None or mentions(letter.reason, self.cause))
             and (self.since is None or letter.last >= self.since)
             and (self.until is None or letter.first < self.until)
             and (not self.keys or letter.key in self.keys)
             and self.has(letter.position)
         )
-
-
-def _contains(reason: str, pattern: str) -> bool:
-    reason, at = reason.casefold(), 0
-    for piece in pattern.casefold().split(ANY):
-        if (at := reason.find(piece, at)) < 0:
-            return False
-        at += len(piece)
-    return True
 
 
 class _Source(msgspec.Struct, gc=False):

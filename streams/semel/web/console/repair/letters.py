@@ -6,12 +6,13 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
 
+from semel.core.causes import is_of
 from semel.core.errors import ConfigError
 from semel.core.settings import Settings
 from semel.log import Log
 from semel.operations.copies import OnProgress
 from semel.operations.dead_letters import listing
-from semel.operations.dead_letters.causes import Cause, is_of
+from semel.operations.dead_letters.causes import Cause
 from semel.operations.dead_letters.fates import Plan
 from semel.operations.dead_letters.letter import Filter, Letter, Position
 from semel.operations.dead_letters.planner import Redrive
