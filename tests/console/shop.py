@@ -3,11 +3,13 @@
 import asyncio
 import json
 import threading
+import time
 import urllib.error
 import urllib.request
 import weakref
 from concurrent.futures import Future
 from contextlib import contextmanager
+from unittest import mock
 
 import semel
 from semel.log import LATEST
@@ -27,10 +29,11 @@ ENDINGS = {
 class Shop(Simulation):
     """An event names the ending of a step, such as `{"charge": "reject"}`. It ends so until the shop is `mended`."""
 
-    def __init__(self, **options):
-        """`options` are those of the pipeline "orders"."""
+    def __init__(self, ago=0, **options):
+        """`options` are those of the pipeline "orders". Its clock starts `ago` seconds behind the console's."""
         self.effects, self.mended, self.away = [], False, None
-        super().__init__(self.app(**options))
+        with mock.patch("time.time", return_value=time.time() - ago):
+            super().__init__(self.app(**options))
 
     def app(self, **options):
         app = semel.App("shop", broker="127.0.0.1:1", partitions=2)

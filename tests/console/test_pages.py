@@ -1,4 +1,4 @@
-"""The pages, in Chromium."""
+"""The pages, in a browser."""
 
 import json
 import re
@@ -95,7 +95,7 @@ def test_focus_and_ticks_outlast_a_refresh_and_a_dialog_keeps_to_its_events(page
 
 
 def test_ten_thousand_events_are_drawn_a_few_at_a_time_and_can_be_filtered(page, console):
-    events = [[f"order-{n}", "1.1", 0] for n in range(10_000)]
+    events = [[f"order-{n}", "1.1", 0, {"choices": ["retry"]}] for n in range(10_000)]
     group = {"pipeline": "orders", "status": "failed", "step": "charge", "error": "no", "events": events}
     page.route("**/api/attention*", lambda route: route.fulfill(json={"groups": [group], "omitted": 0}))
     page.goto(f"{console.url}/#attention")

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _SHARED = [
     click.option("--all", "everything", is_flag=True, help="Every event that waits for this decision."),
     click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing."),
+    click.option("--replace", is_flag=True, help="Take the place of another decision that is still queued."),
     reason_option,
     by_option,
     click.option(

@@ -6,13 +6,12 @@ import click
 
 from semel.cli.common import counted, json_option, load_app, on_kafka, pipeline_of, print_json, print_table
 from semel.cli.selector import KEYS_HELP, with_selector
-from semel.cli.times import age
+from semel.cli.times import age, ahead, instant_of
 
 if TYPE_CHECKING:
     from semel.operations.events import OpenEvent
     from semel.operations.selection import Selector
-
-_YEAR_9999 = 253_402_300_799  # a producer may give a record any timestamp
+    from semel.operations.standing.waits import Wait
 
 
 @click.command("list", epilog=KEYS_HELP)
@@ -32,30 +31,72 @@ def list_(pipeline: str, selector: "Selector", limit: int | None, as_json: bool)
             print_json(record_of(pipeline, event))
         return
     if shown := events[: limit or 100]:
-        rows = ((written(each.key), status_of(each), each.step, age(each.since), each.error) for each in shown)
+        rows = ((written(each.key), status_of(each), _step(each), age(each.since), _why(each)) for each in shown)
         print_table(["key", "status", "step", "for", "error"], rows)
     rest = f"; the first {len(shown):,} are shown. Use --limit or --json for more" if shown != events else ""
     click.echo(f"{counted(len(events), 'open event')}{rest}.", err=True)
 
 
 def status_of(event: "OpenEvent") -> str:
-    return f"{event.status} in {event.rerun}" if event.rerun else event.status
-
-
-def record_of(pipeline: str, event: "OpenEvent") -> dict[str, Any]:
-    from semel.core.audit import timestamp
-
-    plain = {name: getattr(event, name) for name in ("key", "lane", "status", "step", "error", "done", "claimed")}
-    times = {"since": timestamp(event.since), "sent": timestamp(min(event.sent, _YEAR_9999))}
-    rerun = {"rerun": event.rerun} if event.rerun else {}
-    return {"pipeline": pipeline} | plain | times | {"source": event.source._asdict()} | rerun
+    status = event.wait.kind if event.wait and event.status != "in_doubt" else event.status
+    return f"{status} in {event.rerun}" if event.rerun else status
 
 
 def facts_of(event: "OpenEvent") -> dict[str, str | None]:
     """How it stands now, by name. What is None does not apply."""
     return {
         "status": f"{status_of(event)} for {age(event.since)}",
-        "step": event.step,
-        "error": event.error,
+        "step": _step(event),
+        "error": None if event.wait and event.wait.cause == event.error else event.error,
+        "waits": event.wait and _waiting(event.wait),
+        "blocks": counted(event.blocks, "later event") if event.blocks else None,
+        "queued": _queued(event),
         "claimed": ", ".join(event.claimed),
     }
+
+
+def record_of(pipeline: str, event: "OpenEvent") -> dict[str, Any]:
+    plain = {name: getattr(event, name) for name in ("key", "lane", "status", "step", "error", "done", "claimed")}
+    record = {"pipeline": pipeline} | plain | {"since": instant_of(event.since), "sent": instant_of(event.sent)}
+    wait, queued = event.wait, event.queued
+    optional = {
+        "rerun": event.rerun,
+        "wait": wait and wait._asdict() | {"since": instant_of(wait.since), "until": instant_of(wait.until)},
+        "blocks": event.blocks,
+        "queued": queued and {name: getattr(queued, name) for name in ("action", "done", "by", "reason")},
+    }
+    return record | {"source": event.source._asdict()} | {name: part for name, part in optional.items() if part}
+
+
+def _step(event: "OpenEvent") -> str | None:
+    return event.step or (event.wait.step if event.wait and not event.wait.behind else None)
+
+
+def _why(event: "OpenEvent") -> str:
+    queued, why = _queued(event), _waiting(event.wait) if event.wait else event.error
+    return "; ".join(filter(None, [queued and f"queued: {queued}", why]))
+
+
+def _waiting(wait: "Wait") -> str:
+    from semel.operations.selection import written
+
+    until = wait.until and ahead(wait.until)
+    what = {
+        "blocked": f'is {wait.status} at "{wait.step}"',
+        "paused": f'"{wait.step}" is paused',
+        "outage": f'"{wait.step}" is unavailable',
+        "retrying": f'tries "{wait.step}" again',
+        "verifying": f'is in doubt at "{wait.step}", and verify is asked',
+        "delayed": f'"{wait.step}" is due {until}',
+    }[wait.kind]
+    who = f"behind {written(wait.behind)}, which " if wait.behind else "it " * (wait.kind in ("retrying", "verifying"))
+    soon = f"; next try {until}" if until and wait.kind != "delayed" else ""
+    return f"{who}{what}{soon}{f': {wait.cause}' if wait.cause else ''}"
+
+
+def _queued(event: "OpenEvent") -> str | None:
+    from semel.operations.standing.queued import spoken
+
+    if (queued := event.queued) is None:
+        return None
+    return f"{spoken(queued.action, queued.done)} by {queued.by}, {age(queued.at)} ago"

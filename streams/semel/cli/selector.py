@@ -10,12 +10,13 @@ import click
 from semel.cli.common import load_app, pipeline_of
 from semel.cli.files import key_list_options
 from semel.cli.times import since_of
-from semel.core.errors import ConfigError, SemelError
+from semel.core.errors import ConfigError, SemelError, within
 
 _STATUSES = click.Choice(["received", "processing", "failed", "in_doubt", "held"])
 _SELECTOR: list[Callable[[Callable[..., None]], Callable[..., None]]] = [
     click.argument("pipeline"),
     click.argument("keys", nargs=-1, metavar="[KEY]..."),
+    click.option("--lane", metavar="VALUE", help="Only events with this order_by value."),
     click.option("--status", multiple=True, type=_STATUSES, help="Only events with this status. It may be repeated."),
     click.option("--step", metavar="NAME", help="Only events that stopped at this step."),
     click.option("--error", metavar="TEXT", help="Only events whose error contains this, in any case."),
@@ -31,6 +32,7 @@ def with_selector(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def selecting(
         keys: tuple[str, ...],
+        lane: str | None,
         status: tuple[str, ...],
         step: str | None,
         error: str | None,
@@ -50,9 +52,10 @@ def with_selector(command: Callable[..., None]) -> Callable[..., None]:
                 named += read_keys(keys_from, pipeline, encoding=encoding, verbatim=verbatim)
             except SemelError as refusal:  # a decision's exit code 1 says that some events were passed over
                 raise ConfigError(f"--keys-from: {refusal}") from None
-        command(
-            selector=Selector(named if keys or keys_from else None, status, step, error, since_of(since)), **options
-        )
+        with within("--lane"):
+            value = None if lane is None else parse_key(lane)
+        chosen = Selector(named if keys or keys_from else None, status, step, error, since_of(since), value)
+        command(selector=chosen, **options)
 
     decorated: Callable[..., None] = selecting
     for parameter in reversed(_SELECTOR):

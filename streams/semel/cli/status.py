@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from semel.cli.common import counted, json_option, load_app, on_kafka, pipeline_of, print_json, print_table, printable
-from semel.cli.times import age
+from semel.cli.times import age, ahead, instant_of
 
 if TYPE_CHECKING:
     from semel.kafka.log import KafkaLog
+    from semel.operations.standing.holdups import Holdup
     from semel.operations.status import PipelineStatus
 
-_MOST_GROUPS = 20
+_MOST_GROUPS, _MOST_HOLDUPS = 20, 10
 
 
 @click.command()
 @click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...")
 @json_option
 def status(pipelines: tuple[str, ...], as_json: bool) -> None:
-    """Show each pipeline's lag, owners, pauses, outages and open events."""
+    """Show each pipeline's lag, owners and open events, and what holds it up."""
     from semel.kafka.groups import KafkaSurvey
     from semel.operations.status import status as read_status
 
@@ -38,19 +39,26 @@ def status(pipelines: tuple[str, ...], as_json: bool) -> None:
 
 
 def _print(report: "PipelineStatus", *, running: bool) -> None:
-    from semel.core.audit import timestamp
+    from semel.operations.standing.queued import spoken
 
     for pause in report.pauses:
         what = f'steps tagged "{pause.tag}"' if pause.tag else "all steps"
-        _fact("paused", f"{what}, by {pause.by}, {age(pause.at)} ago{f': {pause.reason}' if pause.reason else ''}")
-    if report.source_lag is None:
+        _fact("paused", f"{what}, by {pause.origin or pause.by}, {age(pause.at)} ago", pause.reason)
+    if report.behind is None:
         click.echo("  No worker has run it yet.")
         return
     if not running:
         click.echo("  No worker is running.")
-    for outage in report.outages:
-        until = f", until {timestamp(outage.until)}" if outage.until else ""
-        _fact("outage", f"{outage.subject} has waited for {age(outage.since)}{until}: {outage.error}")
+    for holdup in report.holdups[:_MOST_HOLDUPS]:
+        _fact(holdup.kind, _holdup(holdup, running=running), None if holdup.kind == "paused" else holdup.cause)
+    if rest := report.holdups[_MOST_HOLDUPS:]:
+        click.echo(f"  And {counted(len(rest), 'more cause')}; --json has all.")
+    for each in report.queued:
+        what = f"{spoken(each.action, each.done)} for {counted(each.events, 'event')}"
+        _fact("queued", f"{what}, by {each.by}, {age(each.at)} ago", each.reason)
+    if (behind := report.behind).count:
+        late = "" if behind.since is None else f", by {age(behind.since)}"
+        _fact("behind", f"{behind.count:,}{late}: {behind.open:,} open and {behind.count - behind.open:,} unread")
     _fact("lag", f"{report.source_lag:,} in the source, {report.lane_lag:,} in the lane topic")
     for owner in report.owners:
         numbers = ", ".join(map(str, owner.partitions))
@@ -58,28 +66,45 @@ def _print(report: "PipelineStatus", *, running: bool) -> None:
     _fact("open", counted(sum(group.count for group in report.open), "event"))
     if shown := report.open[:_MOST_GROUPS]:
         click.echo()
-        rows = ((each.count, each.status, each.step, age(each.oldest), each.error) for each in shown)
+        rows = ((g.count, "blocked" if g.blocked else g.status, g.step, age(g.oldest), g.error) for g in shown)
         print_table(["events", "status", "step", "oldest", "error"], rows)
-    if rest := report.open[_MOST_GROUPS:]:
-        click.echo(f"And {counted(sum(group.count for group in rest), 'more event')}; --json has all.")
+    if others := report.open[_MOST_GROUPS:]:
+        click.echo(f"And {counted(sum(group.count for group in others), 'more event')}; --json has all.")
 
 
-def _fact(name: str, text: str) -> None:
-    click.echo(printable(f"  {name:7} {text}"))
+def _holdup(holdup: "Holdup", *, running: bool) -> str:
+    from semel.operations.selection import written
+
+    what = f'step "{holdup.step}"' if holdup.step else "the reading of records"
+    if holdup.blocker:
+        what = f"behind {written(holdup.blocker)}{' and others' * holdup.others}, {holdup.status} at {what}"
+    elif holdup.kind == "outage" and holdup.since:
+        what += f" has waited for {age(holdup.since)}, since {instant_of(holdup.since)}"
+    parts = [what]
+    if holdup.until and holdup.kind == "delayed":
+        parts.append(f"the first is due {ahead(holdup.until)}")
+    elif holdup.until and running:
+        parts.append(f"next try {ahead(holdup.until)}")
+    if holdup.oldest is not None:
+        waits = "waits" if holdup.count == 1 else "wait"
+        parts.append(f"{counted(holdup.count, 'event')} {waits}, the oldest {age(holdup.oldest)} old")
+    return "; ".join(parts)
+
+
+def _fact(name: str, text: str, cause: str | None = None) -> None:
+    click.echo(printable(f"  {name:7} {text}{f': {cause}' if cause else ''}"))
 
 
 def _record(report: "PipelineStatus") -> dict[str, Any]:
-    from semel.core.audit import timestamp
+    def timed(fields: dict[str, Any]) -> dict[str, Any]:
+        times = fields.keys() & {"at", "since", "until", "oldest", "next_try"}
+        return fields | {name: instant_of(fields[name]) for name in times}
 
-    return vars(report) | {
-        "pauses": [
-            {"pipeline": each.pipeline, "tag": each.tag, "by": each.by, "reason": each.reason, "at": timestamp(each.at)}
-            for each in report.pauses
-        ],
-        "owners": [vars(owner) | {"since": timestamp(owner.since)} for owner in report.owners],
-        "open": [vars(group) | {"oldest": timestamp(group.oldest)} for group in report.open],
-        "outages": [
-            vars(each) | {"since": timestamp(each.since), "until": each.until and timestamp(each.until)}
-            for each in report.outages
-        ],
-    }
+    told = "pipeline", "tag", "by", "reason", "at", "origin"
+    lists = "owners", "open", "outages", "holdups", "queued"
+    return (
+        vars(report)
+        | {name: [timed(vars(each)) for each in getattr(report, name)] for name in lists}
+        | {"pauses": [timed({name: getattr(each, name) for name in told}) for each in report.pauses]}
+        | {"behind": report.behind and timed(vars(report.behind))}
+    )

@@ -3,8 +3,11 @@
 import re
 import time
 
+from semel.core.audit import timestamp
 from semel.core.durations import seconds, time_or_ago, zoned_time
 from semel.core.errors import ConfigError
+
+_YEAR_9999 = 253_402_300_799  # a producer may give a record any timestamp
 
 
 def length(text: str, option: str) -> float:
@@ -28,8 +31,20 @@ def since_of(text: str | None, option: str = "--since") -> float | None:
     return None if text is None else time_or_ago(text, option, time.time())
 
 
+def instant_of(at: float | None) -> str | None:
+    return None if at is None else timestamp(min(at, _YEAR_9999))
+
+
 def age(since: float) -> str:
     """How long ago, roughly."""
-    ago = max(0, time.time() - since)
-    unit, size = next(((u, s) for u, s in (("d", 86400), ("h", 3600), ("m", 60)) if ago >= 2 * s), ("s", 1))
-    return f"{ago // size:.0f}{unit}"
+    return _roughly(max(0, time.time() - since))
+
+
+def ahead(until: float) -> str:
+    """How soon, roughly."""
+    return f"in {_roughly(left)}" if (left := until - time.time()) >= 1 else "now"
+
+
+def _roughly(length: float) -> str:
+    unit, size = next(((u, s) for u, s in (("d", 86400), ("h", 3600), ("m", 60)) if length >= 2 * s), ("s", 1))
+    return f"{length // size:.0f}{unit}"

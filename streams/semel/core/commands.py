@@ -58,6 +58,7 @@ class Command:
     v: Literal[1] = 1
     repair: Repair | None = None
     cancels: str | None = None  # a repair's id
+    replaces: bool = False  # the earlier decisions about its events that their owner has yet to take up
     origin: str | None = None  # of a `pause` or `resume` that no person gave, in words
 
     def encode(self) -> bytes:
@@ -94,12 +95,13 @@ class Command:
             "v": self.v,
             "repair": self.repair and asdict(self.repair),
             "cancels": self.cancels,
+            "replaces": self.replaces,
             "origin": self.origin,
         }
 
 
 #: Left out where they are not set.
-_OPTIONAL = "repair", "cancels", "origin"
+_OPTIONAL = "repair", "cancels", "replaces", "origin"
 #: By stored name.
 _ATTRIBUTES = {name: each.name for name, each in zip(Command("pause", "", 0)._stored(), fields(Command), strict=True)}
 

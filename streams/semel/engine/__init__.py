@@ -1,7 +1,7 @@
 """Runs pipelines on any `Log`. Other packages use these names alone."""
 
 from semel.engine.commit.dead_letters import item_of, open_letter
-from semel.engine.control.objections import objection
+from semel.engine.control.objections import last_call_ends, objection
 from semel.engine.decode.decoder import Decoder
 from semel.engine.decode.router import unwrap
 from semel.engine.event import Delivery
@@ -34,6 +34,7 @@ __all__ = [
     "default_grace",
     "in_source",
     "item_of",
+    "last_call_ends",
     "objection",
     "open_letter",
     "open_steps",

@@ -20,7 +20,7 @@ from semel.operations.copies import BATCH, OnProgress, temporary_stores, unwatch
 from semel.operations.decisions import operator
 from semel.operations.ledgers import places_of, read_open
 from semel.operations.selection import Key, written
-from semel.operations.status import lag
+from semel.operations.standing.lag import lag
 from semel.pipeline.pipeline import Pipeline
 
 _OPEN = "-open-changelog"

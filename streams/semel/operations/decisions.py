@@ -7,6 +7,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from semel.core import keys
@@ -21,6 +22,7 @@ from semel.log import Log
 from semel.operations.answers import ask
 from semel.operations.ledgers import snapshots
 from semel.operations.selection import Key, Selector
+from semel.operations.standing.queued import by_target, queued_decisions, spoken
 from semel.pipeline.pipeline import Pipeline
 
 #: What a decision is about when it names neither keys nor statuses.
@@ -33,6 +35,7 @@ USUAL: dict[Verb, tuple[str, ...]] = {
 }
 #: The bytes of targets in one control record. With a result they stay well below any broker's default limit.
 _CHUNK = 128 << 10
+_meaning = attrgetter("action", "done", "result")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Decision:
     allow_repeat: bool = False  # for `forget`: keyed and unsafe steps may have their effects again
     reason: str | None = None
     by: str | None = None  # by default user@host
+    replace: bool = False  # it takes the place of any other that is queued for the same event
 
     def __post_init__(self) -> None:
         if (self.action == "resolve") == (self.done is None):
@@ -102,6 +106,7 @@ async def decide(
         done=decision.done,
         result=decision.result,
         allow_repeat=decision.allow_repeat,
+        replaces=decision.replace,
     )
     picks = await _select(log, settings, pipeline, selector, command)
     sent = [pick for pick in picks if pick.before.why is None]
@@ -143,14 +148,17 @@ async def _select(
         target, age = Target(entry.key, entry.id.hex(), entry.revision), (entry.record.timestamp, entry.source.offset)
         return _Pick(target, _expected(entry.key, why, entry.status, entry.step), age)
 
-    picks, count = list[_Pick](), 0
+    picks, positions = list[_Pick](), dict[int, int]()
     async for snapshot in snapshots(log, settings, pipeline, pick):
-        count += 1
+        positions[snapshot.number] = snapshot.progress.commands
         for place, each in snapshot.entries.items():
             number = int.from_bytes(place[-8:]) if place.startswith(ENTRY) else 0
             picks.append(each._replace(number=number, partitions=(snapshot.number,)))
-    if not count:
+    if not (count := len(positions)):
         raise SemelError(f'no worker has run the pipeline "{pipeline.name}" on this broker, so it has no events.')
+    if picks and not command.replaces:
+        queued = by_target(await queued_decisions(log, settings, pipeline.name, positions))
+        picks = [_after(queued.get(each.target), each, command) for each in picks]
     picks.sort(key=lambda each: each.age)  # events that were set aside rejoin their lanes in this order
 
     found, everywhere = {each.target.key for each in picks}, tuple(range(count))
@@ -162,6 +170,15 @@ async def _select(
             partitions = (keys.partition_of(keys.digest(key), count),) if own_lane else everywhere
             picks.append(_Pick(Target(key), _expected(key, why), partitions=partitions))
     return picks
+
+
+def _after(earlier: Command | None, pick: _Pick, command: Command) -> _Pick:
+    """The owner would apply the earlier decision, and then pass over this one."""
+    if earlier is None or pick.before.why or _meaning(earlier) == _meaning(command):
+        return pick
+    first = spoken(earlier.action, earlier.done)
+    why = f'"{first}" by {earlier.by} is queued for it, and comes first. Add --replace to take its place'
+    return pick._replace(before=replace(pick.before, outcome="passed_over", why=why))
 
 
 def _commands(command: Command, picks: list[_Pick]) -> Iterator[Command]:

@@ -1,16 +1,33 @@
 """List a pipeline's open events."""
 
-from dataclasses import dataclass
-from operator import attrgetter
-from typing import Self
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
+from semel.core.commands import Command, Target
 from semel.core.event import Source
 from semel.core.settings import Settings
-from semel.ledger.formats import Entry
+from semel.engine import last_call_ends, objection
+from semel.ledger.formats import STUCK, Entry
 from semel.log import Log
 from semel.operations.ledgers import snapshots
+from semel.operations.pauses import pauses
 from semel.operations.selection import Key, Selector
+from semel.operations.standing.queued import by_target, queued_decisions
+from semel.operations.standing.waits import Brief, Wait, Waits, in_lanes
 from semel.pipeline.pipeline import Pipeline
+from semel.pipeline.stage import Stage
+
+_CHOICES = {
+    "retry": Command("retry", "", 0),
+    "done": Command("resolve", "", 0, done=True),
+    "not_done": Command("resolve", "", 0, done=False),
+    "release": Command("release", "", 0),
+    "discard": Command("discard", "", 0),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +46,21 @@ class OpenEvent:
     claimed: tuple[str, ...]  # the steps whose call may have had an effect that is not recorded
     revision: str
     rerun: str | None = None  # the id of the repair for which it runs steps again
+    #: The decisions that would apply to it, with `resolve` as `done` and `not_done`.
+    choices: tuple[str, ...] = ()
+    #: When `not_done` joins them, if that is still ahead.
+    call_ends: float | None = None
+    wait: Wait | None = None
+    blocks: int = 0  # how many events wait for a decision about this one
+    queued: Command | None = None  # a decision that its owner has yet to take up
 
     @classmethod
-    def of(cls, entry: Entry) -> Self:
+    def of(cls, entry: Entry, stages: Sequence[Stage], now: float) -> Self:
+        def applies(choice: str, at: float = now) -> bool:
+            return objection(_CHOICES[choice], entry, stages, at) is None
+
+        decided = entry.status in STUCK
+        soon = decided and not applies("not_done") and applies("not_done", math.inf)
         return cls(
             key=entry.key,
             lane=entry.lane,
@@ -45,22 +74,59 @@ class OpenEvent:
             claimed=tuple(entry.claims),
             revision=entry.revision,
             rerun=entry.rerun.repair if entry.rerun else None,
+            choices=tuple(filter(applies, _CHOICES)) if decided and (entry.stuck or not entry.rerun) else (),
+            call_ends=last_call_ends(entry, stages) if soon else None,
         )
 
 
-async def list_events(log: Log, settings: Settings, pipeline: Pipeline, selector: Selector) -> list[OpenEvent]:
+class _Found(NamedTuple):
+    event: OpenEvent
+    id: bytes
+    entry: Entry | None
+
+
+async def list_events(
+    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, *, now: Callable[[], float] = time.time
+) -> list[OpenEvent]:
     """The open events that fit, oldest first."""
-    found: list[OpenEvent] = []
-    async for snapshot in snapshots(log, settings, pipeline, lambda e: OpenEvent.of(e) if selector.fits(e) else None):
-        found += snapshot.entries.values()
-    return sorted(found, key=attrgetter("sent", "source"))
+    return [each.event for each in await _find(log, settings, pipeline, selector, now(), whole=False)]
 
 
 async def open_entries(
-    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector
+    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, *, now: Callable[[], float] = time.time
 ) -> list[tuple[OpenEvent, Entry]]:
     """As `list_events`, with their records and results. It is for a few events, as it holds them whole."""
-    found: list[Entry] = []
-    async for snapshot in snapshots(log, settings, pipeline, lambda entry: entry if selector.fits(entry) else None):
-        found += snapshot.entries.values()
-    return sorted(((OpenEvent.of(each), each) for each in found), key=lambda pair: (pair[0].sent, pair[0].source))
+    found = await _find(log, settings, pipeline, selector, now(), whole=True)
+    return [(each.event, each.entry) for each in found if each.entry]
+
+
+async def _find(
+    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, now: float, *, whole: bool
+) -> list[_Found]:
+    waits = Waits(pipeline, await pauses(log, settings), now)
+
+    def keep(entry: Entry) -> tuple[Brief, _Found | None] | None:
+        if selector.lane not in (None, entry.lane) or (brief := waits.brief(entry)) is None:
+            return None
+        if not selector.fits(entry):
+            return brief, None
+        return brief, _Found(OpenEvent.of(entry, pipeline.stages, now), entry.id, entry if whole else None)
+
+    found, positions, blocked = list[tuple[_Found, Wait | None]](), dict[int, int](), Counter[Key | None]()
+    async for snapshot in snapshots(log, settings, pipeline, keep):
+        positions[snapshot.number] = snapshot.progress.commands
+        waits.see(snapshot.outages)
+        for place, _, wait in in_lanes({place: brief for place, (brief, _) in snapshot.entries.items()}):
+            if wait and wait.kind == "blocked":
+                blocked[wait.behind] += 1
+            if chosen := snapshot.entries[place][1]:
+                found.append((chosen, wait))
+    queued = by_target(await queued_decisions(log, settings, pipeline.name, positions)) if found else {}
+
+    def standing(each: _Found, wait: Wait | None) -> _Found:
+        event = each.event
+        decision = queued.get(Target(event.key, each.id.hex(), event.revision))
+        blocks = blocked[event.key] if event.choices else 0
+        return each._replace(event=replace(event, wait=waits.settle(wait), blocks=blocks, queued=decision))
+
+    return sorted((standing(*each) for each in found), key=lambda each: (each.event.sent, each.event.source))

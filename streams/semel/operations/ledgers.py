@@ -24,6 +24,7 @@ from semel.ledger.formats import (
     Entry,
     Progress,
 )
+from semel.ledger.outages import Outage, read_outages
 from semel.ledger.owners import predates_erasing
 from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition, read_until
 from semel.log.control import commands
@@ -44,9 +45,14 @@ class Snapshot(Generic[T]):
     predates_erasing: bool = False  # that run's release
     manifest: bytes | None = None
     step_names: bytes | None = None
-    outages: bytes | None = None
+    waits: bytes | None = None
     owners: bytes | None = None
     erasures: dict[bytes, bytes] = field(default_factory=dict)
+
+    @property
+    def outages(self) -> list[Outage]:
+        run, found = read_outages(self.waits) if self.waits else (None, [])
+        return [] if run != self.run and self.predates_erasing else found  # such an owner leaves the record there
 
     @cached_property
     def erased(self) -> Erased:
@@ -84,7 +90,7 @@ async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> 
                 elif key == OWNERS:
                     snapshot.owners = value
                 elif key == OUTAGES:
-                    snapshot.outages = value
+                    snapshot.waits = value
                 elif key.startswith(ERASURE) and value:
                     snapshot.erasures[key] = value
                 elif key == OWNER and value:

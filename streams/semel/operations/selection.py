@@ -7,6 +7,7 @@ from typing import Any
 
 from semel.core import keys
 from semel.core.canonical import canonical
+from semel.core.causes import ANY, is_of
 from semel.core.errors import ConfigError, Invalid
 from semel.core.json import loads
 from semel.ledger.formats import Entry
@@ -21,7 +22,7 @@ class Selector:
     keys: Collection[Key] | None = None  # None is any key; an empty collection is no event at all
     statuses: Collection[str] = ()
     step: str | None = None
-    error: str | None = None  # a part of its text, in any case
+    error: str | None = None  # a part of its text, in any case; or a whole cause, with its `*`
     since: float | None = None  # it got its status then or later
     lane: Key | None = None
 
@@ -44,9 +45,13 @@ class Selector:
             and self.lane in (None, entry.lane)
             and (not self.statuses or entry.status in self.statuses)
             and self.step in (None, entry.step)
-            and (self.error is None or self.error.casefold() in (entry.error or "").casefold())
+            and (self.error is None or _has(entry.error or "", self.error))
             and (self.since is None or entry.since >= self.since)
         )
+
+
+def _has(error: str, text: str) -> bool:
+    return text.casefold() in error.casefold() or (ANY in text and text != ANY and is_of(text, error))
 
 
 def parse_key(text: str) -> Key:

@@ -1,31 +1,37 @@
-"""How each pipeline stands: its lag, its owners, its pauses, its outages and what it has open."""
+"""How each pipeline stands: how far behind it is, its owners, what holds it up and what it has open."""
 
-import sys
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 
+from semel.core.causes import Causes
 from semel.core.commands import Command
 from semel.core.settings import Settings
-from semel.ledger.formats import Entry
-from semel.ledger.outages import Outage, read_outages
-from semel.log import EARLIEST, LATEST, Log
-from semel.operations.ledgers import places_of, snapshots
+from semel.ledger.outages import Outage
+from semel.log import Log
+from semel.operations.ledgers import snapshots
 from semel.operations.pauses import pauses
+from semel.operations.standing.holdups import Holdup, Holdups
+from semel.operations.standing.lag import first_times, size, unread
+from semel.operations.standing.queued import queued_decisions
+from semel.operations.standing.waits import Waits, in_lanes
 from semel.pipeline.pipeline import Pipeline
 
-_Kind = tuple[str, str | None, str | None]  # status, step and error
 
-
-@dataclass(frozen=True)
+@dataclass
 class Group:
-    """The open events that have one status, step and error."""
+    """The open events that have one status, step and cause."""
 
     status: str
     step: str | None
-    error: str | None
+    error: str | None  # with `*` where theirs differ
     count: int
     oldest: float  # when the first of them got its status
+    blocked: bool = False  # they are behind one that waits for a person
+
+    def take_in(self, other: "Group") -> None:
+        self.count, self.oldest = self.count + other.count, min(self.oldest, other.oldest)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,27 @@ class Owner:
     run: str
     partitions: list[int]
     since: float
+
+
+@dataclass(frozen=True)
+class Behind:
+    """The unread offsets, and the open events that are due and need no decision themselves."""
+
+    count: int
+    open: int
+    since: float | None  # when the oldest was sent, or its delay ended
+
+
+@dataclass(frozen=True)
+class Queued:
+    """A decision that no owner has taken up."""
+
+    action: str
+    done: bool | None
+    by: str
+    reason: str | None
+    at: float
+    events: int
 
 
 @dataclass(frozen=True)
@@ -48,67 +75,70 @@ class PipelineStatus:
     owners: list[Owner] = field(default_factory=list)
     open: list[Group] = field(default_factory=list)  # the largest first
     outages: list[Outage] = field(default_factory=list)  # the oldest first
+    holdups: list[Holdup] = field(default_factory=list)  # the gravest first
+    behind: Behind | None = None
+    queued: list[Queued] = field(default_factory=list)
 
 
-async def status(log: Log, settings: Settings, pipelines: Iterable[Pipeline]) -> list[PipelineStatus]:
+async def status(
+    log: Log, settings: Settings, pipelines: Iterable[Pipeline], *, now: Callable[[], float] = time.time
+) -> list[PipelineStatus]:
     paused = await pauses(log, settings)
     return [
-        await _status(log, settings, pipeline, [each for each in paused if each.pipeline in (None, pipeline.name)])
-        for pipeline in pipelines
+        await _status(log, settings, each, [pause for pause in paused if pause.pipeline in (None, each.name)], now())
+        for each in pipelines
     ]
 
 
-async def _status(log: Log, settings: Settings, pipeline: Pipeline, pauses: list[Command]) -> PipelineStatus:
-    counts: Counter[_Kind] = Counter()
-    oldest: dict[_Kind, float] = {}
+async def _status(
+    log: Log, settings: Settings, pipeline: Pipeline, paused: list[Command], now: float
+) -> PipelineStatus:
+    groups = defaultdict[object, Causes[Group]](lambda: Causes(Group.take_in))
+    waits, holdups = Waits(pipeline, paused, now), Holdups()
     positions: dict[str, int] = {}
+    commands: dict[int, int] = {}
     owners: dict[str, Owner] = {}
-    outages: list[Outage] = []
-    group = None
-    async for snapshot in snapshots(log, settings, pipeline, _summary):
-        for kind, since in snapshot.entries.values():
-            counts[kind] += 1
-            oldest[kind] = min(since, oldest.get(kind, since))
+    group, due, oldest = None, 0, now
+    async for snapshot in snapshots(log, settings, pipeline, waits.brief):
+        waits.see(snapshot.outages)
+        for _, brief, wait in in_lanes(snapshot.entries):
+            blocked = wait is not None and wait.kind == "blocked"
+            one = Group(brief.status, brief.step, None, 1, brief.since, blocked)
+            groups[brief.status, brief.step, blocked].add(brief.error or "", one)
+            if wait is not None:
+                holdups.add(wait, brief.sent)
+            if not brief.stuck and brief.due <= now:
+                due, oldest = due + 1, min(oldest, brief.due)
         positions |= snapshot.progress.positions
+        commands[snapshot.number] = snapshot.progress.commands
         group = snapshot.progress.group or group
         if snapshot.run and snapshot.taken_at is not None:
             owner = owners.setdefault(snapshot.run, Owner(snapshot.run, [], snapshot.taken_at))
             owner.partitions.append(snapshot.number)
-        if snapshot.outages:
-            run, found = read_outages(snapshot.outages)
-            outages += found if run == snapshot.run else ()  # an owner of an earlier release leaves it there
     if not positions:
-        return PipelineStatus(pipeline.name, pauses)
+        return PipelineStatus(pipeline.name, paused)
+    source = await unread(log, pipeline.topics, positions)
+    lanes = await unread(log, [] if pipeline.partitioned else [settings.lane_topic(pipeline.name)], positions)
+    times = [*await first_times(log, source), *await first_times(log, lanes, routed=True), *[oldest] * bool(due)]
+    found = [replace(each, error=error or None) for causes in groups.values() for error, each in causes]
     return PipelineStatus(
         pipeline.name,
-        pauses,
-        source_lag=await lag(log, pipeline.topics, positions),
-        lane_lag=await lag(log, [] if pipeline.partitioned else [settings.lane_topic(pipeline.name)], positions),
+        paused,
+        source_lag=size(source),
+        lane_lag=size(lanes),
         group=group,
         owners=list(owners.values()),
-        open=[Group(*kind, count, oldest[kind]) for kind, count in counts.most_common()],
-        outages=_earliest(outages),
+        open=sorted(found, key=lambda each: -each.count),
+        outages=waits.outages,
+        holdups=holdups.settled(waits),
+        behind=Behind(size(source) + size(lanes) + due, due, min(now, *times) if times else None),
+        queued=_queued(await queued_decisions(log, settings, pipeline.name, commands)),
     )
 
 
-def _earliest(outages: list[Outage]) -> list[Outage]:
-    """One for each thing that waits, from the partition that met it first."""
-    first: dict[str, Outage] = {}
-    for outage in sorted(outages, key=lambda each: each.since):
-        first.setdefault(outage.subject, outage)
-    return list(first.values())
-
-
-def _summary(entry: Entry) -> tuple[_Kind, float] | None:
-    if entry.is_placeholder:
-        return None
-    # Interned, because thousands of events tend to fail with one long text.
-    step, error = (text and sys.intern(text) for text in (entry.step, entry.error))
-    return (sys.intern(entry.status), step, error), entry.since
-
-
-async def lag(log: Log, topics: list[str], positions: dict[str, int]) -> int:
-    """How many of these topics' offsets lie past the positions."""
-    places = [place for topic in topics for place in await places_of(log, topic)]
-    starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
-    return sum(max(0, ends[place] - max(starts[place], positions.get(str(place), 0))) for place in places)
+def _queued(commands: list[Command]) -> list[Queued]:
+    """One decision is a command for each partition, and a finished key is in all of them."""
+    keys = defaultdict[Queued, set[object]](set)
+    for each in commands:
+        keys[Queued(each.action, each.done, each.by, each.reason, each.at, 0)].update(each.events)
+    return [replace(decision, events=len(events)) for decision, events in keys.items()]

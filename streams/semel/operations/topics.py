@@ -106,7 +106,7 @@ def _of_pipeline(settings: Settings, pipeline: Pipeline, partitions: int) -> Ite
         yield Need(mark_topic(settings, pipeline), "source's mark", 1, (READ, WRITE), (), MARK_CONFIG)
     for topic, config in layout.ledger_topics(settings, pipeline).items():
         if topic == settings.lane_topic(pipeline.name):
-            yield Need(topic, "lanes", partitions, (READ, DELETE, *publish), _CHECK, config)
+            yield Need(topic, "lanes", partitions, (READ, DELETE, *publish), (READ, *_CHECK), config)
         else:
             yield Need(topic, "ledger", partitions, (READ, *publish), (READ, *_CHECK), config)
     for topic, config in layout.repair_topics(settings, pipeline).items():

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from semel.core.commands import Command, replay_offset
 from semel.core.event import Source
@@ -86,7 +87,7 @@ class Commands:
             elif command.action == "report":
                 await self._take_report(command)
             else:
-                await self._apply(command, commit)
+                await self._apply(offset, command, commit)
             self._progress.commands = offset + 1
         self._progress.commands = max(self._progress.commands, end)
 
@@ -103,7 +104,7 @@ class Commands:
         ends = await self._log.offsets(places, LATEST)
         self._out_of_range = {place for place in places if not firsts[place] <= positions[str(place)] <= ends[place]}
 
-    async def _apply(self, command: Command, commit: Commit) -> None:
+    async def _apply(self, offset: int, command: Command, commit: Commit) -> None:
         # The position does not know a second copy of a record, and a finished key has no revision that would.
         if self._ledger.read_state(receipt := receipt_key(command.id)) is None:
             if command.action == "replay":
@@ -114,7 +115,7 @@ class Commands:
             elif command.action == "erase":
                 await self._eraser.erase(command, commit)
             else:
-                await self._decisions.apply(command, commit)
+                await self._decisions.apply(command, commit, partial(self._control.contents.is_replaced, offset))
             self._ledger.write_state(receipt, b"{}")
             self._transaction.wanted.set()
 

@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from semel.core.commands import Command
+from semel.core.commands import Command, Target
 from semel.log import Record
 from semel.log.control import Switchboard, commands
 from semel.log.readings import ACTIONS, Readings
@@ -31,6 +31,8 @@ class Contents:
         self.erasures: dict[int, str | None] = {}
         #: The record that says which of those every partition has applied, and since when.
         self.settled: tuple[int, Command] | None = None
+        #: For an event, the latest decision that replaces the earlier ones.
+        self.replacing: dict[Target, int] = {}
         self.trim: Command | None = None
         #: The time of the oldest record that no trim has dealt with.
         self.oldest: float | None = None
@@ -43,6 +45,9 @@ class Contents:
 
     def place(self, offset: int) -> int:
         return self._places.get(offset, offset)
+
+    def is_replaced(self, offset: int, target: Target) -> bool:
+        return self.replacing.get(target, offset) > offset
 
     def between(self, addresses: Iterable[Address], start: int, end: int) -> list[int]:
         known = [self.offsets.get(each, []) for each in addresses]
@@ -69,6 +74,8 @@ class Contents:
         insort(self.offsets[address(command)], offset)
         if command.action == "erase":
             self.erasures[offset] = command.pipeline
+        for target in command.events if command.replaces else ():
+            self.replacing[target] = max(offset, self.replacing.get(target, offset))
 
     def _trim(self, trim: Command, record: Record) -> None:
         if not self.trimmed <= (before := trim.offsets.get("before", -1)) <= record.offset:
@@ -78,4 +85,5 @@ class Contents:
         for offsets in self.offsets.values():
             offsets[:] = filter(left.__contains__, offsets)
         self.erasures = {offset: pipeline for offset, pipeline in self.erasures.items() if offset in left}
+        self.replacing = {target: offset for target, offset in self.replacing.items() if offset in left}
         self.settled = self.settled if self.settled and self.settled[0] in left else None

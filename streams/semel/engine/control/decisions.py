@@ -1,5 +1,7 @@
 """Apply operators' decisions to a partition's events, and answer in the audit topic for all that they name."""
 
+from collections.abc import Callable
+
 from semel.core.commands import PASSED_OVER, Command, Target
 from semel.core.json import dumps, loads
 from semel.core.settings import MIB
@@ -14,6 +16,7 @@ from semel.ledger.ledger import Ledger, key_ids, receipt_key
 from semel.pipeline.pipeline import Pipeline
 
 _CHANGED = "it has changed since the decision was made"
+_REPLACED = "a later decision has taken this one's place"
 _VERDICTS = {True: "done", False: "not_done", None: None}
 #: A commit is made whenever this many bytes of entries are staged, also in the middle of a command.
 _STAGED = MIB
@@ -29,7 +32,7 @@ class Decisions:
         self._transaction = transaction
         self._events = events
 
-    async def apply(self, command: Command, commit: Commit) -> None:
+    async def apply(self, command: Command, commit: Commit, is_replaced: Callable[[Target], bool]) -> None:
         ledger, bookmark = self._ledger, receipt_key(command.id, "begun")
         first, unknown = loads(ledger.read_state(bookmark) or b"[0,0]")
         for index, target in enumerate(command.events[first:], first):
@@ -37,7 +40,9 @@ class Decisions:
             if ledger.staged >= _STAGED and command.action != "discard":
                 ledger.write_state(bookmark, dumps([index, unknown]))
                 await commit()
-            if target.id:
+            if target.id and is_replaced(target):
+                self._answer(command, target.key, self._events.find(bytes.fromhex(target.id)), _REPLACED)
+            elif target.id:
                 self._decide(command, target)
             else:
                 unknown += not self._forget(command, target.key)

@@ -30,8 +30,17 @@ def objection(command: Command, entry: Entry | None, stages: Sequence[Stage], no
     if action == "retry" and stage is not None:
         return _to_retrying(entry, stage, now)
     if action == "resolve" and not command.done:
-        return _to_calling_again(entry, stage, now)
+        return _to_calling_again(last_call_ends(entry, stages), now)
     return None
+
+
+def last_call_ends(entry: Entry, stages: Sequence[Stage]) -> float | None:
+    """When a call that is in doubt can no longer be on its way. None if there is no such call."""
+    if (claim := entry.claims.get(entry.step or "")) is None:
+        return None
+    # A keyed claim lasts for the receiver's whole window, but its last call is over within a timeout.
+    keyed = next((each for each in stages if each.name == entry.step and each.kind == "keyed"), None)
+    return entry.since + keyed.timeout if keyed else claim.deadline
 
 
 def _to_forgetting(command: Command, begun: Sequence[Stage]) -> str | None:
@@ -52,13 +61,9 @@ def _to_retrying(entry: Entry, stage: Stage, now: float) -> str | None:
     return f'"{stage.name}" may have had its effect, and {why}. Find out, then use resolve --done or --not-done'
 
 
-def _to_calling_again(entry: Entry, stage: Stage | None, now: float) -> str | None:
-    claim = entry.claims.get(entry.step or "")
-    if claim is None:
+def _to_calling_again(call_ends: float | None, now: float) -> str | None:
+    if call_ends is None:
         return "no call of it is in doubt. Use retry"
-    # A keyed claim lasts for the receiver's whole window, but its last call is over within a timeout.
-    keyed = stage is not None and stage.kind == "keyed"
-    deadline = entry.since + stage.timeout if stage and keyed else claim.deadline
-    if now < deadline:
-        return f"its call may still be on its way. Wait {spoken(math.ceil(deadline - now))}, then look again"
+    if now < call_ends:
+        return f"its call may still be on its way. Wait {spoken(math.ceil(call_ends - now))}, then look again"
     return None

@@ -3,11 +3,12 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import get_args
 
-from semel.core.commands import Command, Verb
+from semel.core.commands import Command, Target, Verb
 from semel.core.errors import SemelError
 from semel.core.event import Source
 from semel.core.repairs import Resume
@@ -77,11 +78,11 @@ class DryPartition:
     async def begin(self, control: Control) -> None:
         """Let the events go on that need no delivery to, also by commands that no owner has taken up yet."""
         ledger = self._replica.ledger
-        async for _, command in control.read(
+        async for offset, command in control.read(
             self._pipeline.name, self._replica.number, ledger.progress.commands, control.end
         ):
             if ledger.read_state(receipt_key(command.id)) is None:
-                await self._heed(command)
+                await self._heed(command, partial(control.contents.is_replaced, offset))
                 ledger.write_state(receipt_key(command.id), b"{}")
         for state in map(RepairState.decode, chain.from_iterable(ledger.scan(REPAIR, _ENTRIES_AT_ONCE))):
             if state.ended is None:
@@ -122,11 +123,11 @@ class DryPartition:
             self._loading.cancel()
             await asyncio.wait([self._loading])
 
-    async def _heed(self, command: Command) -> None:
+    async def _heed(self, command: Command, is_replaced: Callable[[Target], bool]) -> None:
         pipeline, replica, events = self._pipeline, self._replica, self._events
         staging = replica.ledger, replica.transaction
         if command.action in get_args(Verb):
-            await Decisions(pipeline, replica.number, *staging, events).apply(command, self._commit)
+            await Decisions(pipeline, replica.number, *staging, events).apply(command, self._commit, is_replaced)
         elif command.action == "erase":
             eraser = Eraser(*staging, self._scheduler, self._store, events, lambda: asyncio.sleep(0))
             await eraser.erase(command, self._commit)

@@ -111,7 +111,7 @@ class Api:
         body = await bodies.read(request, bodies.Decide)
         with within("result"):
             result = None if body.result is None else loads(body.result.encode())
-        decision = Decision(body.action, body.done, result, reason=body.reason, by=body.by)
+        decision = Decision(body.action, body.done, result, reason=body.reason, by=body.by, replace=body.replace)
         shown = [(parse_key(key), revision) for key, revision in body.events]
         selector = _AsShown([key for key, _ in shown], revisions=frozenset(shown))
         pipeline = self._pipeline(body.pipeline)

@@ -34,6 +34,7 @@ class Decide(Signed):
     events: list[tuple[str, str]] = Field(min_length=1, max_length=MOST_EVENTS)
     done: bool | None = None
     result: Annotated[str, StringConstraints(min_length=1)] | None = None  # JSON, as it was typed
+    replace: bool = False
 
 
 class Throw(Signed):

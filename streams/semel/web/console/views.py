@@ -1,8 +1,10 @@
 """What the pages show, as JSON. Times are in seconds since the epoch, and keys are as the command line writes them."""
 
 from collections import Counter, defaultdict
+from operator import attrgetter
 from typing import Any
 
+from semel.core.causes import Causes
 from semel.core.commands import Command, covers
 from semel.core.settings import Settings
 from semel.ledger.formats import STUCK
@@ -11,6 +13,8 @@ from semel.operations.check import guarantee
 from semel.operations.events import OpenEvent, list_events
 from semel.operations.pauses import pauses
 from semel.operations.selection import Selector, written
+from semel.operations.standing.holdups import Holdup
+from semel.operations.standing.waits import Wait
 from semel.operations.status import PipelineStatus, status
 from semel.pipeline.pipeline import Pipeline
 
@@ -26,24 +30,24 @@ async def overview(log: Log, settings: Settings, pipelines: list[Pipeline]) -> J
     reports = await status(log, settings, pipelines)
     return {
         "app": settings.name,
-        "pauses": [_pause(each) for each in await pauses(log, settings)],
+        "pauses": [_told(each, "pipeline", "tag", "origin") for each in await pauses(log, settings)],
         "pipelines": [_pipeline(*pair) for pair in zip(pipelines, reports, strict=True)],
     }
 
 
 async def attention(log: Log, settings: Settings, pipelines: list[Pipeline]) -> Json:
-    """The events that wait for a person, each as its key, its revision and since when."""
+    """The events that wait for a person, by cause. Each is its key, its revision, since when, and the rest."""
     groups, omitted = list[Json](), 0
     for pipeline in pipelines:
         events = await list_events(log, settings, pipeline, Selector(statuses=STUCK))
         omitted += len(events[MOST_EVENTS:])
-        kinds: defaultdict[tuple[str, str | None, str | None, str | None], list[OpenEvent]] = defaultdict(list)
+        kinds = defaultdict[tuple[str, str | None, str | None], Causes[list[OpenEvent]]](lambda: Causes(list.extend))
         for event in events[:MOST_EVENTS]:
-            kinds[event.status, event.step, event.error, event.rerun].append(event)
-        for (state, step, error, rerun), some in kinds.items():
-            rows = [(written(each.key), each.revision, each.since) for each in some]
-            kind = {"pipeline": pipeline.name, "status": state, "step": step, "error": error, "rerun": rerun}
-            groups.append(kind | {"events": rows})
+            kinds[event.status, event.step, event.rerun].add(event.error or "", [event])
+        for (state, step, rerun), causes in kinds.items():
+            for error, some in causes:
+                kind = {"pipeline": pipeline.name, "status": state, "step": step, "error": error, "rerun": rerun}
+                groups.append(kind | {"events": [_row(each, error) for each in sorted(some, key=attrgetter("sent"))]})
     # Not by size, or groups would change places under the pointer.
     return {"groups": sorted(groups, key=lambda group: _URGENCY.index(group["status"])), "omitted": omitted}
 
@@ -51,7 +55,27 @@ async def attention(log: Log, settings: Settings, pipelines: list[Pipeline]) -> 
 def open_event(event: OpenEvent) -> Json:
     """What `standing.js` draws."""
     names = "status", "step", "error", "since", "revision", "claimed", "rerun"
-    return {name: getattr(event, name) for name in names} | {"key": written(event.key)}
+    facts = {name: getattr(event, name) for name in names} | {"key": written(event.key)}
+    return facts | _deciding(event) | {"wait": event.wait and _wait(event.wait)}
+
+
+def _row(event: OpenEvent, cause: str) -> tuple[str, str, float, Json]:
+    lane = event.lane != event.key and written(event.lane)
+    rest = _deciding(event) | {"error": event.error != cause and event.error, "lane": lane}
+    return written(event.key), event.revision, event.since, {name: part for name, part in rest.items() if part}
+
+
+def _deciding(event: OpenEvent) -> Json:
+    queued = event.queued and _told(event.queued, "action", "done")
+    return {"choices": event.choices, "call_ends": event.call_ends, "blocks": event.blocks, "queued": queued}
+
+
+def _wait(wait: Wait) -> Json:
+    return wait._asdict() | {"behind": wait.behind and written(wait.behind)}
+
+
+def _holdup(holdup: Holdup) -> Json:
+    return vars(holdup) | {"blocker": holdup.blocker and written(holdup.blocker)}
 
 
 def _pipeline(pipeline: Pipeline, report: PipelineStatus) -> Json:
@@ -68,9 +92,16 @@ def _pipeline(pipeline: Pipeline, report: PipelineStatus) -> Json:
         }
         for stage in pipeline.stages
     ]
-    lag = {"source_lag": report.source_lag, "lane_lag": report.lane_lag}
-    return {"name": pipeline.name, "topics": pipeline.topics, "steps": steps, "open": counts} | lag
+    facts = {name: getattr(report, name) for name in ("source_lag", "lane_lag", "behind", "queued")}
+    holdups = list(map(_holdup, report.holdups))
+    return {
+        "name": pipeline.name,
+        "topics": pipeline.topics,
+        "steps": steps,
+        "open": counts,
+        "holdups": holdups,
+    } | facts
 
 
-def _pause(command: Command) -> Json:
-    return {name: getattr(command, name) for name in ("pipeline", "tag", "by", "reason", "at")}
+def _told(command: Command, *more: str) -> Json:
+    return {name: getattr(command, name) for name in ("by", "reason", "at", *more)}

@@ -1,8 +1,9 @@
-// The events that wait for a person, by step and error.
+// The events that wait for a person, by step and cause.
 
 import { get, redraw } from "./api.js";
-import { decisions } from "./decide.js";
+import { decisions, named } from "./decide.js";
 import { h } from "./dom.js";
+import { health } from "./holdups.js";
 import { age, badge, button, counted, empty, heading, input, loading, number, partOf, storyLink, sum, tone, words } from "./parts.js";
 
 const FIRST_ROWS = 5;
@@ -14,17 +15,24 @@ let filter = "";
 let mostGroups = PAGE;
 
 export const title = "Needs attention";
+export const tellsAll = true;
+
+/** The filter is in the address, so that Back keeps it and a link to this page does not. */
+export function enter(query) {
+  filter = query.filter ?? "";
+}
 
 export async function load() {
   waiting = await get("attention");
 }
 
-export function view() {
+export function view(app) {
   if (!waiting) return [heading(title), loading()];
   const groups = waiting.groups.map(filtered).filter(({ events }) => events.length);
   const total = sum(groups.map(({ events }) => events.length));
   const oninput = ({ target }) => {
     filter = target.value;
+    history.replaceState(null, "", filter ? `#attention?${new URLSearchParams({ filter })}` : "#attention");
     redraw();
   };
   const more = () => {
@@ -32,19 +40,25 @@ export function view() {
     redraw();
   };
   return [
-    heading(title, `${counted(total, "event")} in ${counted(groups.length, "group")}, by step and error.`,
-      input("filter", { type: "search", value: filter, oninput, placeholder: "Filter by key, step or error", "aria-label": "Filter" })),
+    heading(title, `${counted(total, "event")} in ${counted(groups.length, "group")}, by step and cause.`,
+      input("filter", { type: "search", value: filter, oninput, placeholder: "Filter by key, lane, step or error", "aria-label": "Filter" })),
     waiting.omitted > 0 && h("p.note", `${counted(waiting.omitted, "newer event")} will be listed as these are settled.`),
+    filter.trim() !== "" && total > 1 && h("div.matches.actions",
+      h("span.scope", `${number(total)} match the filter`), decisions(groups, `all ${number(total)} that match`)),
     groups.slice(0, mostGroups).map(card),
     groups.length > mostGroups && button("Show more groups", more),
-    !total && (filter ? empty("Nothing fits the filter", "Clear it to see every event.") : empty("All clear", "No event is failed, in doubt or held.")),
+    !total && (filter ? empty("Nothing fits the filter", "Clear it to see every event.") : none(app)),
   ];
 }
+
+const none = (app) =>
+  health(app)[0] === "good" ? empty("All clear", "No event is failed, in doubt or held.")
+    : empty("No event needs a decision", app.running ? "What holds events up, if anything, is above." : "But no worker is running.");
 
 function filtered(group) {
   const fits = (text) => text.toLowerCase().includes(filter.trim().toLowerCase());
   if (fits(`${group.pipeline} ${words(group.status)} ${group.step} ${group.error} ${group.rerun ?? ""}`)) return group;
-  return { ...group, events: group.events.filter(([key]) => fits(key)) };
+  return { ...group, events: group.events.filter(([key, , , { lane = "", error = "" }]) => [key, lane, error].some(fits)) };
 }
 
 function card(group) {
@@ -71,12 +85,14 @@ function card(group) {
     redraw();
   };
   const row = (event) => {
-    const [key, , since] = event;
+    const [key, , since, { error: own, lane, blocks, queued }] = event;
     return h("li", { key },
       h("input", { type: "checkbox", checked: ticks.has(key), onchange: tick(event), "aria-label": `Select ${key}` }),
       storyLink(pipeline, key),
+      queued && h("span.badge.info", { title: `by ${queued.by}` }, `queued: ${named(queued).toLowerCase()}`),
+      blocks > 0 && h("a.blocks", { href: `#search?${new URLSearchParams({ pipeline, lane: lane ?? key })}` }, `blocks ${number(blocks)}`),
       h("small", `for ${age(since)}`),
-      h("div.actions.small", decisions(group, [event], key)));
+      h("div.actions.small", decisions([{ ...group, error: own ?? error, events: [event] }], key)));
   };
   return h(`section.group.card.${tone(status)}`, { key: id, "aria-label": `${words(status)} at ${step} in ${pipeline}` },
     h("header",
@@ -84,7 +100,7 @@ function card(group) {
       h("div.actions",
         h("span.scope", scope),
         ticks.size > 0 && button("Clear", clear, { key: "clear" }),
-        (!ticks.size || chosen.length > 0) && decisions(group, ticks.size ? chosen : events, scope, clear))),
+        decisions([{ ...group, events: ticks.size ? chosen : events }], scope, clear))),
     h("ul.rows", events.slice(0, drawn).map(row)),
     events.length > drawn && h("footer.small", button("Show more", more), h("small", `${number(drawn)} of ${number(events.length)} shown`)));
 }

@@ -3,6 +3,7 @@
 import { get, post } from "./api.js";
 import * as attention from "./attention.js";
 import { h, patch } from "./dom.js";
+import { health, notices } from "./holdups.js";
 import * as letters from "./letters.js";
 import * as overview from "./overview.js";
 import { clock, field, input, loading, number, problem, stuck, submitted, sum, time } from "./parts.js";
@@ -57,12 +58,12 @@ function draw() {
   document.title = `${waiting ? `(${number(waiting)}) ` : ""}${page.title} · ${app?.app ?? "semel"}`;
   patch(document.querySelector("#top"), bar(waiting));
   patch(document.querySelector("#trouble"), trouble && !locked && banner());
-  patch(main, locked ? signIn() : app ? page.view(app) : loading());
+  patch(main, locked ? signIn() : app ? [notices(app, page.tellsAll), page.view(app)] : loading());
   if (focused && document.activeElement === document.body) main.focus({ preventScroll: true });
 }
 
 function bar(waiting) {
-  const [tone, state] = trouble || !app ? ["plain", "Not live"] : app.running ? ["good", "Workers running"] : ["bad", "No worker is running"];
+  const [tone, state] = trouble || !app ? ["plain", "Not live"] : health(app);
   return [
     h("p.brand", h("img", { src: "icon.svg", alt: "" }), h("b", "semel"), app && h("span", app.app)),
     h("nav", { "aria-label": "Pages" }, [...PAGES].map(([name, each]) =>

@@ -1,21 +1,22 @@
 // Each pipeline's steps, outcomes and lag, and the switches.
 
-import { get, post } from "./api.js";
+import { get } from "./api.js";
 import { chart } from "./chart.js";
-import { confirm } from "./dialog.js";
 import { h } from "./dom.js";
-import { KINDS, STUCK, age, badge, button, counted, empty, field, heading, input, loading, number, stuck, sum, tone, words } from "./parts.js";
+import { KINDS, STUCK, age, badge, button, counted, empty, heading, loading, number, stuck, sum, tone, words } from "./parts.js";
 import * as repairs from "./repairs.js";
+import { pause } from "./switches.js";
 
 let pulse, letters;
 
 export const title = "Overview";
+export const tellsAll = true;
 
 export async function load() {
   [pulse, letters] = await Promise.all([get("pulse"), get("letters"), repairs.load()]);
 }
 
-export function view({ pipelines, pauses }) {
+export function view({ pipelines }) {
   const waiting = sum(pipelines.map(stuck));
   const summary = waiting
     ? [h("a", { href: "#attention" }, counted(waiting, "event")), ` ${waiting === 1 ? "is" : "are"} waiting for a person.`]
@@ -25,68 +26,36 @@ export function view({ pipelines, pauses }) {
   const more = [mention(dead, "letters", "dead letter", "listed"), mention(repairs.underWay().length, "repairs", "repair", "under way")];
   return [
     heading(title, [summary, more], button("Pause everything", () => pause(null, pipelines))),
-    pauses.map(paused),
     pipelines.length ? pipelines.map(card) : empty("No pipelines", "This app defines none."),
   ];
 }
 
 function card(pipeline) {
-  const { name, topics, steps, open, source_lag, lane_lag } = pipeline;
-  const fact = (label, count, colour, hint) =>
-    h(`div.fact.${count ? colour : "zero"}`, { title: hint }, h("dt", label), h("dd", number(count ?? 0)));
+  const { name, topics, steps, open, source_lag, lane_lag, behind, holdups } = pipeline;
+  const held = (...kinds) => sum(holdups.filter(({ kind }) => kinds.includes(kind)).map(({ count }) => count));
+  const waiting = held("blocked", "outage", "paused", "retrying");
+  const fact = (label, count, colour, hint, more) =>
+    h(`div.fact.${count ? colour : "zero"}`, { title: hint }, h("dt", label), h("dd", number(count ?? 0), more));
   return h("section.pipeline.card", { key: name, "aria-label": name },
     h("header",
       h("div.name", h("h2", name), h("p", "reads ", h("code", topics.join(", ")))),
       source_lag === null ? h("p.note", "No worker has run it yet.") : h("dl.facts",
-        fact("lag", source_lag + lane_lag, "some", `${number(source_lag)} in the source, ${number(lane_lag)} in the lane topic`),
-        fact("under way", sum([open.received, open.processing]), "some"),
+        fact("behind", behind.count, waiting ? "warn" : "some",
+          `${number(source_lag)} unread in the source, ${number(lane_lag)} in the lane topic, ${number(behind.open)} open`,
+          behind.count > 0 && behind.since && h("small", ` by ${age(behind.since)}`)),
+        fact("under way", sum([open.received, open.processing]) - waiting - held("delayed"), "some"),
+        fact("waiting", waiting, "warn", "For an outage, a pause, another try or an earlier event"),
+        held("delayed") > 0 && fact("delayed", held("delayed"), "some"),
         STUCK.map((status) => fact(words(status), open[status], tone(status)))),
       button("Pause", () => pause(name, [pipeline]), { "aria-label": `Pause ${name}` })),
     h("div.columns",
       pulse ? chart(pulse, name) : loading("Reading the audit topic…"),
-      h("ol.steps", { "aria-label": "Steps" }, steps.map(step))));
+      h("ol.steps", { "aria-label": "Steps" }, steps.map((each) => step(each, holdups)))));
 }
 
-function step({ name, kind, guarantee, tags, paused }) {
+function step({ name, kind, guarantee, tags, paused }, holdups) {
+  const down = holdups.some(({ kind, step }) => kind === "outage" && step === name);
   return h("li",
-    h("p.line", h("b", name), h("span.kind", KINDS[kind]), tags.map((tag) => h("small", `#${tag}`)), paused && badge("paused")),
+    h("p.line", h("b", name), h("span.kind", KINDS[kind]), tags.map((tag) => h("small", `#${tag}`)), paused && badge("paused"), down && badge("outage")),
     h("p.note", guarantee.split("`").map((text, n) => (n % 2 ? h("code", text) : text))));
-}
-
-const covered = ({ pipeline, tag }) => `${tag ? `#${tag}` : "all"} steps${pipeline ? ` of ${pipeline}` : ""}`;
-
-function paused(each) {
-  return h("div.pause.warn", { key: covered(each) },
-    h("p", h("b", `Paused: ${covered(each)}`), h("span", each.reason), h("small", `${each.by}, ${age(each.at)} ago`)),
-    button("Resume", () => resume(each), { "aria-label": `Resume ${covered(each)}` }));
-}
-
-function pause(pipeline, pipelines) {
-  const tags = [...new Set(pipelines.flatMap(({ steps }) => steps.flatMap((step) => step.tags)))];
-  const options = [h("option", { value: "" }, "All steps"), tags.map((tag) => h("option", { value: tag }, `Tagged ${tag}`))];
-  confirm({
-    title: `Pause ${pipeline ?? "everything"}`,
-    verb: "Pause",
-    body: [
-      h("p", "Within a second, no worker starts another call. Calls that are running finish, and no event is lost."),
-      tags.length > 0 && field("Steps", h("select", { name: "tag" }, options)),
-    ],
-    act: async (fields) => void (await post("pause", { pipeline, ...fields })),
-  });
-}
-
-function resume({ pipeline, tag }) {
-  confirm({
-    title: `Resume ${covered({ pipeline, tag })}`,
-    verb: "Resume",
-    body: [
-      h("p", "This lifts every pause within these steps, and the events that have waited run."),
-      field("Discard events older than (optional)", input("discard_older"), "Such as 12h."),
-    ],
-    async act(fields) {
-      const { lifted, standing } = await post("resume", { pipeline, tag, ...fields });
-      if (!lifted) return h("p", "That pause had been lifted already, so nothing was changed or discarded.");
-      return standing > 0 && h("p", `Lifted. Some of these steps are still held by ${counted(standing, "other pause")}.`);
-    },
-  });
 }

@@ -9,6 +9,7 @@ const TONES = {
   running: "info", starting: "info",
   completed: "good", step_done: "good", applied: "good", finished: "good",
   failed: "bad", invalid: "bad", conflict: "bad",
+  outage: "bad", blocked: "warn", verifying: "warn", delayed: "info",
   in_doubt: "warn", passed_over: "warn", paused: "warn",
   held: "hold", retrying: "info", queued: "info", replaying: "info", counting: "info", processing: "info",
 };
@@ -22,11 +23,14 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const words = (name) => name.replaceAll("_", " ");
 export const tone = (name) => TONES[name] ?? "plain";
 export const time = (at) => new Date(at * 1000).toLocaleTimeString("en-GB");
-export const date = (at) => new Date(at * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+export const date = (at) => new Date(at * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
 export const stuck = (pipeline) => sum(STUCK.map((status) => pipeline.open[status]));
 
-export function age(since) {
-  const length = Math.max(0, Date.now() / 1000 + clock.ahead - since);
+const now = () => Date.now() / 1000 + clock.ahead;
+export const age = (since) => roughly(Math.max(0, now() - since));
+export const ahead = (until) => (until - now() < 1 ? "now" : `in ${roughly(until - now())}`);
+
+function roughly(length) {
   const [unit, size] = [["d", 86400], ["h", 3600], ["m", 60]].find(([, size]) => length >= 2 * size) ?? ["s", 1];
   return `${Math.floor(length / size)}${unit}`;
 }
@@ -40,6 +44,11 @@ const ON_A_PAGE = [
   [/(?<![\w"-])--(from|to|where|rate)\b/g, (_, name) => name[0].toUpperCase() + name.slice(1)],
   [/\. `semel (list|dead-letters list --each)` [^.]*/, ""],
   [/`semel discard` gives it up/, "Discard it under Needs attention"],
+  [/use resolve --done or --not-done/, "resolve it"],
+  [/Use retry/, "Retry it instead"],
+  [/"resolve --(not-)?done"/, (_, not) => `"resolve as ${not ? "not " : ""}done"`],
+  [/Add --replace to take its place/, "Decide again to replace it"],
+  [/\bin_doubt\b/g, "in doubt"],
   [/`semel resume`/, "it to be resumed"],
 ];
 

@@ -1,0 +1,46 @@
+"""How much of a topic a pipeline has yet to read, and since when."""
+
+import asyncio
+from contextlib import suppress
+
+from semel.core.errors import ConfigError
+from semel.engine import unwrap
+from semel.log import EARLIEST, LATEST, Log, OutOfRange, TopicPartition
+from semel.operations.ledgers import places_of
+
+#: Kafka sends the first record batch in any case.
+_FETCH = 1 << 10
+_AT_ONCE = 16
+
+Unread = dict[TopicPartition, range]
+
+
+async def unread(log: Log, topics: list[str], positions: dict[str, int]) -> Unread:
+    """These topics' offsets that lie past the positions."""
+    places = [place for topic in topics for place in await places_of(log, topic)]
+    starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
+    return {place: range(max(starts[place], positions.get(str(place), 0)), ends[place]) for place in places}
+
+
+async def lag(log: Log, topics: list[str], positions: dict[str, int]) -> int:
+    return size(await unread(log, topics, positions))
+
+
+def size(offsets: Unread) -> int:
+    return sum(map(len, offsets.values()))
+
+
+async def first_times(log: Log, offsets: Unread, *, routed: bool = False) -> list[float]:
+    """When each partition's first unread record was sent. One that may not be read, or has just gone, is left out."""
+    turn = asyncio.Semaphore(_AT_ONCE)
+
+    async def first(place: TopicPartition, span: range) -> float:
+        cursor = log.cursor(place, span.start, _FETCH)
+        with suppress(ConfigError, OutOfRange):
+            async with turn:
+                while cursor.position < span.stop:
+                    if records := (await cursor.read(wait=False))[:1]:
+                        return (next(unwrap(records))[1] if routed else records)[0].timestamp / 1000
+        return 0
+
+    return [at for at in await asyncio.gather(*(first(*each) for each in offsets.items() if each[1])) if at > 0]
