@@ -15,17 +15,15 @@ from tests.operations.simulated import Desk, shop
 class OnCall(Desk):
     def __init__(self, **options):
         super().__init__(shop(order_by="order", **options))
-        self._errors = {}
 
     def fail(self, step, error):
         """`error` is given the event's id, and returns what to raise, if anything."""
 
         async def call(event):
-            if raised := self._errors[step](event.key[0]):
+            if raised := error(event.key[0]):
                 raise raised
             (self.saved if step == "save" else self.emailed).append(event.key[0])
 
-        self._errors[step] = error
         self.replace(step, call)
 
     def order(self, order, *ids, patience="1s"):
@@ -66,7 +64,7 @@ def test_an_outage_counts_every_event_that_waits_for_it_in_any_partition(desk):
     assert {each.wait.kind for each in desk.events().values()} == {"outage"}
 
     desk.fail("email", lambda id: None)
-    desk.advance("1m")
+    desk.run()
     report = desk.report()
     assert (report.holdups, report.behind.count, report.behind.since, len(desk.emailed)) == ([], 0, None, 60)
 
