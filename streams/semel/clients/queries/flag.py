@@ -80,4 +80,5 @@ class Flag:
         return _MEANINGS[value]
 
     def _late(self) -> SemelError:
-        return SemelError(f"the query had no answer within {spoken(self._timeout)}. If that is usual, raise `every`")
+        fix = "If that is usual, make it quicker, or raise `every`, which gives it up to 30s"
+        return SemelError(f"the query had no answer within {spoken(self._timeout)}. {fix}")
