@@ -36,13 +36,16 @@ def install(app: str, names: list[str]) -> None:
     logger.info('Spans go to %s, as the service "%s".', " and ".join(names), resource.attributes[SERVICE_NAME])
 
 
+def protocol() -> str:
+    """The specification's default is HTTP, and that of Python's own launcher is gRPC. The port tells which is meant."""
+    usual = "grpc" if _otlp("ENDPOINT").rstrip("/").endswith(":4317") else "http/protobuf"
+    if (chosen := _otlp("PROTOCOL").lower() or usual) not in _PROTOCOLS:
+        raise ConfigError(f'the protocol "{chosen}" is not one of: {", ".join(_PROTOCOLS)}.')
+    return chosen
+
+
 def _exporter(name: str) -> SpanExporter:
-    if name == "otlp":
-        # The specification's default is HTTP, and that of Python's own launcher is gRPC. The port tells which is meant.
-        usual = "grpc" if _otlp("ENDPOINT").rstrip("/").endswith(":4317") else "http/protobuf"
-        if (protocol := _otlp("PROTOCOL").lower() or usual) not in _PROTOCOLS:
-            raise ConfigError(f'the protocol "{protocol}" is not one of: {", ".join(_PROTOCOLS)}.')
-        name = _PROTOCOLS[protocol]
+    name = _PROTOCOLS[protocol()] if name == "otlp" else name
     for found in entry_points(group="opentelemetry_traces_exporter", name=name):
         exporter: SpanExporter = found.load()()
         return exporter
