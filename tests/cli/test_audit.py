@@ -48,6 +48,14 @@ async def test_a_selection_takes_only_its_records(kafka, name, topic):
         assert await keys(since=now - 3600) == ["ab", "c"]
 
 
+def test_a_lane_is_selected_and_records_from_before_lanes_are_named(project, kafka, topic):
+    laned = [record(1, key, lane=(lane,), pipeline="p") for key, lane in [("a", "4001"), ("4001", "4002")]]
+    kafka.produce(topic, [record(0, "old", pipeline="p"), *laned], partition=0)
+    done = project("audit", "--lane", "4001")
+    assert done.stdout == "1970-01-01T00:00:01.000Z  p  completed  a  lane: 4001  orders/0@7\n"
+    assert 'Up to 1970-01-01T00:00:00.000Z, records of "p" have no lane' in done.stderr
+
+
 def test_an_events_text_stays_text_on_one_line(project, kafka, topic):
     kafka.produce(topic, [record(0, "\x1b[2J[bold]x", outcome="failed", step="s", error="a\nb\x9b\u202e")])
     assert project("audit").stdout == (

@@ -54,7 +54,7 @@ def test_a_lane_that_is_its_key_is_written_once_and_still_found():
 
 
 def test_a_notice_has_no_lane():
-    notify = {"url": "http://127.0.0.1:1/"}
+    notify = {"url": "https://chat.invalid/hook"}  # a simulation posts nothing
     with simulate(step("send", receiver(a=[Reject("no")])), options={"notify": notify}) as sim:
         sim.send(order("a", ANN))
         sim.run()

@@ -25,21 +25,32 @@ _DETAILS = ("step", "tag", "rerun", "what", "attempt", "by", "reason", "error")
 @click.option("--pipeline", metavar="NAME", help="Only this pipeline's.")
 @click.option("--outcome", "outcomes", metavar="OUTCOME", multiple=True, help="Only these. It can be repeated.")
 @click.option("--key", metavar="KEY", help="Only keys with this part, or with all the parts in this JSON list.")
+@click.option("--lane", metavar="VALUE", help="Only this value of order_by, given as for --key.")
 @click.option("--since", metavar="TIME", help="Such as 2h, or 2026-03-01T09:00:00Z.")
 @json_option
 def audit(
-    follow: bool, pipeline: str | None, outcomes: tuple[str, ...], key: str | None, since: str | None, as_json: bool
+    follow: bool,
+    pipeline: str | None,
+    outcomes: tuple[str, ...],
+    key: str | None,
+    lane: str | None,
+    since: str | None,
+    as_json: bool,
 ) -> None:
     """Print what happened to each event, oldest first."""
-    from semel.operations.audit import Selection, read_audit
+    from semel.operations.audit import Selection, keyed_lanes, read_audit
 
     app = load_app()
     name = None if pipeline is None else pipeline_of(app, pipeline).name
-    selection = Selection(name, outcomes, key, since_of(since))
+    selection = Selection(name, outcomes, key, since_of(since), lane, keyed_lanes(app.pipelines.values()))
+    laneless: dict[str, str] = {}
+
+    def pass_over(record: dict[str, Any]) -> None:
+        laneless[str(record.get("pipeline"))] = record["at"]
 
     async def print_all(log: "KafkaLog") -> None:
         found = False
-        async for record in read_audit(log, app.settings, selection, follow=follow):
+        async for record in read_audit(log, app.settings, selection, follow=follow, on_laneless=pass_over):
             found = True
             if as_json:
                 print_json(record)
@@ -49,6 +60,9 @@ def audit(
                 sys.stdout.flush()
         if not found:
             click.echo("There are no audit records" + ("." if selection == Selection() else " like that."), err=True)
+        for each, at in laneless.items():
+            advice = f'Up to {at}, records of "{each}" have no lane. Look for those with --key.'
+            click.echo(printable(advice), err=True)
 
     try:
         on_kafka(app, print_all)
@@ -59,6 +73,8 @@ def audit(
 
 def _line(record: dict[str, Any]) -> str:
     rest = [shown_key(record["key"])]
+    if isinstance(lane := record.get("lane"), list):
+        rest.append(f"lane: {shown_key([*map(str, lane)])}")
     match record.get("source"):
         case {"topic": topic, "partition": partition, "offset": offset}:
             rest.append(f"{topic}/{partition}@{offset}")

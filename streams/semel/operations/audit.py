@@ -4,8 +4,8 @@ import asyncio
 import heapq
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from semel.core.audit import timestamp
@@ -17,7 +17,7 @@ from semel.core.settings import Settings
 from semel.log import EARLIEST, LATEST, Log, LogError, OutOfRange, TopicPartition
 from semel.log.trouble import Trouble
 from semel.operations.ledgers import places_of
-from semel.operations.selection import Key, parse_key
+from semel.operations.selection import parse_key
 from semel.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("semel")
@@ -45,6 +45,10 @@ class Selection:
     key: str | None = None
     #: In seconds since the epoch.
     since: float | None = None
+    #: As `key`.
+    lane: str | None = None
+    #: The pipelines whose lanes are their keys, from `keyed_lanes`.
+    keyed: Collection[str] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         for outcome in self.outcomes:
@@ -53,18 +57,26 @@ class Selection:
 
 
 async def read_audit(
-    log: Log, settings: Settings, selection: Selection, *, follow: bool = False
+    log: Log,
+    settings: Settings,
+    selection: Selection,
+    *,
+    follow: bool = False,
+    on_laneless: Callable[[AuditRecord], None] | None = None,
 ) -> AsyncIterator[AuditRecord]:
-    """What is committed now, oldest first. With `follow` it goes on, and outlasts Kafka's outages."""
+    """What is committed now, oldest first. With `follow` it goes on, and outlasts Kafka's outages.
+
+    `on_laneless` is told of each record that a selection by lane cannot judge, since it is from before lanes were.
+    """
     partitions: dict[TopicPartition, _Partition] = {}
     topic, trouble = settings.audit_topic, Trouble()
-    hashed = settings.audited(parse_key(selection.key)) if selection.key and settings.hash_keys else None
+    selects = _selecting(settings, selection, on_laneless)
     start = EARLIEST if selection.since is None else max(0, int(selection.since * 1000))
     while True:
         try:
             places = await places_of(log, topic)
             for place, offset in (await log.offsets([p for p in places if p not in partitions], start)).items():
-                partitions[place] = _Partition(log, place, offset, selection, hashed)
+                partitions[place] = _Partition(log, place, offset, selects)
             ends = await log.offsets(places, LATEST)
             async for record in _merged([(partitions[place], ends[place]) for place in places]):
                 yield record
@@ -81,12 +93,10 @@ async def read_audit(
 class _Partition:
     """Holds one fetch at a time, so that memory does not grow with the topic."""
 
-    def __init__(self, log: Log, place: TopicPartition, offset: int, selection: Selection, hashed: Key | None) -> None:
+    def __init__(self, log: Log, place: TopicPartition, offset: int, selects: Callable[[AuditRecord], bool]) -> None:
         self._place = place
         self._cursor = log.cursor(place, offset, _FETCH)
-        self._selection = selection
-        self._hashed = hashed
-        self._since = "" if selection.since is None else timestamp(max(0, selection.since))
+        self._selects = selects
         self.ready: deque[AuditRecord] = deque()
 
     async def fill(self, end: int) -> bool:
@@ -99,14 +109,34 @@ class _Partition:
                     self.ready.append(record)
         return bool(self.ready)
 
-    def _selects(self, record: AuditRecord) -> bool:
-        wanted, key = self._selection, record.get("key") or []
-        return (
-            record["at"] >= self._since
+
+def _selecting(
+    settings: Settings, wanted: Selection, on_laneless: Callable[[AuditRecord], None] | None
+) -> Callable[[AuditRecord], bool]:
+    since = "" if wanted.since is None else timestamp(max(0, wanted.since))
+    is_key, is_lane = _naming(settings, wanted.key), _naming(settings, wanted.lane)
+
+    def selects(record: AuditRecord) -> bool:
+        if not (
+            record["at"] >= since
             and wanted.pipeline in (None, record.get("pipeline"))
             and (not wanted.outcomes or record["outcome"] in wanted.outcomes)
-            and (wanted.key is None or wanted.key in (*key, dumps(key).decode()) or tuple(key) == self._hashed)
-        )
+            and (wanted.key is None or is_key(record["key"]))
+        ):
+            return False
+        if wanted.lane is None:
+            return True
+        lane = lane_of(record, wanted.keyed)
+        if lane is None and on_laneless and record["key"] and has_lane(record["outcome"]):
+            on_laneless(record)
+        return lane is not None and is_lane(lane)
+
+    return selects
+
+
+def _naming(settings: Settings, text: str | None) -> Callable[[list[str]], bool]:
+    hashed = list(settings.audited(parse_key(text))) if text and settings.hash_keys else None
+    return lambda parts: text in (*parts, dumps(parts).decode()) or parts == hashed
 
 
 async def _merged(partitions: list[tuple[_Partition, int]]) -> AsyncIterator[AuditRecord]:
@@ -125,9 +155,15 @@ def keyed_lanes(pipelines: Iterable[Pipeline]) -> frozenset[str]:
     return frozenset(pipeline.name for pipeline in pipelines if not pipeline.order_by)
 
 
-def lane_of(record: AuditRecord, keyed: Collection[str]) -> Any:
+def lane_of(record: AuditRecord, keyed: Collection[str]) -> list[str] | None:
     """As the audit shows it. `keyed` is from `keyed_lanes`."""
-    return record.get("lane") or (record["key"] if record.get("pipeline") in keyed else None)
+    lane = record["key"] if str(record.get("pipeline")) in keyed else record.get("lane")
+    return lane if isinstance(lane, list) else None
+
+
+def has_lane(outcome: str) -> bool:
+    """Whether a record with a key and this outcome gives its lane, unless an earlier release wrote it."""
+    return outcome not in ("invalid", "adopted", PASSED_OVER)
 
 
 def parse_record(data: bytes | None) -> AuditRecord | None:

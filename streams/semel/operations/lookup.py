@@ -1,20 +1,34 @@
 """Find the audit records of a key or a lane."""
 
+import asyncio
+import heapq
+import sys
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AbstractContextManager, asynccontextmanager
-from dataclasses import dataclass
-from operator import itemgetter
-from typing import Literal, Protocol
-
-import orjson
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol
 
 from semel.core.settings import Settings
-from semel.log import Log
+from semel.log import Log, OutOfRange, TopicPartition
 from semel.operations.audit import AuditRecord, keyed_lanes, parse_record
-from semel.operations.ledgers import places_of, read_all
+from semel.operations.index.extent import Extent
+from semel.operations.index.follower import Connect, following
+from semel.operations.index.segment import BARE, KEY, LANE, digest
+from semel.operations.index.shelves import Shelves
 from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
+
+#: A partition of the audit topic, and an offset.
+Position = tuple[int, int]
+
+#: Beside a follower, a search takes in up to so many offsets by itself.
+_AT_ONCE = 40_000
+_FETCH = 32 << 10
+#: Reading on to a record that is this near is quicker than a new fetch.
+_NEAR = 500
+_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -25,43 +39,187 @@ class Trail:
     since: float | None = None
     #: How many of the audit's offsets an index has yet to take in, and so were not searched.
     behind: int = 0
+    positions: list[Position] = field(default_factory=list)  # of the records
+    later: int = 0  # how many come after the records, which only `around` leaves out
+    #: Up to this time the pipeline has records without a lane. A lane's trail has those of the keys that it names.
+    lanes_since: float | None = None
 
 
 class Lookup(Protocol):
-    async def trail(self, pipeline: str, of: Literal["key", "lane"], name: Key, *, most: int = 1000) -> Trail:
-        """`name` is as the event has it, whether or not the audit hashes it."""
+    async def trail(
+        self,
+        pipeline: str,
+        of: Literal["key", "lane"],
+        name: Key,
+        *,
+        most: int = 1000,
+        hashed: bool = False,
+        around: Position | None = None,
+    ) -> Trail:
+        """`name` is as the event has it, whether or not the audit hashes it; or if `hashed`, as the audit has it.
+
+        With `around`, the records are of that partition: half of them up to that offset, and half after it.
+        """
 
 
 @asynccontextmanager
 async def opened(
-    log: Log,
-    settings: Settings,
-    pipelines: Iterable[Pipeline],
-    *,
-    follow: Callable[[], AbstractContextManager[Log]] | None = None,
+    log: Log, settings: Settings, pipelines: Iterable[Pipeline], *, follow: Connect | None = None
 ) -> AsyncIterator[Lookup]:
-    """`follow` gives a log to a thread that keeps up with the audit meanwhile."""
-    yield Scan(log, settings, pipelines)
+    """`follow` gives a log to a thread that keeps up with the audit. Without it, each search first catches up."""
+    shelves = Shelves(settings)
+    lookup = _Indexed(log, settings, keyed_lanes(pipelines), shelves, _AT_ONCE if follow else sys.maxsize)
+    async with following(follow, settings.audit_topic, shelves, lookup.is_busy) if follow else nullcontext():
+        yield lookup
 
 
-class Scan:
-    """Reads the whole audit topic."""
+class _Hit(NamedTuple):
+    position: Position
+    record: AuditRecord
 
-    def __init__(self, log: Log, settings: Settings, pipelines: Iterable[Pipeline] = ()) -> None:
-        self._keyed = keyed_lanes(pipelines)
+
+@dataclass
+class _Window:
+    """Some of one partition's records, and how many lie on either side."""
+
+    hits: list[_Hit]
+    earlier: int
+    later: int
+
+
+class _Indexed:
+    def __init__(self, log: Log, settings: Settings, keyed: frozenset[str], shelves: Shelves, at_once: int) -> None:
         self._log = log
         self._settings = settings
+        self._keyed = keyed
+        self._shelves = shelves
+        self._at_once = at_once
+        self._searches = 0
+        self._updating = asyncio.Lock()
+        self._first_times: dict[tuple[str, int, int], float] = {}
 
-    async def trail(self, pipeline: str, of: Literal["key", "lane"], name: Key, *, most: int = 1000) -> Trail:
+    def is_busy(self) -> bool:
+        return self._searches > 0
+
+    async def trail(
+        self,
+        pipeline: str,
+        of: Literal["key", "lane"],
+        name: Key,
+        *,
+        most: int = 1000,
+        hashed: bool = False,
+        around: Position | None = None,
+    ) -> Trail:
+        name = name if hashed else self._settings.audited(name)
         of = "key" if pipeline in self._keyed else of
-        needle, count = b'"%b":%b' % (of.encode(), orjson.dumps(self._settings.audited(name))), 0
-        records: list[AuditRecord] = []
-        for place in await places_of(self._log, self._settings.audit_topic):
-            latest: deque[AuditRecord] = deque(maxlen=most)
-            async for batch in read_all(self._log, place):
-                for record in (parse_record(each.value) for each in batch if each.value and needle in each.value):
-                    if record and record.get("pipeline") == pipeline:
-                        latest.append(record)
-                        count += 1
-            records = sorted([*records, *latest], key=itemgetter("at"))[-most:]
-        return Trail(records, count - len(records))
+        self._searches += 1
+        try:
+            for _ in range(_TRIES - 1):
+                with suppress(OutOfRange):  # retention has moved meanwhile
+                    extent = await self._updated()
+                    behind, trail = extent.behind, await self._search(extent, pipeline, of, name, most, around)
+                    if trail.behind <= (behind if behind > self._at_once else 0):  # or a file was lost meanwhile
+                        return trail
+            return await self._search(await self._updated(), pipeline, of, name, most, around)
+        finally:
+            self._searches -= 1
+
+    async def _updated(self) -> Extent:
+        async with self._updating:
+            extent = await Extent.survey(self._log, self._settings.audit_topic, self._shelves)
+            await extent.take_in(self._at_once)
+            return extent
+
+    async def _search(
+        self, extent: Extent, pipeline: str, of: str, name: Key, most: int, around: Position | None
+    ) -> Trail:
+        digests = [digest(kind, pipeline, name) for kind in ((KEY, BARE) if of == "key" else (LANE,))]
+        laneless = extent.laneless(pipeline) if of == "lane" else {}
+        sides = (most - most // 2, around[1], most // 2) if around else (most, sys.maxsize, 0)
+        keys: set[Key] = set()  # of the lane
+
+        def fits(record: AuditRecord) -> bool:  # digests can collide
+            if record.get("pipeline") != pipeline:
+                return False
+            return record.get(of) == [*name] or ("lane" not in record and tuple(record["key"]) in keys)
+
+        hits, earlier, later = list[_Hit](), 0, 0
+        for partition in extent.spans if around is None else {around[0]} & {*extent.spans}:
+            place = TopicPartition(extent.topic, partition)
+            window = await self._window(place, extent.find(partition, digests), sides, fits)
+            if window.hits and not window.earlier and any(slot.partition == partition for slot in laneless):
+                keys |= {tuple(hit.record["key"]) for hit in window.hits}
+                bare = extent.find(partition, [digest(BARE, pipeline, key) for key in keys], laneless)
+                if older := list(bare):
+                    window = await self._window(place, heapq.merge(older, extent.find(partition, digests)), sides, fits)
+            # Merged and not sorted, so that a partition's order holds whatever its workers' clocks said.
+            hits = list(heapq.merge(hits, window.hits, key=lambda hit: hit.record["at"]))
+            earlier, later = earlier + window.earlier + max(0, len(hits) - most), later + window.later
+            del hits[: max(0, len(hits) - most)]
+        return Trail(
+            records=[hit.record for hit in hits],
+            omitted=earlier,
+            since=await self._since(extent),
+            behind=extent.behind,
+            positions=[hit.position for hit in hits],
+            later=later,
+            lanes_since=max(filter(None, map(_seconds, laneless.values())), default=None),
+        )
+
+    async def _window(
+        self,
+        place: TopicPartition,
+        offsets: Iterable[int],
+        sides: tuple[int, int, int],
+        fits: Callable[[AuditRecord], bool],
+    ) -> _Window:
+        """`sides` are how many records are wanted up to an offset, that offset, and how many after it."""
+        up_to, middle, beyond = sides
+        before, after, earlier, later = deque[int](maxlen=up_to), list[int](), 0, 0
+        for offset in offsets:
+            if offset <= middle:
+                before.append(offset)
+                earlier += 1
+            elif (later := later + 1) <= beyond:
+                after.append(offset)
+        hits = [hit async for hit in self._read(place, iter([*before, *after])) if fits(hit.record)]
+        return _Window(hits, earlier - len(before), later - len(after))
+
+    async def _read(self, place: TopicPartition, offsets: Iterator[int]) -> AsyncIterator[_Hit]:
+        cursor, values = None, dict[int, bytes | None]()
+        for offset in offsets:
+            if cursor is None or offset > cursor.position + _NEAR:
+                cursor = self._log.cursor(place, offset, _FETCH)
+            while cursor.position <= offset:
+                values = {each.offset: each.value for each in await cursor.read(wait=False)}
+                if cursor.position >= cursor.end:
+                    break
+            if record := parse_record(values.get(offset)):
+                yield _Hit((place.partition, offset), record)
+
+    async def _since(self, extent: Extent) -> float | None:
+        """From when all partitions are indexed. Where all of each is, that is the time of the oldest record."""
+        whole, partial, known, times = list[float](), list[float](), self._first_times, {}
+        for partition, span in extent.spans.items():
+            name = extent.id, partition, (reach := extent.reach(partition))
+            first = known.get(name) or await self._first_time(TopicPartition(extent.topic, partition), reach, span.stop)
+            if first is not None:
+                times[name] = first
+                (partial if reach > span.start or partition in extent.cut else whole).append(first)
+        self._first_times = times
+        return max(partial) if partial else min(whole, default=None)
+
+    async def _first_time(self, place: TopicPartition, start: int, end: int) -> float | None:
+        cursor = self._log.cursor(place, start, _FETCH)
+        while cursor.position < end:
+            for each in await cursor.read(wait=False):
+                if (record := parse_record(each.value)) and (time := _seconds(record["at"])) is not None:
+                    return time
+        return None
+
+
+def _seconds(at: str) -> float | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(at).timestamp()
+    return None

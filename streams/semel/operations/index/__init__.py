@@ -1,0 +1,1 @@
+"""An index of the audit topic: where the records of each key and lane are."""
