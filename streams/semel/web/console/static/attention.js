@@ -8,6 +8,7 @@ import { age, badge, button, counted, empty, heading, input, loading, number, pa
 
 const FIRST_ROWS = 5;
 const PAGE = 50;
+const LONGEST_PARTS = 80;
 const rows = new Map(); // by group: how many are drawn
 const ticked = new Map(); // by group: the events that are ticked, by key, as they were then
 let waiting;
@@ -61,6 +62,17 @@ function filtered(group) {
   return { ...group, events: group.events.filter(([key, , , { lane = "", error = "" }]) => [key, lane, error].some(fits)) };
 }
 
+/** What an event's own error has where its group's cause has a `*`, such as when its call began. */
+function starred(cause, error) {
+  const [start, ...pieces] = cause.split("*");
+  let at = start.length;
+  const parts = pieces.map((piece, n) => {
+    const end = n === pieces.length - 1 ? error.length - piece.length : error.indexOf(piece, at);
+    return error.slice(at, (at = end + piece.length) - piece.length);
+  });
+  return parts.join(" ").slice(0, LONGEST_PARTS);
+}
+
 function card(group) {
   const { pipeline, status, step, error, rerun, events } = group;
   const id = JSON.stringify([pipeline, status, step, error, rerun]);
@@ -89,6 +101,7 @@ function card(group) {
     return h("li", { key },
       h("input", { type: "checkbox", checked: ticks.has(key), onchange: tick(event), "aria-label": `Select ${key}` }),
       storyLink(pipeline, key),
+      own && h("small.own", { title: own }, starred(error, own)),
       queued && h("span.badge.info", { title: `by ${queued.by}` }, `queued: ${named(queued).toLowerCase()}`),
       blocks > 0 && h("a.blocks", { href: `#search?${new URLSearchParams({ pipeline, lane: lane ?? key })}` }, `blocks ${number(blocks)}`),
       h("small", `for ${age(since)}`),
