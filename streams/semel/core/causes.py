@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+#: Of an error: fixed and varying in turn.
+Parts = tuple[str, ...]
 
 ANY = "*"
-_ID = "|".join(
-    [
-        # A random id need not have a digit, so it also goes by what stands before it.
-        r"(?:(?<=[\W_][iI][dD][:=])|(?<=[\W_][iI][dD][:=] )|(?<=[tne][\W_][iI][dD] ))[\w+/=-]{8,}",
-        r"\b[a-z]{2,7}_(?=[a-z]*[A-Z])[a-zA-Z]{12,}\b",
-        # A word with a digit or an @ in it. A receiver's status tells causes apart, so it is left.
-        r"(?<![\w.@+-])(?<!answered )(?<!HTTP )(?=[\w.+-]*[\d@])[\w.@+-]*[\w@]",
-    ]
+_KINDS_OF_ID = (
+    # A random id need not have a digit, so it also goes by what stands before it.
+    r"(?:(?<=[\W_][iI][dD][:=])|(?<=[\W_][iI][dD][:=] )|(?<=[tne][\W_][iI][dD] ))[\w+/=-]{8,}",
+    r"[a-z]{2,7}+_(?=[a-z]*+[A-Z])[a-zA-Z]{12,}+\b",
+    # A word with a digit or an @ in it. A receiver's status tells causes apart, so it is left.
+    r"(?=[a-zA-Z_.+-]*+[\d@])(?<!answered )(?<!HTTP )[\w.@+-]*[\w@]",
 )
+_ID = rf"(?<![\w.@+-])(?:{'|'.join(_KINDS_OF_ID)})"
 _IDS = re.compile(_ID, re.ASCII)
 _VARYING = re.compile(rf"""("[^"]*"|(?<!\w)'[^']*'|{_ID})""", re.ASCII)
 #: Quoted text is a name, such as a field's, if there are this few of them in its place. Otherwise it is a value.
@@ -26,7 +28,7 @@ _MOST_SHAPES, _MOST_OF_A_SHAPE = 500, 25
 
 def shape(error: str) -> tuple[str, ...]:
     """An error's text without its ids, numbers and quoted parts."""
-    return tuple(_VARYING.split(error)[::2])
+    return _parts(error)[::2]
 
 
 class Causes(Generic[T]):
@@ -37,10 +39,10 @@ class Causes(Generic[T]):
         self._shapes: dict[tuple[str, ...], _Shape[T]] = {}
 
     def add(self, error: str, tally: T) -> None:
-        parts = _VARYING.split(error)
-        if len(self._shapes) >= _MOST_SHAPES and tuple(parts[::2]) not in self._shapes:
-            parts = [ANY]
-        if (fixed := tuple(parts[::2])) not in self._shapes:
+        parts = _parts(error)
+        if len(self._shapes) >= _MOST_SHAPES and parts[::2] not in self._shapes:
+            parts = (ANY,)
+        if (fixed := parts[::2]) not in self._shapes:
             self._shapes[fixed] = _Shape(parts, self._merge)
         self._shapes[fixed].add(parts, tally)
 
@@ -52,15 +54,15 @@ class Causes(Generic[T]):
 
 
 class _Shape(Generic[T]):
-    """The errors that have the same fixed text. Their parts are fixed and varying in turn."""
+    """The errors that have the same fixed text."""
 
-    def __init__(self, parts: list[str], merge: Callable[[T, T], object]) -> None:
+    def __init__(self, parts: Parts, merge: Callable[[T, T], object]) -> None:
         self._merge = merge
         #: For each quoted part that is taken for a name, the names so far.
         self._names = {n: set[str]() for n in range(1, len(parts), 2) if parts[n][0] in "\"'"}
-        self.groups: dict[tuple[str, ...], tuple[list[str], T]] = {}
+        self.groups: dict[tuple[str, ...], tuple[Parts, T]] = {}
 
-    def add(self, parts: list[str], tally: T) -> None:
+    def add(self, parts: Parts, tally: T) -> None:
         if not self._put(parts, tally):
             return
         while self._names:
@@ -72,16 +74,16 @@ class _Shape(Generic[T]):
             for group in groups.values():
                 self._put(*group)
 
-    def _put(self, parts: list[str], tally: T) -> bool:
+    def _put(self, parts: Parts, tally: T) -> bool:
         """Returns whether that makes a new group."""
-        names = tuple(_name(parts[n], parts[n - 2] if n > 2 else "") for n in self._names)
+        names = tuple([_name(parts[n], parts[n - 2] if n > 2 else "") for n in self._names])
         if (group := self.groups.get(names)) is None:
             self.groups[names] = parts, tally
             for known, name in zip(self._names.values(), names, strict=True):
                 known.add(name)
             return True
         if parts != group[0]:
-            group[0][:] = map(_common, group[0], parts)
+            self.groups[names] = tuple(map(_common, group[0], parts)), group[1]
         self._merge(group[1], tally)
         return False
 
@@ -89,7 +91,7 @@ class _Shape(Generic[T]):
 def is_of(cause: str, error: str) -> bool:
     """Whether `error` is `cause`, but for the parts that vary."""
     at = 0
-    for number, part in enumerate(_VARYING.split(error)):
+    for number, part in enumerate(_parts(error)):
         forms = (_folded(part), _IDS.sub(ANY, part), part) if number % 2 else (part,)
         if (form := next((each for each in forms if cause.startswith(each, at)), None)) is None:
             return cause == ANY
@@ -107,12 +109,18 @@ def mentions(error: str, text: str) -> bool:
     return True
 
 
+@lru_cache(256)
+def _parts(error: str) -> Parts:
+    return tuple(_VARYING.split(error))
+
+
+@lru_cache(256)
 def _name(quoted: str, before: str) -> str:
     return _folded(quoted) if before[:-1].endswith(("_id", "-id", "Id", "ID")) else _IDS.sub(ANY, quoted)
 
 
 def _common(one: str, other: str) -> str:
-    if one == other:
+    if one == other or one in (ANY, f'"{ANY}"'):
         return one
     return masked if (masked := _IDS.sub(ANY, one)) == _IDS.sub(ANY, other) and one[0] in "\"'" else _folded(one)
 

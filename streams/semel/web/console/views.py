@@ -30,7 +30,7 @@ async def overview(log: Log, settings: Settings, pipelines: list[Pipeline]) -> J
     reports = await status(log, settings, pipelines)
     return {
         "app": settings.name,
-        "pauses": [_told(each, "pipeline", "tag", "origin") for each in await pauses(log, settings)],
+        "pauses": [_told(each, "pipeline", "tag", "origin", "done") for each in await pauses(log, settings)],
         "pipelines": [_pipeline(*pair) for pair in zip(pipelines, reports, strict=True)],
     }
 

@@ -11,11 +11,14 @@ const LATE = 60; // seconds
 const all = ({ pipelines }, ...kinds) =>
   pipelines.flatMap((pipeline) => pipeline.holdups.filter(({ kind }) => kinds.includes(kind)).map((holdup) => ({ pipeline, ...holdup })));
 
+const unreadable = ({ origin, done }) => origin && done === false;
+
 /** A tone and a few words. It is good only if nothing is wrong. */
 export function health(app) {
   if (!app.running) return ["bad", "No worker is running"];
   const [tone, trouble] = [
     ["bad", "outage", all(app, "outage").length],
+    ["bad", "a switch cannot be read", app.pauses.some(unreadable)],
     ["warn", "paused", app.pauses.length],
     ["warn", "retrying", all(app, "retrying", "verifying").length],
     ["warn", "behind", app.pipelines.some(({ behind }) => behind?.since && app.now - behind.since > LATE)],
@@ -55,7 +58,7 @@ function notice({ pipeline, kind, step, cause, since, until, count, oldest, bloc
 }
 
 function paused(each) {
-  return h("div.notice.pause.warn", { key: `${covered(each)} ${each.origin}` },
+  return h(`div.notice.pause.${unreadable(each) ? "bad" : "warn"}`, { key: `${covered(each)} ${each.origin}` },
     h("p", h("b", `Paused: ${covered(each)}`), h("span", each.reason), h("small", `${each.origin ?? each.by}, ${age(each.at)} ago`)),
     each.origin ? h("small", "It ends when the query gives false.") : button("Resume", () => resume(each), { "aria-label": `Resume ${covered(each)}` }));
 }
