@@ -113,7 +113,7 @@ async def _find(
         return brief, _Found(OpenEvent.of(entry, pipeline.stages, now), entry.id, entry if whole else None)
 
     found, positions, blocked = list[tuple[_Found, Wait | None]](), dict[int, int](), Counter[Key | None]()
-    async for snapshot in snapshots(log, settings, pipeline, keep):
+    async for snapshot in snapshots(log, settings, pipeline, keep, selector.lane):
         positions[snapshot.number] = snapshot.progress.commands
         waits.see(snapshot.outages)
         for place, _, wait in in_lanes({place: brief for place, (brief, _) in snapshot.entries.items()}):

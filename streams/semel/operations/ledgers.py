@@ -1,5 +1,6 @@
 """Read what a pipeline's ledger has open, from Kafka alone: no worker and no local copy is needed."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Generic, TypeVar
 
 from semel.core.errors import Invalid
 from semel.core.json import loads
+from semel.core.keys import digest
 from semel.core.manifest import Manifest
 from semel.core.settings import Settings
 from semel.ledger.erasures import Erased, Erasure
@@ -28,9 +30,12 @@ from semel.ledger.outages import Outage, read_outages
 from semel.ledger.owners import predates_erasing
 from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition, read_until
 from semel.log.control import commands
+from semel.log.following import Following
+from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
+_AT_ONCE = 2000
 
 
 @dataclass
@@ -61,21 +66,29 @@ class Snapshot(Generic[T]):
 
 
 async def snapshots(
-    log: Log, settings: Settings, pipeline: Pipeline, keep: Callable[[Entry], T | None]
+    log: Log, settings: Settings, pipeline: Pipeline, keep: Callable[[Entry], T | None], lane: Key | None = None
 ) -> AsyncIterator[Snapshot[T]]:
-    """Each partition in turn, holding only what `keep` makes of its entries. None if no worker has ever run."""
-    names = pipeline.present_names
-    async for snapshot in read_open(log, settings.open_topic(pipeline.name), lambda entry: keep(entry.rename(names))):
+    """Each partition in turn, holding only what `keep` makes of its entries. None if no worker has ever run.
+
+    With `lane`, the entries of other lanes may be left out.
+    """
+    names, topic = pipeline.present_names, settings.open_topic(pipeline.name)
+    async for snapshot in read_open(log, topic, lambda entry: keep(entry.rename(names)), lane):
         yield snapshot
 
 
-async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> AsyncIterator[Snapshot[T]]:
+async def read_open(
+    log: Log, topic: str, keep: Callable[[Entry], T | None], lane: Key | None = None
+) -> AsyncIterator[Snapshot[T]]:
     """As `snapshots`, for a changelog whose pipeline need not be in the app."""
+    wanted = (ENTRY + digest(lane) if lane else ENTRY), ASIDE
+    if isinstance(log, Following):
+        await log.catch_up(topic)
     for place in await places_of(log, topic):
         snapshot = Snapshot[T](place.partition)
-        async for records in read_all(log, place):
+        async for records in _compacted(log, place):
             for key, value in {record.key: record.value for record in records if record.key}.items():
-                if key.startswith((ENTRY, ASIDE)):
+                if key.startswith(wanted):
                     kept = None if value is None else keep(Entry.decode(value))
                     if kept is None:
                         snapshot.entries.pop(key, None)
@@ -98,6 +111,16 @@ async def read_open(log: Log, topic: str, keep: Callable[[Entry], T | None]) -> 
                     snapshot.run, snapshot.taken_at = owner["run"], owner["at"]
                     snapshot.predates_erasing = predates_erasing(value)
         yield snapshot
+
+
+async def _compacted(log: Log, place: TopicPartition) -> AsyncIterator[list[Record]]:
+    if isinstance(log, Following) and (records := await log.latest(place)) is not None:
+        for start in range(0, len(records), _AT_ONCE):
+            yield records[start : start + _AT_ONCE]
+            await asyncio.sleep(0)
+    else:
+        async for records in read_all(log, place):
+            yield records
 
 
 async def add_queued_erasures(log: Log, control_topic: str, pipeline: str, erased: Erased) -> None:

@@ -1,20 +1,23 @@
 """The console's HTTP API. Each handler hands over to the operation that the command line uses."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from typing import cast
 
 import orjson
 from aiohttp import web
 
 from semel.core.durations import seconds
-from semel.core.errors import ConfigError, within
+from semel.core.errors import ConfigError, SemelError, within
 from semel.core.json import loads
 from semel.core.options import unknown
 from semel.core.settings import Settings
 from semel.ledger.formats import Entry
 from semel.log import Log
+from semel.log.following import Following
 from semel.operations import switches
 from semel.operations.decisions import Decision, decide
 from semel.operations.replay.course import Plan
@@ -29,6 +32,7 @@ from semel.web.console.replays import Rehearsed
 from semel.web.console.shared import Shared
 from semel.web.console.stories import StoriesApi
 
+_FOLLOW_EVERY = 10.0
 _CHANGED = "it has changed or finished since it was shown. Look at it again"
 
 
@@ -57,19 +61,21 @@ class Api:
         wait: float = 5.0,
         connect: Connect | None = None,
     ) -> None:
+        self._following = Following(log)
         self._log = log
         self._settings = settings
         self._pipelines = pipelines
         self._all = list(pipelines.values())
         self._wait = wait
+        shown = cast(Log, self._following)
         self._running = Shared(is_running)
-        self._overview = Shared(lambda: views.overview(log, settings, self._all))
-        self._attention = Shared(lambda: views.attention(log, settings, self._all))
+        self._overview = Shared(lambda: views.overview(shown, settings, self._all))
+        self._attention = Shared(lambda: views.attention(shown, settings, self._all))
         self._pulse = Shared(Pulse(log, settings).read)
         self._replay: Rehearsed | None = None
         connect = connect or (lambda: nullcontext(log))
         self._repairs = RepairApi(log, connect, settings, self._all, self._pipeline)
-        self._stories = StoriesApi(log, connect, settings, self._all, self._pipeline)
+        self._stories = StoriesApi(shown, connect, settings, self._all, self._pipeline)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -88,12 +94,23 @@ class Api:
 
     async def start(self, _: web.Application) -> None:
         await self._stories.start()
+        self._follower = asyncio.create_task(self._follow())
 
     async def close(self, _: web.Application) -> None:
+        self._follower.cancel()
+        await asyncio.wait([self._follower])
         await self._stories.close()
         await self._repairs.close()
         if self._replay:
             await self._replay.close()
+
+    async def _follow(self) -> None:
+        """Also while no page is open, so that the first search is as quick as any."""
+        while True:
+            for name in self._pipelines:
+                with suppress(SemelError):  # a page that asks is told
+                    await self._following.catch_up(self._settings.open_topic(name))
+            await asyncio.sleep(_FOLLOW_EVERY)
 
     async def _get_overview(self, _: web.Request) -> web.Response:
         return _json(await self._overview.get() | {"running": await self._running.get(), "now": time.time()})
