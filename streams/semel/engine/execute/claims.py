@@ -6,7 +6,6 @@ receiver still remembers it, and anything else is in doubt.
 """
 
 import asyncio
-import uuid
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from semel.engine import renewal, state
 from semel.engine.clock import Clock
 from semel.engine.commit.transaction import Transaction
 from semel.engine.execute.call import Call
+from semel.engine.execute.call_times import token_series
 from semel.engine.execute.known_calls import Known, KnownCalls, Reported
 from semel.engine.schedule import once
 from semel.engine.schedule.job import GONE, QUEUED, RUNNING, Job
@@ -77,7 +77,7 @@ class Claims:
 
     def use(self, job: Job, claim: Claim) -> None:
         """A call is about to be made under it."""
-        job.unused = None
+        job.unused, job.called = None, self._loop.time()
         self._unused.pop(job, None)
         self._known.pop(claim.token, None)
 
@@ -152,7 +152,8 @@ class Claims:
                     ledger.write_state(key, None)
                     renewal.renew(entry)
         deadline = (self._clock.earliest() if self.keyed else self._clock.now()) + self._life
-        series, unused = uuid.uuid4().hex[:28], _Unused(self._transaction.number, self._loop.time())
+        series = token_series(self._clock.now(), keyed=self.keyed)
+        unused = _Unused(self._transaction.number, self._loop.time())
         for number, (job, entry) in enumerate(zip(jobs, entries, strict=True)):
             if stage.once_per:
                 once.take(ledger, job.once, once.holder_of(job))

@@ -5,6 +5,7 @@ import asyncio
 from semel.core import waits
 from semel.core.signals import Unavailable, describe, outage_behind
 from semel.engine import state
+from semel.engine.execute import call_times
 from semel.engine.execute.call import Call, Services
 from semel.engine.execute.claims import Claims
 from semel.engine.execute.outcomes import Outcomes
@@ -13,11 +14,19 @@ from semel.engine.outages import SLOWEST_PROBE, Outages, Wait
 from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.state import Input
+from semel.ledger.formats import Entry
 from semel.pipeline.functions import thread_of
 from semel.pipeline.stage import Stage
 
 #: How long a new owner waits for the former one to report on its claims, before they are in doubt.
 GRACE = 5.0
+
+_STOPPED = "but its worker stopped or was cut off before it recorded the outcome"
+_RAN_OUT = "the outcome is unknown, and the receiver's window has run out"
+_STOPPED_EARLIER = "its worker stopped between "  # as earlier releases began it
+_VERIFY = "; verify "
+#: So much of an error is kept before what `verify` said, which must not be cut off.
+_BEFORE_VERIFY = 700
 
 
 class Doubts:
@@ -44,14 +53,16 @@ class Doubts:
 
     def may_repeat(self, job: Job) -> bool:
         """For a claimed job that `verify` is not asked about. If it may not, it is put in doubt or made to wait."""
-        entry, claims, doubt = self._scheduler.lanes.entry(job), self._claims, self._outcomes.doubt
+        entry, claims = self._scheduler.lanes.entry(job), self._claims
         if not claims.keyed and self._now() < self._grace_ends:
             entry.not_before = self._grace_ends
             self._scheduler.put_back([job], first=False)
         elif not claims.keyed:
-            doubt(job, entry.error or "its worker stopped between the claim and the record of the outcome")
+            # A person's retry clears `step` and keeps the error. Any other error is of an attempt before this claim.
+            self._outcomes.doubt(job, *self._account(entry, entry.error if entry.step is None else None))
         elif claims.left(entry.claims[self._stage.name], unsure=True) < claims.needed:
-            doubt(job, "the outcome of an earlier attempt is unknown, and the receiver's window has run out")
+            last = f"; the last error was {entry.error}" if entry.error and not call_times.is_told(entry.error) else ""
+            self._outcomes.doubt(job, self._when(entry), _RAN_OUT + last)
         else:
             return True
         return False
@@ -81,10 +92,24 @@ class Doubts:
             scheduler.put_back([job], first=False)
         elif call.result is None:
             answer = f"raised {describe(call.error)}" if call.error else "cannot tell"
-            scheduler.stop(job, Input.DOUBT, f"{entry.error}; verify {answer}")
+            why = ", ".join(self._account(entry, entry.error))[:_BEFORE_VERIFY]
+            scheduler.stop(job, Input.DOUBT, f"{why}{_VERIFY}{answer}")
         else:
             state.verified(entry, stage.name)
             self._answered(job, call)
+
+    def _account(self, entry: Entry, error: str | None) -> tuple[str, str]:
+        """When the call began and why it is in doubt, from what was said of it so far."""
+        error = (error or "").partition(_VERIFY)[0]
+        if call_times.is_told(error):
+            when, _, cause = error.partition(", ")
+            return when, cause
+        if not error or error.startswith(_STOPPED_EARLIER):
+            return self._when(entry), _STOPPED
+        return self._when(entry), f"and the outcome is unknown; the last error was {error}"
+
+    def _when(self, entry: Entry) -> str:
+        return call_times.unseen(entry, entry.claims[self._stage.name], self._stage, self._now())
 
     def _answered(self, job: Job, call: Call) -> None:
         if call.result is not False:

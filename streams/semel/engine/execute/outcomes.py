@@ -15,6 +15,7 @@ from semel.engine import renewal, state
 from semel.engine.clock import Clock
 from semel.engine.commit.transaction import Transaction
 from semel.engine.control.lease import Purge
+from semel.engine.execute import call_times
 from semel.engine.execute.call import Call
 from semel.engine.execute.gate import Gate
 from semel.engine.outages import UNCONFIRMED_FOR, Outages, Wait
@@ -25,6 +26,8 @@ from semel.engine.state import Input
 from semel.ledger.ledger import Ledger
 
 logger = logging.getLogger("semel")
+
+_WOULD_RUN_OUT = "the outcome is unknown, and by the next attempt the receiver's window has run out"
 
 
 class Outcomes:
@@ -150,9 +153,13 @@ class Outcomes:
         if follows is Input.WAIT:
             self.unavailable([job], error)
         elif follows is Input.RETRY:
-            self.retry(job, cause, max(wait, waits.back_off(number, random.random())))
+            wait = max(wait, waits.back_off(number, random.random()))
+            if self._outlasts_window(job, wait):
+                self._doubt_call(job, f"{_WOULD_RUN_OUT}: {cause}", unsure)
+            else:
+                self.retry(job, cause, wait)
         elif follows is Input.DOUBT:
-            self.doubt(job, cause)
+            self._doubt_call(job, f"and the outcome is unknown: {cause}", unsure)
         elif follows is Input.FAIL:
             self._scheduler.stop(job, follows, cause)
         else:
@@ -160,10 +167,6 @@ class Outcomes:
 
     def retry(self, job: Job, cause: str, wait: float) -> None:
         stage, number, entry = self._stage, job.attempt, self._entry(job)
-        claim = entry.claims.get(stage.name) if stage.kind == "keyed" else None
-        if claim and stage.verify is None and wait > claim.deadline - self._clock.latest():
-            self.doubt(job, f"{cause}; by the next attempt the receiver's window has run out")
-            return
         self._transaction.note_job("retrying", job, step=stage.name, attempt=number, error=cause)
         state.retry(entry, cause, self._clock.now() + wait, (stage.name, number))
         self._scheduler.put_back([job], first=False)
@@ -176,13 +179,14 @@ class Outcomes:
             state.retry(self._entry(job), error, until)
         self._scheduler.put_back(jobs, first=False)
 
-    def doubt(self, job: Job, cause: str) -> None:
+    def doubt(self, job: Job, when: str, cause: str) -> None:
+        """`when` is from `call_times`, and `cause` goes on with its sentence."""
         stage, entry, keyed = self._stage, self._entry(job), self._stage.kind == "keyed"
         if keyed and renewal.is_renewed(entry):  # nobody could work this key out
-            cause = f"under the idempotency key {job.event().idempotency_key}: {cause}"
+            when += f" under the idempotency key {job.event().idempotency_key}"
         # Until then the call may still be on its way, so "nothing happened" would prove nothing.
         entry.not_before = self._clock.now() + stage.timeout if keyed else entry.claims[stage.name].deadline
-        self._scheduler.stop(job, Input.DOUBT if stage.verify is None else Input.VERIFY, cause)
+        self._scheduler.stop(job, Input.DOUBT if stage.verify is None else Input.VERIFY, f"{when}, {cause}")
 
     def unavailable(self, jobs: list[Job], error: BaseException) -> None:
         cause, job = describe(error), jobs[0]
@@ -199,6 +203,16 @@ class Outcomes:
         news = self._gate.unavailable(cause, wait)
         self._outages.met(self._outage, cause, self._gate.next_probe_in, wait)
         return news
+
+    def _outlasts_window(self, job: Job, wait: float) -> bool:
+        stage = self._stage
+        claim = self._entry(job).claims.get(stage.name) if stage.kind == "keyed" else None
+        return claim is not None and stage.verify is None and wait > claim.deadline - self._clock.latest()
+
+    def _doubt_call(self, job: Job, cause: str, unsure: bool) -> None:
+        entry, began = self._entry(job), self._clock.now() - (asyncio.get_running_loop().time() - job.called)
+        when = call_times.seen(entry, entry.claims[self._stage.name], began, repeated=unsure)
+        self.doubt(job, when, cause)
 
     def _look_again(self, job: Job, cause: str, error: NotYet) -> None:
         """The wait may have no end, so it is audited once and not at every look."""

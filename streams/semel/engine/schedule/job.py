@@ -71,7 +71,7 @@ class Job:
     __slots__ = (
         *("origin", "record", "parsed", "model", "weight", "key", "lane", "id", "fingerprint", "sighted", "results"),
         *("line", "number", "ahead", "behind", "stage", "phase", "entry", "stored", "unused", "exempt"),
-        *("alarm", "next_look", "once", "until", "rerun"),
+        *("alarm", "next_look", "once", "until", "rerun", "called"),
     )
     line: Lane
     number: int  # in its lane
@@ -80,6 +80,7 @@ class Job:
     alarm: TimerHandle | None  # while it sleeps or is delayed
     next_look: float | None  # while it sleeps: a time of day, if that is because it waits for another lane
     until: int  # while it is delayed, in milliseconds
+    called: float  # when its latest call under a claim began, by the loop's clock
     once: bytes  # the ledger key of its value, while it is queued for a step with `once_per`
 
     def __init__(
