@@ -12,7 +12,7 @@ from semel.core.audit import timestamp
 from semel.core.errors import ConfigError, SemelError
 from semel.core.secrets import scrub
 
-_LIBRARIES = ("semel.kafka", "faust", "mode", "aiokafka")
+_LIBRARIES = ("semel.kafka", "faust", "mode", "aiokafka", "opentelemetry")
 _QUIET_FOR = 300.0
 _MOST = 1000
 
@@ -28,8 +28,10 @@ class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = {"at": timestamp(record.created), "level": record.levelname.lower(), "logger": record.name}
         fields["message"] = scrub(record.getMessage())
-        if record.exc_info:
-            fields["traceback"] = scrub(self.formatException(record.exc_info))
+        if record.name == "semel":  # whose fields are scrubbed already
+            fields |= getattr(record, "fields", {})
+        if trace := self.formatException(record.exc_info) if record.exc_info else record.exc_text:
+            fields["traceback"] = scrub(trace)
         return json.dumps(fields, separators=(",", ":"))
 
 

@@ -1,7 +1,9 @@
 """What a worker is given to run on, and what it shares out among a pipeline's partitions."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from semel.core.settings import Settings
 from semel.engine.clock import Clock
@@ -9,6 +11,7 @@ from semel.engine.commit.loop import Commits
 from semel.engine.control.lease import Lease
 from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
+from semel.engine.error_log import ErrorLog
 from semel.engine.execute.batcher import Batcher
 from semel.engine.execute.gate import Gate
 from semel.engine.outages import NextTries
@@ -30,6 +33,7 @@ class Host:
     now: Callable[[], float]
     run: str
     turns: Turns = field(default_factory=Turns)
+    loudest: int = logging.ERROR  # the highest level at which events' errors and outages are logged
 
 
 class Shared:
@@ -43,6 +47,9 @@ class Shared:
         self.control = control
         self.decoder = Decoder(pipeline, settings.max_event_size, blocks=False)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
+        self.errors = ErrorLog(pipeline.name)
+        for gate in self.gates:
+            gate.on_recovery.append(partial(self.errors.recovered, "call", gate.stage.name))
         self.batchers = {gate: Batcher(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
         self.next_tries: NextTries = {}
         self.lane_producer = LaneProducer(log)

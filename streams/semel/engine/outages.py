@@ -1,7 +1,6 @@
 """What a partition waits for that is no event's fault. It is kept in the ledger, where `semel status` reads it."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,14 +9,13 @@ from semel.core.audit import printable
 from semel.core.errors import Invalid
 from semel.core.signals import outage_behind
 from semel.core.waits import probe_wait
+from semel.engine.error_log import ErrorLog
 from semel.formats.registry.waiting import pending_behind
 from semel.ledger.formats import OUTAGES
 from semel.ledger.ledger import Ledger
 from semel.ledger.outages import Outage, Waiter, encode_outages, read_outages
 from semel.log import LogError
 from semel.pipeline.pipeline import Pipeline
-
-logger = logging.getLogger("semel")
 
 FIRST_PROBE, SLOWEST_PROBE = 0.25, 5.0
 #: A former owner's outage is over if nothing has met it for this many seconds.
@@ -69,7 +67,9 @@ class Outages:
         ledger: Ledger,
         changed: Callable[[], None],
         next_tries: NextTries,
+        errors: ErrorLog,
     ) -> None:
+        self._errors = errors
         self._pipeline = pipeline
         self._run = run
         self._now = now
@@ -94,11 +94,14 @@ class Outages:
                     asyncio.get_running_loop().call_later(wait + UNCONFIRMED_FOR, self._end_if_inherited, what)
         self._store()
 
-    def met(self, what: Wait, error: str, next_in: float, asked: float = 0) -> None:
+    def met(
+        self, what: Wait, error: str, next_in: float, asked: float = 0, raised: BaseException | None = None
+    ) -> None:
         """It lasts until `end`. `asked` is a wait that the next owner has to keep too.
 
         Many calls and partitions meet one outage, so only the first after each `next_try` brings its record up to date.
         """
+        self._errors.outage(what.waiter, what.name, error, raised)
         earlier, now, subject = self.current.get(what), self._now(), (what.waiter, what.name)
         since, until = (earlier.since, earlier.until) if earlier else (now, None)
         until = max(until or 0, now + asked) if asked else None
@@ -117,20 +120,15 @@ class Outages:
             self.current[what] = replace(outage, until=None, next_try=self._now())
             self._store()
 
-    def probed(self, what: Wait, error: str, wait: float) -> float:
+    def probed(self, what: Wait, error: str, wait: float, raised: BaseException | None = None) -> float:
         """An attempt has met an outage. Returns the seconds until the next, and ends the outage if none comes."""
         loop, probe = asyncio.get_running_loop(), self._probes.get(what)
         gap, delay = probe.gap if probe else FIRST_PROBE, self.remaining(what)
         if not delay:
             gap, delay = min(2 * gap, SLOWEST_PROBE), gap
         delay = max(delay, wait)
-        self.met(what, error, delay)
-        if probe is None:
-            outage = self.current[what]
-            logger.warning(
-                'In "%s", %s waits for an outage to end: %s', self._pipeline.name, outage.subject, outage.error
-            )
-        else:
+        self.met(what, error, delay, raised=raised)
+        if probe is not None:
             probe.lapse.cancel()
         lapse = loop.call_later(delay + 12 * SLOWEST_PROBE, self.end, what)
         self._probes[what] = _Probe(gap, loop.time() + delay, lapse)
@@ -148,12 +146,12 @@ class Outages:
             self._probes[what] = probe._replace(gap=FIRST_PROBE)
 
     def end(self, what: Wait) -> None:
-        if (outage := self.current.pop(what, None)) is not None:
+        if self.current.pop(what, None) is not None:
             self._inherited.discard(what)
             self._store()
             if probe := self._probes.pop(what, None):
                 probe.lapse.cancel()
-                logger.info('In "%s", %s waits no more.', self._pipeline.name, outage.subject)
+                self._errors.recovered(what.waiter, what.name)
 
     def _end_if_inherited(self, what: Wait) -> None:
         if what in self._inherited:

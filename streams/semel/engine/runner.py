@@ -41,6 +41,7 @@ class Runner:
         self.missing: list[str] = []
         self.layout = layout
         self._shared = shared
+        shared.errors.loudest = host.loudest
         self.gates = shared.gates
         #: The committed audit records, by outcome.
         self.outcomes = shared.commits.outcomes
@@ -87,6 +88,7 @@ class Runner:
     def close(self) -> None:
         while self.partitions:
             self.partitions.popitem()[1].close()
+        self._shared.errors.flush()
 
     async def serve(self) -> None:
         """Do the chores until a partition meets something that a person has to put right, and raise that."""

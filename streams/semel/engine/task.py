@@ -71,9 +71,11 @@ class PartitionTask:
         self._marker: _Marker | None = None
         self._disk_full: asyncio.Future[None] = asyncio.Future()
 
-        self.outages = outages = Outages(pipeline, host.run, now, ledger, transaction.wanted.set, shared.next_tries)
+        self.outages = outages = Outages(
+            pipeline, host.run, now, ledger, transaction.wanted.set, shared.next_tries, shared.errors
+        )
         outages.inherit()
-        self._scheduler = scheduler = Scheduler(pipeline, ledger, transaction, outages, now, tasks)
+        self._scheduler = scheduler = Scheduler(pipeline, ledger, transaction, outages, shared.errors, now, tasks)
         self._read_ahead = read_ahead = ReadAhead(budget, shared.gates, ledger, transaction, scheduler)
         self._store = store = LaneStore(origin, ledger, transaction, scheduler, lambda: read_ahead.may_load)
         self.timers = store.timers

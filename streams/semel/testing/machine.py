@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import logging
 import math
 import uuid
 from collections import Counter
@@ -62,7 +63,7 @@ class Machine:
         def store(pipeline: str, number: int) -> Store:
             return cast(Store, WatchedStore(open_store(pipeline, number), self._reach, self._check))
 
-        host = Host(cast(Log, self._log), store, loop.now, uuid.uuid4().hex[:12])
+        host = Host(cast(Log, self._log), store, loop.now, uuid.uuid4().hex[:12], loudest=logging.DEBUG)
         make = self._calls.make
         self._resources = resources
         held = _standing_for(resources, open=lambda: make(resources.open()), close=lambda: make(resources.close()))

@@ -4,20 +4,18 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Iterable, Sequence
-from itertools import dropwhile
 from typing import Any
 
 from semel.core.event import Event
 from semel.core.secrets import scrub
 from semel.core.signals import Hold, Signal, Skip
+from semel.core.tracebacks import own_frames
 from semel.testing.points import StepName
 
 logger = logging.getLogger("semel.testing")
 
 #: A step, and an event's key.
 CallName = tuple[StepName, tuple[str, ...]]
-
-_PLUMBING = {"semel", "semel_processors", "asyncio", "concurrent", "contextlib"}
 
 
 class Witness:
@@ -38,7 +36,7 @@ class Witness:
     def note_error(self, step: StepName, events: Sequence[Event], error: BaseException) -> None:
         """pytest shows the log of a test that fails, so that is where the traceback goes."""
         frames = list(traceback.walk_tb(error.__traceback__))
-        own = list(dropwhile(lambda each: each[0].f_globals.get("__name__", "").split(".")[0] in _PLUMBING, frames))
+        own = frames[len(frames) - own_frames(error) :]
         cancelled = isinstance(error, asyncio.CancelledError)
         if cancelled and not own:
             return

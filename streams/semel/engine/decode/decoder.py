@@ -45,6 +45,7 @@ class Refusal(NamedTuple):
     reason: str
     key: Name = ()
     lane: Name = ()
+    error: Invalid | None = None
 
 
 class Decoder:
@@ -278,7 +279,7 @@ def _sifted(
 def _invalid(origin: Origin, record: Record, error: Invalid, key: Name = (), lane: Name = ()) -> Refusal:
     raise_if_outage(error)
     advice = _TOMBSTONE if record.value is None and not key and "Kafka key" not in str(error) else ""
-    return Refusal(origin, record, "invalid", f"{error}{advice}", key, lane)
+    return Refusal(origin, record, "invalid", f"{error}{advice}", key, lane, error)
 
 
 def _in_order(refusals: list[Refusal]) -> list[Refusal]:

@@ -81,19 +81,21 @@ class Doubts:
         entry, outage = scheduler.lanes.entry(job), Wait("verify", stage.name)
         wait = waits.probe_wait(call.error) if call.error else 0
         if isinstance(call.error, Unavailable):
-            self._outages.probed(outage, describe(call.error), wait := max(wait, SLOWEST_PROBE))
+            self._outages.probed(outage, describe(call.error), wait := max(wait, SLOWEST_PROBE), call.error)
             entry.not_before = self._now() + wait
             scheduler.put_back([job], first=False)
             return
         self._outages.end(outage)
         if call.error is not None and entry.verifications > 1:
+            said = f"verify raised {describe(call.error)}"
+            scheduler.errors.event("verifying", stage.name, job.source, said, call.error)
             entry.verifications -= 1
             entry.not_before = self._now() + max(wait, waits.back_off(stage.attempts - entry.verifications, 0))
             scheduler.put_back([job], first=False)
         elif call.result is None:
             answer = f"raised {describe(call.error)}" if call.error else "cannot tell"
             why = ", ".join(self._account(entry, entry.error))[:_BEFORE_VERIFY]
-            scheduler.stop(job, Input.DOUBT, f"{why}{_VERIFY}{answer}")
+            scheduler.stop(job, Input.DOUBT, f"{why}{_VERIFY}{answer}", call.error)
         else:
             state.verified(entry, stage.name)
             self._answered(job, call)

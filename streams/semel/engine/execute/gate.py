@@ -1,11 +1,9 @@
 """Decide when a step may start a call on this worker: its concurrency, its rate, and its receiver's health."""
 
 import asyncio
-import logging
 import math
 from collections.abc import Callable
 
-from semel.core.audit import printable
 from semel.core.commands import covers
 from semel.engine.control.lease import Lease, Purge
 from semel.engine.execute.timings import Timings
@@ -14,8 +12,6 @@ from semel.engine.outages import FIRST_PROBE, SLOWEST_PROBE
 from semel.pipeline.stage import Stage
 from semel.pipeline.threads import Series
 from semel.waiting import set_within
-
-logger = logging.getLogger("semel")
 
 _GLANCE = 0.1
 
@@ -152,16 +148,10 @@ class Gate:
         """Another owner met an outage. Calls go on, and the first that gets through counts as a recovery."""
         self._in_question = True
 
-    def unavailable(self, cause: str, after: float | None) -> bool:
+    def unavailable(self, after: float | None) -> bool:
         """Pause the step. Returns whether that is news."""
         news = self.available
         if news:
-            logger.warning(
-                'Step "%s" of "%s" is unavailable and waits: %s',
-                self.stage.name,
-                self._pipeline,
-                printable(cause),
-            )
             self._up.clear()
             self._in_question = True
             self._down_since, self._probe_gap = self._time(), FIRST_PROBE
@@ -176,8 +166,6 @@ class Gate:
             tell()
 
     def _recover(self) -> None:
-        if not self.available:
-            logger.info('Step "%s" of "%s" is available again.', self.stage.name, self._pipeline)
         self._up.set()
         self._in_question = False
         for recovered in self.on_recovery:

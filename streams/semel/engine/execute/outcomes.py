@@ -1,7 +1,6 @@
 """Act on how a step's calls have ended."""
 
 import asyncio
-import logging
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from functools import partial
 from semel.core import waits
 from semel.core.audit import printable
 from semel.core.errors import Invalid
-from semel.core.signals import NotYet, Signal, describe
+from semel.core.signals import NotYet, describe
 from semel.engine import renewal, state
 from semel.engine.clock import Clock
 from semel.engine.commit.transaction import Transaction
@@ -24,8 +23,6 @@ from semel.engine.schedule.job import Job
 from semel.engine.schedule.scheduler import Scheduler
 from semel.engine.state import Input
 from semel.ledger.ledger import Ledger
-
-logger = logging.getLogger("semel")
 
 _WOULD_RUN_OUT = "the outcome is unknown, and by the next attempt the receiver's window has run out"
 
@@ -47,6 +44,7 @@ class Outcomes:
         self._gate = gate
         self._stage = stage = gate.stage
         self._scheduler = scheduler
+        self._errors = scheduler.errors
         self._entry = scheduler.lanes.entry
         self._ledger = ledger
         self._transaction = transaction
@@ -64,7 +62,7 @@ class Outcomes:
         gate.on_cut_short.append(cut_short := partial(self._outages.cut_short, self._outage))
         if outage := self._outages.current.get(self._outage):
             if (asked := (outage.until or 0) - self._clock.now()) > 0:  # a former owner was told to wait
-                gate.unavailable(outage.error, asked)
+                self.outage(outage.error, asked)
             else:
                 gate.question()
                 self._end_outage_if_unconfirmed(first=True)
@@ -140,8 +138,6 @@ class Outcomes:
     def raised(self, job: Job, error: BaseException, call: Call | None = None, *, unsure: bool = False) -> None:
         """`unsure` says that an earlier attempt may have had its effect."""
         stage, number = self._stage, job.attempt
-        if number == 1 and not isinstance(error, Signal | Invalid | TimeoutError):
-            logger.debug('Step "%s" of "%s" raised:', stage.name, job.origin.pipeline.name, exc_info=error)
         wait, remark = waits.asked_wait(error)
         cause, last = (describe(error) + remark).lstrip(), number >= stage.attempts or wait > waits.LONGEST_WAIT
         if isinstance(error, NotYet) and stage.kind == "idempotent":
@@ -155,21 +151,26 @@ class Outcomes:
         elif follows is Input.RETRY:
             wait = max(wait, waits.back_off(number, random.random()))
             if self._outlasts_window(job, wait):
-                self._doubt_call(job, f"{_WOULD_RUN_OUT}: {cause}", unsure)
+                self._doubt_call(job, f"{_WOULD_RUN_OUT}: {cause}", error, unsure)
             else:
-                self.retry(job, cause, wait)
+                self.retry(job, cause, wait, error)
         elif follows is Input.DOUBT:
-            self._doubt_call(job, f"and the outcome is unknown: {cause}", unsure)
+            self._doubt_call(job, f"and the outcome is unknown: {cause}", error, unsure)
         elif follows is Input.FAIL:
-            self._scheduler.stop(job, follows, cause)
+            self._scheduler.stop(job, follows, cause, error)
         else:
-            self._judged(job, call, follows, cause)
+            self._judged(job, call, follows, cause, error)
 
-    def retry(self, job: Job, cause: str, wait: float) -> None:
+    def retry(self, job: Job, cause: str, wait: float, raised: BaseException | None = None) -> None:
         stage, number, entry = self._stage, job.attempt, self._entry(job)
         self._transaction.note_job("retrying", job, step=stage.name, attempt=number, error=cause)
+        self._errors.event("retrying", stage.name, job.source, cause, raised)
         state.retry(entry, cause, self._clock.now() + wait, (stage.name, number))
         self._scheduler.put_back([job], first=False)
+
+    def divided(self, jobs: list[Job], error: BaseException) -> None:
+        """A batch raised, and is called again in parts."""
+        self._errors.event("divided", self._stage.name, jobs[0].source, describe(error), error)
 
     def put_off(self, jobs: list[Job], cause: str, wait: float) -> None:
         """All of a batch wait. None spends an attempt, since any one may be at fault."""
@@ -179,18 +180,18 @@ class Outcomes:
             state.retry(self._entry(job), error, until)
         self._scheduler.put_back(jobs, first=False)
 
-    def doubt(self, job: Job, when: str, cause: str) -> None:
+    def doubt(self, job: Job, when: str, cause: str, raised: BaseException | None = None) -> None:
         """`when` is from `call_times`, and `cause` goes on with its sentence."""
         stage, entry, keyed = self._stage, self._entry(job), self._stage.kind == "keyed"
         if keyed and renewal.is_renewed(entry):  # nobody could work this key out
             when += f" under the idempotency key {job.event().idempotency_key}"
         # Until then the call may still be on its way, so "nothing happened" would prove nothing.
         entry.not_before = self._clock.now() + stage.timeout if keyed else entry.claims[stage.name].deadline
-        self._scheduler.stop(job, Input.DOUBT if stage.verify is None else Input.VERIFY, f"{when}, {cause}")
+        self._scheduler.stop(job, Input.DOUBT if stage.verify is None else Input.VERIFY, f"{when}, {cause}", raised)
 
     def unavailable(self, jobs: list[Job], error: BaseException) -> None:
         cause, job = describe(error), jobs[0]
-        if self.outage(cause, waits.probe_wait(error)):
+        if self.outage(cause, waits.probe_wait(error), error):
             why = {"reason": "the step is unavailable", "error": cause}
             self._transaction.note_job("retrying", job, step=self._stage.name, **why)
         self._scheduler.put_back(jobs, first=False)  # the next probe takes another event, in case it is this one
@@ -198,10 +199,10 @@ class Outcomes:
     def threads_hang(self) -> None:
         self.outage(f"all {self._stage.concurrency} calls are past their timeout, and their threads have not ended")
 
-    def outage(self, cause: str, wait: float = 0) -> bool:
+    def outage(self, cause: str, wait: float = 0, raised: BaseException | None = None) -> bool:
         """Returns whether that is news."""
-        news = self._gate.unavailable(cause, wait)
-        self._outages.met(self._outage, cause, self._gate.next_probe_in, wait)
+        news = self._gate.unavailable(wait)
+        self._outages.met(self._outage, cause, self._gate.next_probe_in, wait, raised)
         return news
 
     def _outlasts_window(self, job: Job, wait: float) -> bool:
@@ -209,16 +210,17 @@ class Outcomes:
         claim = self._entry(job).claims.get(stage.name) if stage.kind == "keyed" else None
         return claim is not None and stage.verify is None and wait > claim.deadline - self._clock.latest()
 
-    def _doubt_call(self, job: Job, cause: str, unsure: bool) -> None:
+    def _doubt_call(self, job: Job, cause: str, error: BaseException, unsure: bool) -> None:
         entry, began = self._entry(job), self._clock.now() - (asyncio.get_running_loop().time() - job.called)
         when = call_times.seen(entry, entry.claims[self._stage.name], began, repeated=unsure)
-        self.doubt(job, when, cause)
+        self.doubt(job, when, cause, error)
 
     def _look_again(self, job: Job, cause: str, error: NotYet) -> None:
         """The wait may have no end, so it is audited once and not at every look."""
         entry, now = self._entry(job), self._clock.now()
         if entry.error != cause:
             self._transaction.note_job("retrying", job, step=self._stage.name, error=cause)
+            self._errors.event("not_yet", self._stage.name, job.source, cause)
         unspent = self._stage.name, job.attempt - 1
         if wait := waits.probe_wait(error):
             state.retry(entry, cause, now + wait, unspent)
@@ -254,7 +256,7 @@ class Outcomes:
         if self._scheduler.on_pass is not None:
             self._scheduler.on_pass(index, jobs, ())
 
-    def _judged(self, job: Job, call: Call | None, verdict: Input, reason: str) -> None:
+    def _judged(self, job: Job, call: Call | None, verdict: Input, reason: str, signal: BaseException) -> None:
         try:
             if call is not None:
                 call.keep_state(self._ledger)
@@ -262,7 +264,7 @@ class Outcomes:
             self._scheduler.stop(job, Input.FAIL, str(error))
             return
         if verdict is Input.HOLD:
-            self._scheduler.stop(job, verdict, reason)
+            self._scheduler.stop(job, verdict, reason, signal)
         else:
             self._transaction.note_job("skipped", job, step=self._stage.name, reason=reason)
             self._scheduler.end(job, verdict)

@@ -1,6 +1,7 @@
 """One partition of a dry run: the owner's intake and scheduler, with stand-ins for its callers."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -19,6 +20,7 @@ from semel.engine.control.decisions import Decisions
 from semel.engine.control.topic import Control
 from semel.engine.decode.decoder import Decoder
 from semel.engine.erase.eraser import Eraser
+from semel.engine.error_log import ErrorLog
 from semel.engine.execute.gate import Gate
 from semel.engine.execute.outcomes import Outcomes
 from semel.engine.offline.findings import Cause, Findings
@@ -59,8 +61,9 @@ class DryPartition:
         self._cause: Cause = "other"  # of the records that are being taken
         self._causes: dict[bytes, Cause] = {}  # of the open events, by id
         self._tasks = tasks = Tasks()
-        self._outages = outages = Outages(pipeline, "", now, ledger, transaction.wanted.set, {})
-        self._scheduler = scheduler = Scheduler(pipeline, ledger, transaction, outages, now, tasks)
+        errors = ErrorLog(pipeline.name, logging.NOTSET)  # none of it happens
+        self._outages = outages = Outages(pipeline, "", now, ledger, transaction.wanted.set, {}, errors)
+        self._scheduler = scheduler = Scheduler(pipeline, ledger, transaction, outages, errors, now, tasks)
         scheduler.delays = WaryDelays(findings.unknowns, ledger, now, lambda id: self._cause_of(id) == "new")
         self._read_ahead = read_ahead = ReadAhead(_BUDGET, gates, ledger, transaction, scheduler)
         self._store = store = LaneStore(origin, ledger, transaction, scheduler, lambda: read_ahead.may_load)

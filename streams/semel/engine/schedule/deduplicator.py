@@ -74,6 +74,7 @@ class Deduplicator:
                 duplicates.append(index)
             else:
                 self._note("conflict", batch[index], _CONFLICT)
+                self._scheduler.errors.event("conflict", None, batch[index].source, _CONFLICT)
         if duplicates:
             self._transaction.note_batch("duplicate", batch.only(duplicates))
         self.admitted += len(new)
@@ -95,12 +96,14 @@ class Deduplicator:
     def refuse(self, refusals: Sequence[Refusal]) -> int:
         """Audit what never came to the ledger. Returns its weight."""
         for refusal in refusals:
-            origin, record, outcome, reason, key, lane = refusal
+            origin, record, outcome, reason, key, lane, error = refusal
             source = Source(*origin.place, record.offset)
             if self.verdict(refusal) != outcome:
                 self._transaction.note("erased", (), source)
             else:
                 self._transaction.note(outcome, key, source, record, lane, reason=reason)
+                if outcome == "invalid":
+                    self._scheduler.errors.event("invalid", None, source, reason, error)
         return sum(len(record.value or b"") + metadata_size(record) + OVERHEAD for _, record, *_ in refusals)
 
     def verdict(self, refusal: Refusal) -> str:
@@ -141,7 +144,8 @@ class Deduplicator:
             models[index] = origin.pipeline.validate(batch.values[index], record.value)
         except Invalid as error:
             if not outage_behind(error):
-                self.refuse([Refusal(origin, record, "invalid", str(error), batch.keys[index], batch.lanes[index])])
+                names = batch.keys[index], batch.lanes[index]
+                self.refuse([Refusal(origin, record, "invalid", str(error), *names, error)])
                 return False
             models[index] = error
         return True

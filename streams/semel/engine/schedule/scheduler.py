@@ -20,6 +20,7 @@ from semel.core.waits import probe_wait
 from semel.engine import state
 from semel.engine.commit.transaction import Transaction
 from semel.engine.decode.batch import Batch
+from semel.engine.error_log import ErrorLog, Fate
 from semel.engine.event import Delivery, Name
 from semel.engine.outages import Outages, Wait
 from semel.engine.schedule import once
@@ -41,6 +42,12 @@ _UNCALLED = "the last step was passed over"
 _SUPERSEDED = "debounce: its lane has a later event"
 #: A `delay` with less than this many milliseconds to go may end before the next commit, so it gets an alarm.
 _SOON = 5000
+_FATES: dict[Input, Fate] = {
+    Input.FAIL: "failed",
+    Input.HOLD: "held",
+    Input.DOUBT: "in_doubt",
+    Input.VERIFY: "verifying",
+}
 
 
 class Scheduler:
@@ -50,6 +57,7 @@ class Scheduler:
         ledger: Ledger,
         transaction: Transaction,
         outages: Outages,
+        errors: ErrorLog,
         now: Callable[[], float],
         tasks: Tasks,
     ) -> None:
@@ -63,6 +71,7 @@ class Scheduler:
         self._finished: list[Job] = []
         self._halted: Collection[bytes] = ()
         self._shared = _sharing_a_target(self._stages)
+        self.errors = errors
         self.lanes = Lanes(now, ledger.revision, transaction.wanted.set)
         self.batches = Batches(self._stages)
         self.delays = Delays(pipeline, ledger, now)
@@ -222,10 +231,10 @@ class Scheduler:
         elif behind is not None:
             self.move([behind])
 
-    def stop(self, job: Job, input: Input, error: str) -> None:
+    def stop(self, job: Job, input: Input, error: str, raised: BaseException | None = None) -> None:
         """A job can go no further without a person, or with `VERIFY` without an answer."""
         behind = job.behind
-        self._stop(job, input, error)
+        self._stop(job, input, error, raised)
         if job.phase == GONE and behind is not None:
             self.move([behind])
 
@@ -338,10 +347,10 @@ class Scheduler:
             if (pending := pending_behind(error)) and wait not in self._outages.current:
                 self._sleep(job, pending.pause, self.wake)
             elif outage := outage_behind(error):
-                delay = self._outages.probed(wait, str(error), probe_wait(outage))
+                delay = self._outages.probed(wait, str(error), probe_wait(outage), error)
                 self._sleep(job, delay + 0.01, self._probe)  # behind the others, in case it is this one
             else:
-                self._stop(job, Input.FAIL, str(error))
+                self._stop(job, Input.FAIL, str(error), error)
             return False
         if entry and entry.not_before and (delay := entry.not_before - self._now()) > 0:
             self._sleep(job, delay, self.wake)
@@ -430,12 +439,13 @@ class Scheduler:
         if not self._outages.remaining(outage):
             self._outages.end(outage)
 
-    def _stop(self, job: Job, input: Input, error: str) -> None:
+    def _stop(self, job: Job, input: Input, error: str, raised: BaseException | None) -> None:
         attempt, stage, entry = job.attempt, self._stages[job.stage], self.lanes.entry(job)
         verifications = stage.attempts if input is Input.VERIFY else 0
         state.stop(entry, input, stage.name, attempt, error, self._now(), verifications)
         why = {"reason" if input is Input.HOLD else "error": error}
         self._transaction.note_job(entry.status, job, step=stage.name, attempt=attempt, **why)
+        self.errors.event(_FATES[input], stage.name, job.source, error, raised)
         if verifications:
             self.put_back([job], first=False)
         else:

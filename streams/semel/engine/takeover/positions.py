@@ -69,6 +69,13 @@ async def settle_positions(log: Log, layout: Layout, number: int, progress: Prog
                 "%s was reset from offset %d to %d, and is read from there.", place, position, outside.offset
             )
             progress.positions[str(place)] = outside.offset
+    if number == 0 and progress.group not in ("", layout.group):  # one partition speaks for the pipeline
+        logger.warning(
+            'Pipeline "%s" now shows its positions in the consumer group "%s", and no longer in "%s". A pipeline has a '
+            "group of its own while something else in the app reads its topic. Point lag monitors at the new group.",
+            *(name := layout.pipeline.name, layout.group, progress.group),
+            extra={"fields": {"pipeline": name, "group": layout.group, "former_group": progress.group}},
+        )
     progress.group = layout.group
     topics = [*layout.pipeline.topics, *(place.topic for place in lanes)]
     progress.topics |= {topic: layout.topics[topic].id or known.get(topic, NO_ID) for topic in topics}
