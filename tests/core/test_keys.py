@@ -1,4 +1,5 @@
 import enum
+import hmac
 import itertools
 import uuid
 from types import SimpleNamespace
@@ -7,7 +8,7 @@ import pytest
 
 from semel.core.errors import ConfigError, Invalid
 from semel.core.expressions import Expression
-from semel.core.keys import Key, digest, idempotency_key, partition_of
+from semel.core.keys import Key, digest, hashes, idempotency_key, partition_of
 
 
 def key(value, *specs, option="key"):
@@ -113,3 +114,9 @@ def test_idempotency_key_depends_on_every_argument():
     others = ["shop2", "mail", "refund", 2, ("k", "k")]
     keys = {idempotency_key(*arguments[:n], *others[n : n + 1], *arguments[n + 1 :]) for n in range(6)}
     assert len(keys) == 6
+
+
+@pytest.mark.parametrize("secret", ["s" * 16, "s" * 63, "s" * 64, "s" * 65, "é" * 40])
+def test_a_hash_is_the_standard_librarys_hmac(secret):
+    digests = [digest(("a",)), digest(("a", "b"))]
+    assert hashes(secret, digests) == [hmac.digest(secret.encode(), each, "sha256")[:16].hex() for each in digests]

@@ -3,10 +3,11 @@
 Ledgers and receivers remember these encodings, so none of them may ever change.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from hashlib import blake2b
+from functools import lru_cache
+from hashlib import blake2b, sha256
 from typing import Any
 from uuid import UUID, uuid5
 
@@ -101,6 +102,24 @@ def digests(keys: Sequence[tuple[str, ...]], prefix: bytes = b"") -> list[bytes]
         state.update(key[0].encode() if len(key) == 1 else _SEPARATOR.join(map(str.encode, key)))
         found.append(prefix + state.digest())
     return found
+
+
+def hashes(secret: str, digests: Iterable[bytes]) -> list[str]:
+    """HMAC-SHA-256 of each, cut to 16 bytes. The pads are hashed once (RFC 2104, section 4) for speed."""
+    (new_inner, new_outer), found = _padded(secret), []
+    for each in digests:
+        inner, outer = new_inner(), new_outer()
+        inner.update(each)
+        outer.update(inner.digest())
+        found.append(outer.hexdigest()[:32])
+    return found
+
+
+@lru_cache(4)
+def _padded(secret: str) -> list[Callable[[], Any]]:
+    key = secret.encode()
+    key = (sha256(key).digest() if len(key) > 64 else key).ljust(64, b"\0")
+    return [sha256(bytes(byte ^ pad for byte in key)).copy for pad in (0x36, 0x5C)]
 
 
 def versioned(parts: tuple[str, ...], key_version: int) -> tuple[str, ...]:

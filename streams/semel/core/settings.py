@@ -1,12 +1,12 @@
 """An app's own options, and the names that follow from them."""
 
-import hmac
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from semel.core.errors import ConfigError
-from semel.core.keys import digest
+from semel.core.keys import digest, digests, hashes
 from semel.core.notify import Notify
 from semel.core.retention import Retention
 from semel.core.security import Security
@@ -58,9 +58,13 @@ class Settings:
         """A key as the audit shows it. A keyed hash, because a plain one of an address is easily guessed."""
         return key if self.hash_keys is None or not key else (self.hashed(digest(key)),)
 
+    def all_audited(self, keys: Sequence[tuple[str, ...]]) -> Iterable[tuple[str, ...]]:
+        """`audited` of many, of which none is empty."""
+        return keys if self.hash_keys is None else zip(hashes(self.hash_keys, digests(keys)))
+
     def hashed(self, key_digest: bytes) -> str:
         assert self.hash_keys is not None
-        return hmac.digest(self.hash_keys.encode(), key_digest, "sha256")[:16].hex()
+        return hashes(self.hash_keys, [key_digest])[0]
 
     def lane_topic(self, pipeline: str) -> str:
         return f"{self.name}-{pipeline}-lanes"

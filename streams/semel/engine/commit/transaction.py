@@ -113,8 +113,8 @@ class Transaction:
         self,
         outcome: str,
         origins: Sequence[Origin],
-        keys: Iterable[tuple[str, ...]],
-        lanes: Iterable[tuple[str, ...]],
+        keys: Sequence[tuple[str, ...]],
+        lanes: Sequence[tuple[str, ...]],
         offsets: Sequence[int],
         step: str | None = None,
         attempt: int = 0,
@@ -125,9 +125,7 @@ class Transaction:
         for (topic, partition, *_), run in groupby(origins):
             template = audit.template(at, name, self._run, outcome, topic, partition, step, attempt, reason, laned)
             templates += [template] * len([*run])
-        if settings.hash_keys is not None:
-            keys, lanes = map(settings.audited, keys), map(settings.audited, lanes)
-        names = (map(dumps, keys), map(dumps, lanes)) if laned else (map(dumps, keys),)
+        names = [map(dumps, settings.all_audited(column)) for column in ((keys, lanes) if laned else (keys,))]
         self._audit += map(mod, templates, zip(*names, offsets, strict=True))
         self._outcomes[outcome] += len(offsets)
         self.wanted.set()
