@@ -14,6 +14,7 @@ from semel.engine.decode.decoder import Decoder
 from semel.engine.error_log import ErrorLog
 from semel.engine.execute.batcher import Batcher
 from semel.engine.execute.gate import Gate
+from semel.engine.execute.timings import Timings
 from semel.engine.outages import NextTries
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LargeBatches
@@ -56,4 +57,5 @@ class Shared:
         self.large_batches = LargeBatches()
         self.erased = Erased(pipeline.key_version)
         self.commits = Commits()
+        self.commit_timings = Timings()
         self.watermark = Watermark()

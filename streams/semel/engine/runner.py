@@ -45,6 +45,7 @@ class Runner:
         self.gates = shared.gates
         #: The committed audit records, by outcome.
         self.outcomes = shared.commits.outcomes
+        self.commit_timings = shared.commit_timings
         self.partitions: dict[int, Partition] = {}
         self.owned: set[int] = set()
 

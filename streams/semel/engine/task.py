@@ -125,6 +125,11 @@ class PartitionTask:
         return self._commits.waiting_since
 
     @property
+    def commit_wait(self) -> float:
+        """For how many seconds the commit that is under way has been wanted."""
+        return 0 if (since := self.waiting_since) is None else self._transaction.now() - since
+
+    @property
     def draining(self) -> bool:
         return self._tasks.draining
 
@@ -225,6 +230,8 @@ class PartitionTask:
         self._repairs.save()
         time = asyncio.get_running_loop().time
         began, commit = time(), await self._replica.commit(offsets)
+        if commit.ends:
+            self._shared.commit_timings.add(time() - began)
         if end := commit.ends.get(self._open):
             self._marker = _Marker(end, began, time())
         if self.ledger.unwritable and not self._disk_full.done():

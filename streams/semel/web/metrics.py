@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -78,17 +77,20 @@ def _work(runners: Runners) -> Iterator[Metric]:
     outcomes = CounterMetricFamily("semel_outcomes", "Committed audit records.", labels=["pipeline", "outcome"])
     times = HistogramMetricFamily("semel_step_seconds", "How long calls took.", labels=["pipeline", "step"])
     available = _gauge("step_available", "0 while the step waits for its receiver.", "step")
-    paused = _gauge("step_paused", "1 while an operator has paused the step.", "step")
+    paused = _gauge("step_paused", "1 while an operator or a pause_when has paused the step.", "step")
+    commits = HistogramMetricFamily("semel_commit_seconds", "How long commits took.", labels=["pipeline"])
+    wait = _gauge("commit_wait_seconds", "The longest that a partition has been waiting for its commit.")
     for name, runner in runners.items():
+        commits.add_metric([name], runner.commit_timings.buckets, runner.commit_timings.seconds)
+        wait.add_metric([name], max([0, *(task.commit_wait for task in runner.tasks)]))
         for outcome, count in {**dict.fromkeys(_OUTCOMES.split(), 0), **runner.outcomes}.items():
             outcomes.add_metric([name, outcome], count)
         for gate in runner.gates:
             labels = [name, gate.stage.name]
-            buckets = zip([*map(str, gate.timings.bounds), "+Inf"], accumulate(gate.timings.counts), strict=True)
-            times.add_metric(labels, list(buckets), gate.timings.seconds)
+            times.add_metric(labels, gate.timings.buckets, gate.timings.seconds)
             available.add_metric(labels, gate.available)
             paused.add_metric(labels, gate.paused)
-    yield from (outcomes, times, available, paused)
+    yield from (outcomes, times, available, paused, commits, wait)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
