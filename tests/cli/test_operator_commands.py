@@ -62,6 +62,7 @@ def test_resolve_takes_a_result_and_show_tells_who_gave_it(desk):
     story = lines(desk.semel("show", "blocking", "doubt", "--json"))
     assert [each["outcome"] for each in story] == ["step_done", "step_done", "in_doubt", "resolve", "completed"]
     assert "@" in story[3]["by"]
+    assert json.loads(story[-1]["event"]["value"]) == {"id": "doubt", "lane": "doubt"}
 
 
 def test_a_list_of_keys_with_several_parts_pipes_into_a_decision(desk):

@@ -130,7 +130,11 @@ def _toml():
 def _commands(path, command):
     context = click.Context(command)
     needed = [each.name.upper() if isinstance(each, click.Argument) else each.opts[-1] for each in _required(command)]
-    yield " ".join(["command", path, *needed])
+    optional = [
+        p.name.upper() for p in command.params if isinstance(p, click.Argument) and p.nargs == 1 and not p.required
+    ]
+    for count in range(len(optional) + 1):  # a call stays good when its arguments become optional
+        yield " ".join(["command", path, *needed, *optional[:count]])
     for each in command.params:
         if isinstance(each, click.Argument):
             yield f"command {path} takes {each.name.upper()}{'...' * (each.nargs == -1)}"

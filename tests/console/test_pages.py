@@ -195,7 +195,7 @@ def test_an_avro_event_and_a_tombstone_are_shown_as_text(page):
         shop.run()
         with shop.console() as console:
             page.goto(f"{console.url}/#search?pipeline=orders&key=a")
-            expect(page.locator(".content pre")).to_have_text(['{"note":"a"}', f'{{"note":{json.dumps(MARKUP)}}}'])
+            expect(page.locator(".content pre")).to_have_text(['{"note":"a"}', json.dumps({"note": MARKUP}, indent=2)])
             assert page.locator("main img, main script").count() == 0
             page.get_by_label("Key").fill("<b>")
             page.keyboard.press("Enter")

@@ -1,68 +1,90 @@
-// One event's story. It reads the whole audit topic, so it is fetched when asked for and not on a timer.
+// Search for a key or a lane. What is found follows the app, as every page does.
 
-import { get, redraw } from "./api.js";
-import { decisions } from "./decide.js";
+import { get, redraw, refresh } from "./api.js";
 import { h } from "./dom.js";
-import { age, badge, counted, empty, field, heading, input, loading, partOf, pipelineField, problem, submitted, tone } from "./parts.js";
+import { counted, date, field, heading, input, loading, problem, submitted } from "./parts.js";
+import { laneCard, storyCard } from "./story.js";
 
-let latest = {};
+let latest = { query: {}, parts: [] };
 
 export const title = "Search";
 
-export async function enter(query) {
-  const search = (latest = { query });
-  if (!query.key) return;
-  redraw();
-  try {
-    search.story = await get("story", query);
-  } catch (error) {
-    search.error = error.message;
-  }
-  redraw();
+/** `q` is what a person typed. `key` and `lane` are from links, and are taken as they are. */
+export function enter(query) {
+  const { q, key, lane, pipeline = "", around = "" } = query;
+  // Asked apart, because a lane is in one partition, and need not wait while all are searched for a key.
+  const asked = q ? [{ of: "lane", text: q }, { of: "key", text: q }]
+    : key ? [{ of: "key", text: key, exact: 1 }]
+    : lane ? [{ of: "lane", text: lane, exact: 1, around }]
+    : [];
+  latest = { query, parts: asked.map((each) => ({ asks: { ...each, pipeline }, sent: 0, shown: 0 })) };
 }
 
-export function view(app) {
-  const { query, story, error } = latest;
-  const onsubmit = submitted((fields) => {
-    history.pushState(null, "", `#search?${new URLSearchParams(fields)}`);
-    enter(fields);
+export const load = () => Promise.all(latest.parts.map(follow));
+
+/** An answer goes to the search that asked for it, and never over a later one. */
+async function follow(part) {
+  const mine = ++part.sent;
+  const result = await get("search", part.asks).then((answer) => ({ answer }), (error) => {
+    if (error.status === 400) return { error: error.message };
+    throw error;
   });
+  if (mine < part.shown) return;
+  const first = !part.shown;
+  Object.assign(part, { shown: mine, result });
+  if (first) redraw();
+}
+
+export function view({ pipelines }) {
+  const { query, parts } = latest;
+  const onsubmit = submitted((fields) => {
+    const hash = `#search?${new URLSearchParams(fields)}`;
+    if (hash !== location.hash) history.pushState(null, "", hash);
+    enter(fields);
+    redraw();
+    refresh();
+  });
+  const options = pipelines.map(({ name }) => h("option", { value: name, selected: name === query.pipeline && Boolean(query.q) }, name));
   return [
-    heading(title, "Every delivery, attempt, heartbeat and decision of one key."),
-    h("form.ask.card", { onsubmit, role: "search" },
-      pipelineField(app, query.pipeline),
-      field("Key", input("key", { required: true, value: query.key, spellcheck: "false", placeholder: 'order-1042, or ["ann","signup"]' })),
+    heading(title, "What happened to an order, or to one event."),
+    h("form.ask.search.card", { onsubmit, role: "search" },
+      field("Key or lane", input("q", { required: true, value: query.q ?? query.key ?? query.lane, spellcheck: "false", enterkeyhint: "search", placeholder: '4001, or ["ann","signup"]' })),
+      field("Pipeline", h("select", { name: "pipeline" }, h("option", { value: "" }, "All pipelines"), options)),
       h("button.primary", "Search")),
-    query.key && (error ? problem(error) : story ? told(story) : loading("Reading the audit topic…")),
+    parts.length > 0 && results(parts),
   ];
 }
 
-function told({ pipeline, key, records, omitted, event }) {
-  if (!records.length && !event) return empty("No trace of this key", `${pipeline} has no open event and no audit record for it.`);
-  const fact = (label, text) => text && [h("h3", label), h("pre", text)];
-  const settle = event && decisions({ pipeline, ...event }, [[key, event.revision]], key, () => enter(latest.query));
-  return h("section.story.card",
-    h("header",
-      h("div.name", h("h2.key", key), h("p", event ? [badge(event.status), ` for ${age(event.since)}`, event.step && ` at ${event.step}`, event.rerun && [". ", partOf(event.rerun)]] : "It is not open.")),
-      h("div.actions", settle)),
-    h("div.columns",
-      h("ol.timeline", { "aria-label": "Timeline" }, omitted > 0 && h("li.plain", `${counted(omitted, "earlier record")} left out`), records.map(moment)),
-      event && h("div.content",
-        fact("Error", event.error),
-        fact("May have had its effect", event.claimed.join(", ")),
-        fact("Steps passed, with their results", event.results),
-        fact("Kafka key", event.kafka_key),
-        fact("Why bytes are shown", event.unreadable),
-        fact(event.cut ? "The start of the event" : "Event", event.tombstone ? "A tombstone: the record has no value." : event.value))));
+function results(parts) {
+  const error = parts.find(({ result }) => result?.error)?.result.error;
+  if (error) return problem(error);
+  const answered = parts.filter(({ result }) => result).map(({ asks, result }) => ({ of: asks.of, ...result.answer }));
+  const cards = answered.flatMap(({ lanes, stories }) => [...lanes.map(laneCard), ...stories.map(storyCard)]);
+  const behind = Math.max(0, ...answered.map((each) => each.behind));
+  const done = answered.length === parts.length;
+  return [
+    behind > 0 && h("p.catching.info", { role: "status" }, h("b", "The index is catching up. "), `About ${counted(behind, "audit record")} cannot be searched yet, so more may appear.`),
+    cards,
+    !done && (cards.length ? h("p.note", { role: "status" }, "Still searching…") : loading("Searching…")),
+    done && (cards.length ? h("p.note", reach(answered)) : miss(answered, behind)),
+  ];
 }
 
-function moment({ at, outcome, step, attempt, source, action, verdict, error, reason, by, rerun }) {
-  const when = new Date(at);
-  const said = [action, verdict, error, reason, by && `by ${by}`].filter(Boolean).join(" · ");
-  return h(`li.${tone(outcome)}`,
-    h("p.line", badge(outcome), step && h("b", step), attempt && h("span", `attempt ${attempt}`),
-      rerun && h("small", rerun),
-      source && h("small", `${source.topic}/${source.partition}@${source.offset}`),
-      h("time", { datetime: at, title: at }, when.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" }))),
-    said !== "" && h("p.error", said));
+function miss(answered, behind) {
+  const searched = answered.filter(({ pipelines }) => pipelines.length).map(({ of, tried, pipelines }) =>
+    h("li", `As a ${of} in ${pipelines.join(", ")}: `, tried.map((name, index) => [index > 0 && " or ", h("code", name)])));
+  return h("section.miss.card",
+    h("h2", behind ? "Nothing found so far" : "Nothing found"),
+    h("p", "No open event and no audit record has it. It was searched for:"),
+    h("ul", searched),
+    answered.flatMap(({ hints }) => hints).map((hint) => h("p.caution.warn", hint)),
+    h("p", reach(answered), " An event that no worker has read yet is not found."));
+}
+
+function reach(answered) {
+  const [since, lanes] = ["since", "lanes_since"].map((name) => Math.max(...answered.map((each) => each[name] ?? 0)));
+  return [
+    since ? `The audit goes back to ${date(since)}.` : "The audit is empty.",
+    lanes > 0 && ` Its records up to ${date(lanes)} have no lane, so find those events by their keys.`,
+  ];
 }
