@@ -1,5 +1,6 @@
 """Each new cause is logged at once with its traceback, and its repeats are counted."""
 
+import asyncio
 import logging
 import tracemalloc
 from itertools import islice, product
@@ -11,7 +12,10 @@ from semel.core.event import Source
 from semel.core.secrets import secret
 from semel.core.tracebacks import users_traceback
 from semel.engine.error_log import ErrorLog
-from semel.steps import Function
+from semel.engine.execute.slots import Deadlines, Slot
+from semel.engine.tasks import Tasks
+from semel.steps import BatchStep, Function
+from semel.testing import Simulation
 from tests.engine.rig import app_of, order, receiver, run_until, simulate, step
 
 
@@ -65,6 +69,37 @@ def test_each_outcome_of_a_call(lines, kind, error, outcome, trace):
         sim.run(patience=3)
         [line] = lines(outcome)
         assert line["trace"].startswith(trace) and "raise make(" in line["trace"] and "private" not in str(lines())
+
+
+async def test_a_timeout_shows_where_the_step_was_waiting():
+    async def ship(_):
+        await asyncio.sleep(99)
+
+    _, error = await Slot(Deadlines(), Tasks()).attempt(ship, None, asyncio.get_running_loop().time(), 0.01)
+    trace = users_traceback(error)
+    assert "asyncio.sleep(99)" in trace and trace.endswith("TimeoutError: no answer within 0.01s")
+
+
+@pytest.mark.parametrize("function", [False, True])
+def test_a_batch_that_fails_once_and_gets_through_in_parts(lines, function):
+    errors = [OSError("deadlock")]
+
+    async def save(events):
+        if errors:
+            raise errors.pop()
+
+    class Save(BatchStep):
+        run_batch = staticmethod(save)
+
+    app = app_of(*[] if function else [("save", Save(), {})], partitions=1)
+    if function:
+        app.pipelines["orders"].batch("save", kind="idempotent", size=10)(save)
+    with Simulation(app) as sim:
+        sim.send(*(order(n, n) for n in range(10)), key="one")
+        sim.run()
+        assert sim.outcomes().count("completed") == 10
+    [line] = lines("retrying")
+    assert line["error"] == "OSError: deadlock" and "errors.pop()" in line["trace"]
 
 
 def test_records_that_are_refused(lines):

@@ -98,7 +98,12 @@ class BatchCaller(Caller):
             self._outcomes.unavailable(jobs, error)
         elif len(jobs) == 1:
             self._outcomes.raised(jobs[0], error)
-        elif wait := waits.probe_wait(error):
+        else:
+            self._divide(jobs, error)
+
+    def _divide(self, jobs: list[Job], error: BaseException) -> None:
+        self._outcomes.divided(jobs, error)
+        if wait := waits.probe_wait(error):
             self._limits |= dict.fromkeys((job.id for job in jobs), (len(jobs) + 1) // 2)  # they come again in halves
             self._outcomes.put_off(jobs, describe(error), wait)
         else:

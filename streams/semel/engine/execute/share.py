@@ -149,6 +149,7 @@ class Share:
         elif error is not None and size > 1 and self._may_divide(error):
             parts.bisection.limit(jobs, (size + 1) // 2)
             least = 0 if isinstance(error, Reject) else waits.back_off(1, 0)
+            outcomes.divided(jobs, error)
             outcomes.put_off(jobs, describe(error), max(least, waits.probe_wait(error)))
         else:
             index = jobs[0].stage

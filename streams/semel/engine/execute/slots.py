@@ -83,5 +83,7 @@ class Slot:
             # Not `task.cancelling()`, which a step's own TaskGroup can leave set.
             if isinstance(error, GeneratorExit) or self._tasks.ended:
                 raise
+            if not self.expired:
+                return None, error
             # A step that turns its cancellation into `Retry` cannot know that nothing happened.
-            return None, TimeoutError(f"no answer within {timeout:.3g}s") if self.expired else error
+            return None, TimeoutError(f"no answer within {timeout:.3g}s").with_traceback(error.__traceback__)
