@@ -126,7 +126,7 @@ def test_a_phone_pauses_and_resumes_and_no_page_is_wider_than_it(page, shop, con
         page.goto(f"{console.url}/#{name}")
         expect(page.locator(part).first).to_be_visible()
         expect(page.get_by_role("navigation")).to_be_in_viewport()
-        assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+        assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
 
 
 def test_a_replay_shows_its_counts_and_then_its_progress(page, shop, console):

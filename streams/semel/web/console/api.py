@@ -180,6 +180,7 @@ class Api:
     def _changed(self, answer: object) -> web.Response:
         self._overview.expire()
         self._attention.expire()
+        self._stories.expire()
         return _json(answer)
 
 
