@@ -281,4 +281,8 @@ async def test_only_committed_records_are_found_on_kafka_across_segments(kafka, 
         await eventually(lambda: found("first", "second", "open"))
         busy = await lookup.trail("orders", "lane", ("busy",))
         assert (len(busy.records), busy.omitted) == (1000, SPAN - 1010)
+        await log.append({(place := TopicPartition(topic, 0)): [(None, line(5, "x", "m"), ())] * 1000})
+        [(_, first), *_] = (await lookup.trail("orders", "lane", ("m",))).positions
+        await (cursor := log.cursor(place, first + 1, 1)).read()
+        assert cursor.position < cursor.at_hand == first + 1000
     assert len(list(tmp_path.glob(f"audit-index/{name}/*/0-*"))) == 2

@@ -16,7 +16,7 @@ from semel.kafka.channel import throttle
 from semel.kafka.cluster import Address, Cluster, by_place, by_topic
 from semel.kafka.pace import Pace
 from semel.kafka.patience import LONGEST_HOLD
-from semel.kafka.records import Decoded, decode
+from semel.kafka.records import Decoded, decode, first_batch_end
 from semel.kafka.refusals import check, check_whole
 from semel.log import CHUNK, LogError, Record, TopicPartition, metadata_size
 
@@ -133,7 +133,7 @@ class KafkaCursor:
         self._wait = 0  # milliseconds that a fetch needs for records that are known to be there
         self._stuck_at = -1  # the last position that it warned of
         self.position = offset
-        self.end = offset
+        self.end = self.at_hand = offset
         self.passed_aborted = False
 
     async def read(self, *, wait: bool = True) -> list[Record]:
@@ -150,6 +150,7 @@ class KafkaCursor:
                 fetched = await self._fetch_within_quota("fetch" if wait else "peek")
             assert fetched is not None
             self.end, self._undecoded = fetched.end, decode(fetched.data, fetched.aborted, start)
+            self.at_hand = first_batch_end(fetched.data)
             self.passed_aborted |= bool(fetched.aborted)
             records, self._asked = self._take(), True
             if plain and self.position == start < self.end:

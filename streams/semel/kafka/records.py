@@ -1,5 +1,6 @@
 """Kafka's record batches, to and from semel's records."""
 
+import struct
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -13,6 +14,7 @@ from semel.log import CHUNK, LogError, Outgoing, Record
 
 _ABORT = b"\0\0"  # the end of a marker's key
 _LENGTH = slice(8, 12)
+_HEADER = struct.Struct(">q8xb6xi")  # a batch's first offset, its format, and its last record's place in it
 
 
 class Producer(NamedTuple):
@@ -56,6 +58,14 @@ def decode(data: bytes, aborted: list[tuple[int, int]], position: int) -> Iterat
             yield Decoded([], position)
     except KafkaError as error:
         raise LogError(f"the batch at offset {position} cannot be read: {error}") from None
+
+
+def first_batch_end(data: bytes) -> int:
+    """The offset after a fetch's first batch, which comes whole however little was asked for. 0 if it has none."""
+    if len(data) < _HEADER.size:
+        return 0
+    base, magic, last = _HEADER.unpack_from(data)
+    return int(base + last + 1) if magic == 2 else 0
 
 
 def marker_time(data: bytes) -> float | None:

@@ -78,6 +78,7 @@ class OutOfRange(LogError):
 class Cursor(Protocol):
     position: int  # the next offset to read; it passes transaction markers and aborted records
     end: int  # the end of the committed records, as of the last read
+    at_hand: int  # the records before this offset, at least, are read without another fetch
     passed_aborted: bool  # whether it has come by records of an aborted transaction
 
     async def read(self, *, wait: bool = True) -> list[Record]:

@@ -3,15 +3,17 @@
 import asyncio
 import heapq
 import sys
+from bisect import bisect_left
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 from typing import Literal, NamedTuple, Protocol
 
 from semel.core.settings import Settings
-from semel.log import Log, OutOfRange, TopicPartition
+from semel.log import Log, OutOfRange, Record, TopicPartition
 from semel.operations.audit import AuditRecord, keyed_lanes, parse_record
 from semel.operations.index.extent import Extent
 from semel.operations.index.follower import Connect, following
@@ -25,9 +27,11 @@ Position = tuple[int, int]
 
 #: Beside a follower, a search takes in up to so many offsets by itself.
 _AT_ONCE = 40_000
-_FETCH = 32 << 10
+_FETCH = 16 << 10
 #: Reading on to a record that is this near is quicker than a new fetch.
-_NEAR = 500
+_NEAR = 64
+#: Scattered records take a fetch each, so several readers overlap their waits. Each gets at least a share.
+_READERS, _SHARE = 8, 32
 _TRIES = 3
 
 
@@ -183,20 +187,26 @@ class _Indexed:
                 earlier += 1
             elif (later := later + 1) <= beyond:
                 after.append(offset)
-        hits = [hit async for hit in self._read(place, iter([*before, *after])) if fits(hit.record)]
+        wanted = [*before, *after]
+        share = max(_SHARE, -(-len(wanted) // _READERS))
+        read = await asyncio.gather(*(self._read(place, wanted[n : n + share]) for n in range(0, len(wanted), share)))
+        hits = [hit for some in read for hit in some if fits(hit.record)]
         return _Window(hits, earlier - len(before), later - len(after))
 
-    async def _read(self, place: TopicPartition, offsets: Iterator[int]) -> AsyncIterator[_Hit]:
-        cursor, values = None, dict[int, bytes | None]()
+    async def _read(self, place: TopicPartition, offsets: list[int]) -> list[_Hit]:
+        cursor, records, hits = None, list[Record](), []
         for offset in offsets:
-            if cursor is None or offset > cursor.position + _NEAR:
+            if cursor is None or offset > max(cursor.position + _NEAR, cursor.at_hand - 1):
                 cursor = self._log.cursor(place, offset, _FETCH)
             while cursor.position <= offset:
-                values = {each.offset: each.value for each in await cursor.read(wait=False)}
+                records = await cursor.read(wait=False)
                 if cursor.position >= cursor.end:
                     break
-            if record := parse_record(values.get(offset)):
-                yield _Hit((place.partition, offset), record)
+            index = bisect_left(records, offset, key=attrgetter("offset"))
+            for each in records[index : index + 1]:
+                if each.offset == offset and (record := parse_record(each.value)):
+                    hits.append(_Hit((place.partition, offset), record))
+        return hits
 
     async def _since(self, extent: Extent) -> float | None:
         """From when all partitions are indexed. Where all of each is, that is the time of the oldest record."""

@@ -158,6 +158,7 @@ class _Writer:
 
 
 class _Cursor:
+    at_hand = 0
     passed_aborted = False
 
     def __init__(self, partition: Callable[[], _Partition], offset: int, size: int, intake: asyncio.Lock) -> None:
