@@ -18,6 +18,7 @@ from bench.scenarios import (
     pipelines,
     recovery,
     rerun,
+    search,
     slow,
     takeover,
     throughput,
@@ -28,7 +29,7 @@ SCENARIOS = {
     module.__name__.rpartition(".")[2]: module
     for module in (
         *(throughput, pipelines, formats, slow, latency, idle),
-        *(takeover, growth, backlog, partitions, recovery, waits, rerun),
+        *(takeover, growth, backlog, partitions, recovery, waits, rerun, search),
     )
 }
 
