@@ -121,6 +121,12 @@ PINNED = [
         b'"events":[[["k"],"01","v"]],"done":false,"result":{"n":3},"allow_repeat":true,"discard_before":4.5,'
         b'"offsets":{"t/0":5},"step":"s","v":1}',
     ),
+    (
+        Command(action="retry", by="b", at=1.5, replaces=True, origin="o"),
+        b'{"action":"retry","by":"b","at":1.5,"reason":null,"pipeline":null,"tag":null,"id":"","partition":null,'
+        b'"events":[],"done":null,"result":null,"allow_repeat":false,"discard_before":null,"offsets":{},"step":null,'
+        b'"v":1,"replaces":true,"origin":"o"}',
+    ),
 ]
 
 

@@ -48,6 +48,30 @@ def test_queued_decisions_are_applied_once_and_before_anything_runs(kafka, tmp_p
         assert len(desk.audit("passed_over", "twice")) == 1
 
 
+def test_the_commands_tell_of_a_blocked_lane_and_a_queued_decision_and_replace_it(kafka, tmp_path):
+    with open_desk(kafka, tmp_path, "blocking") as desk:
+        worker = desk.start()
+        desk.send("blocking", "paid", "packed", lane="4001", guard="reject:no stock")
+        desk.reaches("blocking", "paid", "failed")
+        until(lambda: desk.open("blocking", "packed"))
+        worker.kill()
+
+        desk.decide("blocking", "retry", "paid", wait=0, by="ann")
+        refused = desk.semel("discard", "blocking", "--lane", "4001", "--wait", "0s")
+        assert refused.returncode == 1 and '"retry" by ann is queued for it' in refused.stdout
+        told = desk.semel("status").stdout
+        assert 'blocked behind paid, failed at step "guard"; 1 event waits' in told
+        assert "queued  retry for 1 event, by ann" in told
+        listed = " ".join(desk.semel("list", "blocking", "--lane", "4001").stdout.split())
+        assert "queued: retry by ann" in listed and 'behind paid, which has failed at "guard": no stock' in listed
+        replaced = desk.semel("discard", "blocking", "--lane", "4001", "--replace", "--wait", "0s")
+        assert replaced.stdout.split() == ["queued", "paid"]
+
+        desk.start()
+        until(lambda: desk.effects("log"))
+        assert desk.effects("guard") == desk.effects("mail") == ["packed"]
+
+
 @pytest.mark.long
 def test_ten_thousand_events_are_retried_once_each(kafka, tmp_path):
     ids = [f"event-{n:05}-{'x' * 80}" for n in range(10_000)]  # more than one record could hold

@@ -82,7 +82,7 @@ def _waiting(wait: "Wait") -> str:
 
     until = wait.until and ahead(wait.until)
     what = {
-        "blocked": f'is {wait.status} at "{wait.step}"',
+        "blocked": f'{"has" if wait.status == "failed" else "is"} {wait.status} at "{wait.step}"',
         "paused": f'"{wait.step}" is paused',
         "outage": f'"{wait.step}" is unavailable',
         "retrying": f'tries "{wait.step}" again',
