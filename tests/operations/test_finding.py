@@ -126,6 +126,15 @@ def test_a_key_with_spaces_around_it_is_found_beside_the_one_without():
         assert desk.story("a").member.key == ("a",)
 
 
+def test_a_waiting_event_is_found_by_any_key_and_not_by_another_events_content():
+    odd = 'é\u2028\x7f\x1b"\\/(😀'
+    with Finder() as desk:
+        desk.broken = {"head"}
+        desk.order(1, "head", odd, key=["absent"])
+        assert json.loads(desk.story(written((odd,))).content.value)["id"] == odd
+        assert not desk.search("keys", "absent").stories
+
+
 def test_a_lane_of_several_parts_needs_them_all_and_a_miss_says_so():
     with Finder(order_by=["shop", "order"]) as desk:
         desk.order(4001, "a", shop="acme")

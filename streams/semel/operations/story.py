@@ -9,11 +9,12 @@ from semel.ledger.formats import Entry
 from semel.log import Log
 from semel.operations.audit import AuditRecord
 from semel.operations.content import Content, content_of
-from semel.operations.events import OpenEvent, open_entries
+from semel.operations.events import OpenEvent
+from semel.operations.finding.entries import entries_of
 from semel.operations.finding.lane import History, Lane, Lanes, Member, foremost
 from semel.operations.finding.originals import ERASED, Original
 from semel.operations.lookup import Lookup, Trail, opened
-from semel.operations.selection import Key, Selector
+from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
 
 #: How many events of its lane are shown on each side of one.
@@ -64,9 +65,9 @@ class Teller:
     async def stories(self, keys: Sequence[Key]) -> list[Story]:
         """One for each key, whether or not it is `found`."""
         told = [await self._from_audit(key) for key in keys]
-        # Only an event's lane tells its partition, so the others are looked for in all of them, at one go.
+        # An event that only waits has no audit record to tell its lane.
         astray = [story.member.key for story, original in told if not original.lane]
-        entries = await self._entries(Selector(keys=astray)) if astray else []
+        entries = await self._entries(astray) if astray else []
         for story, original in told:
             await self._from_ledger(story, original, entries)
         return [story for story, _ in told]
@@ -88,28 +89,38 @@ class Teller:
         member = Member(original.key or key, hashed and not original.key, history, erased=original.gone == ERASED)
         return Story(member, trail), original._replace(lane=original.lane or lane)
 
-    async def _from_ledger(self, story: Story, original: Original, entries: list[tuple[OpenEvent, Entry]]) -> None:
-        member, lane, events = story.member, original.lane, None
+    async def _from_ledger(self, story: Story, original: Original, entries: list[Entry]) -> None:
+        member = story.member
         audited = member.key if member.hashed else self._settings.audited(member.key)
-        if lane:
-            events = await self.lanes.open_in(lane)
-            event = next((each for each in events if self._settings.audited(each.key) == audited), None)
-            entries = await self._entries(Selector(keys=[event.key], lane=event.lane)) if event else []
-        if own := [pair for pair in entries if self._settings.audited(pair[0].key) == audited]:
-            member.event, entry = min(own, key=lambda pair: (not pair[1].stuck, foremost(pair[0])))
+        entries = [each for each in entries if each.key == member.key]
+        lane = entries[0].lane if entries else original.lane
+        events = await self.lanes.open_in(lane) if lane else []
+        own = [
+            each for each in events if (self._settings.audited(each.key) if member.hashed else each.key) == member.key
+        ]
+        if (event := min(own, key=foremost, default=None)) and (entry := await self._entry_of(event, entries)):
+            member.event = event
             member.key, member.hashed, lane = entry.key, False, entry.lane
             member.erased = (await self.lanes.originals.erased()).covers(entry.key, lane, entry.record)
             original = Original(gone=ERASED) if member.erased else Original(entry.record)
             story.results = {} if member.erased else entry.done
-        elif story.records and not member.history.outcome and not member.erased:  # it has ended meanwhile
+        elif (
+            (story.records or entries or own) and not member.history.outcome and not member.erased
+        ):  # it has ended meanwhile
             _, story.trail = await self.trail(member.key)
             member.history = History.of(story.records)
         story.gone, story.doubt = original.gone, original.doubt
         if original.record is not None:
             story.content = await content_of(self._pipeline.format, original.record)
         if lane and self._pipeline.order_by and story.found:
-            events = await self.lanes.open_in(lane) if events is None else events
             story.lane = await self.lanes.read(lane, events, 2 * NEIGHBOURS + 1, (audited, story.trail))
 
-    async def _entries(self, selector: Selector) -> list[tuple[OpenEvent, Entry]]:
-        return await open_entries(self._log, self._settings, self._pipeline, selector)
+    async def _entry_of(self, event: OpenEvent, known: list[Entry]) -> Entry | None:
+        """None if it has ended meanwhile."""
+        for entry in known or await self._entries([event.key]):
+            if (entry.lane, entry.rerun.repair if entry.rerun else None) == (event.lane, event.rerun):
+                return entry
+        return None
+
+    async def _entries(self, keys: list[Key]) -> list[Entry]:
+        return await entries_of(self._log, self._settings, self._pipeline, keys)

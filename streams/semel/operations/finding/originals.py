@@ -9,11 +9,10 @@ from semel.core.secrets import scrub
 from semel.core.settings import Settings
 from semel.engine import Decoder
 from semel.ledger.erasures import Erased
-from semel.ledger.formats import ERASURE
-from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition
+from semel.log import Log, Record, TopicPartition
 from semel.operations.audit import AuditRecord
 from semel.operations.content import fetch_schemas
-from semel.operations.ledgers import add_queued_erasures, places_of, read_all
+from semel.operations.finding.entries import erased_in
 from semel.operations.selection import Key
 from semel.operations.source_records import SourceRecords
 from semel.pipeline.pipeline import Pipeline
@@ -67,16 +66,8 @@ class Originals:
         return original
 
     async def erased(self) -> Erased:
-        """Any one partition has all the erasures that are not still queued, so the shortest is read."""
         if self._erased is None:
-            log, name, erased = self._log, self._pipeline.name, Erased(self._pipeline.key_version)
-            await add_queued_erasures(log, self._settings.control_topic, name, erased)
-            if places := await places_of(log, self._settings.open_topic(name)):
-                starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
-                place = min(places, key=lambda each: (not ends[each], ends[each] - starts[each]))
-                async for records in read_all(log, place):
-                    erased.load((r.key, r.value) for r in records if r.key and r.value and r.key.startswith(ERASURE))
-            self._erased = erased
+            self._erased = await erased_in(self._log, self._settings, self._pipeline)
         return self._erased
 
     async def _find(self, audited: AuditRecord) -> Original:
