@@ -169,6 +169,17 @@ def test_with_hashed_keys_an_event_whose_source_is_gone_opens_by_its_hash():
         assert listed(desk.story("old").lane)[-1] == ("open", "failed")
 
 
+def test_an_event_is_listed_after_the_one_that_blocks_it_whatever_their_times():
+    with Finder(app={"partitions": 2}) as desk:
+        desk.run()
+        desk.broken = {"head"}
+        for partition, id in enumerate(["head", "behind"]):
+            record = None, json.dumps({"id": id, "order": 1}).encode(), []
+            desk.log.write({TopicPartition("orders", partition): [record]}, at=desk.now.timestamp() - 60 * partition)
+            desk.advance("1s")
+        assert keys(desk.lane("1")) == ["head", "behind"]
+
+
 def test_an_event_that_ends_out_of_turn_keeps_its_place():
     async def guard(event):
         if event.key == ("c",):

@@ -208,7 +208,8 @@ def _members(trail: Trail, still_open: dict[Key, OpenEvent]) -> dict[Key, Member
                 members[key] = member
     if trail.later:  # the rest end beyond these records
         members = {key: each for key, each in members.items() if each.history.outcome or key in still_open}
-    for key, event in still_open.items():
+    # One that waits behind another comes after it, whatever their records' times are.
+    for key, event in sorted(still_open.items(), key=lambda pair: bool(pair[1].wait and pair[1].wait.behind)):
         if key in members or not trail.later:
             member = members.get(key) or Member(key)
             member.key, member.event = event.key, event
