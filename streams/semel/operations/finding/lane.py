@@ -22,8 +22,8 @@ from semel.pipeline.pipeline import Pipeline
 _ENDS = {"completed": "completed", "skipped": "skipped", "adopted": "adopted", "discard": "discarded"}
 #: These tell of a copy that was turned away. They say how a key stands only if no copy was let in.
 _REFUSALS = ("invalid", "too_old", "conflict", "duplicate")
-#: How many audit records are asked for, for each event to be shown: more in turn, until they tell of enough.
-_WINDOWS = (8, 64, 512)
+#: How many times the usual number of audit records are asked for, in turn, until they tell of enough events.
+_WINDOWS = (1, 4, 32, 256)
 _HASH = re.compile("[0-9a-f]{32}")
 
 
@@ -156,7 +156,8 @@ class Lanes:
         if anchor in still_open and self._pipeline.blocks and not still_open[anchor].rerun:
             position = None  # no later event has ended, so its place is at the end
         hashed = await self.is_hash("lane", name)
-        for most in [limit * each for each in _WINDOWS] if limit else [sys.maxsize]:
+        usual = (limit or 0) * (len(self._pipeline.stages) + 1)
+        for most in [usual * each for each in _WINDOWS] if limit else [sys.maxsize]:
             trail = await self._lookup.trail(
                 self._pipeline.name, "lane", name, most=most, hashed=hashed, around=position
             )
