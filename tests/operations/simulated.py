@@ -2,8 +2,10 @@
 
 import semel
 from semel.operations.adoption import Adoption
+from semel.operations.lookup import opened
 from semel.operations.rehearsal import rehearse
 from semel.operations.replay import parse_start, plan, start_replay
+from semel.operations.story import Teller
 from semel.testing import Simulation
 
 
@@ -93,3 +95,9 @@ class Desk(Simulation):
 
 def names(numbers):
     return sorted(map(str, numbers))
+
+
+async def show(log, settings, pipeline, key):
+    async with opened(log, settings, [pipeline]) as lookup:
+        [story] = await Teller(log, settings, pipeline, lookup).stories([key])
+    return story

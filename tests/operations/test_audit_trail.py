@@ -9,9 +9,8 @@ from semel.core.errors import ConfigError
 from semel.operations.audit import Selection, read_audit
 from semel.operations.decisions import Decision, decide
 from semel.operations.selection import Selector
-from semel.operations.story import show
 from semel.testing import Simulation
-from tests.operations.simulated import Desk, shop
+from tests.operations.simulated import Desk, shop, show
 from tests.support.workers import ROOT
 
 ANN, BOB, EVE = "ann@example.com", "bob@example.com", "eve@example.com"

@@ -11,7 +11,7 @@ from semel.kafka.refusals import Forbidden
 from semel.log import TopicPartition
 from semel.operations.erase.erasure import erase
 from semel.operations.erase.subject import Subject
-from semel.operations.finding.search import Search
+from semel.operations.finding.search import Finder
 from semel.operations.finding.spellings import spellings
 from semel.operations.lookup import opened
 from semel.operations.selection import parse_key, written
@@ -21,7 +21,7 @@ HASHING = {"hash_keys": "a secret of some length"}
 SOURCE = TopicPartition("orders", 0)
 
 
-class Finder(Desk):
+class Support(Desk):
     def __init__(self, app=None, **options):
         super().__init__(shop(app={"partitions": 1} | (app or {}), **{"order_by": "order"} | options))
 
@@ -32,7 +32,7 @@ class Finder(Desk):
     def search(self, of, text, **options):
         async def work():
             async with opened(self.log, self.settings, [self.pipeline]) as lookup:
-                return await getattr(Search(self.log, self.settings, lookup), of)([self.pipeline], text, **options)
+                return await getattr(Finder(self.log, self.settings, lookup), of)([self.pipeline], text, **options)
 
         return self.wait(work())
 
@@ -96,7 +96,7 @@ def test_a_plain_text_is_tried_once_and_a_blank_one_is_refused():
 
 @pytest.mark.parametrize("options", [{}, {"app": HASHING}, {"partitioned": True}, {"app": {"partitions": 3}}])
 def test_a_lane_has_its_finished_and_open_events_in_order(options):
-    with Finder(**options) as desk:
+    with Support(**options) as desk:
         desk.broken = {"paid"}
         desk.order(4001, "placed", "paid", "packed", "dropped", "sent", "placed")
         desk.order(4002, "other")
@@ -120,7 +120,7 @@ def test_a_lane_has_its_finished_and_open_events_in_order(options):
 
 
 def test_a_key_with_spaces_around_it_is_found_beside_the_one_without():
-    with Finder() as desk:
+    with Support() as desk:
         desk.order(1, "a", " a ")
         assert [story.member.key for _, story in desk.search("keys", " a ").stories] == [(" a ",), ("a",)]
         assert desk.story("a").member.key == ("a",)
@@ -128,7 +128,7 @@ def test_a_key_with_spaces_around_it_is_found_beside_the_one_without():
 
 def test_a_waiting_event_is_found_by_any_key_and_not_by_another_events_content():
     odd = 'é\u2028\x7f\x1b"\\/(😀'
-    with Finder() as desk:
+    with Support() as desk:
         desk.broken = {"head"}
         desk.order(1, "head", odd, key=["absent"])
         assert json.loads(desk.story(written((odd,))).content.value)["id"] == odd
@@ -136,7 +136,7 @@ def test_a_waiting_event_is_found_by_any_key_and_not_by_another_events_content()
 
 
 def test_a_lane_of_several_parts_needs_them_all_and_a_miss_says_so():
-    with Finder(order_by=["shop", "order"]) as desk:
+    with Support(order_by=["shop", "order"]) as desk:
         desk.order(4001, "a", shop="acme")
         assert keys(desk.lane('["acme",4001]')) == keys(desk.lane("acme\t4001")) == ["a"]
         miss = desk.search("lanes", "4001")
@@ -145,14 +145,14 @@ def test_a_lane_of_several_parts_needs_them_all_and_a_miss_says_so():
 
 
 def test_without_order_by_a_key_is_its_lane():
-    with Finder(order_by=None) as desk:
+    with Support(order_by=None) as desk:
         desk.order(4001, "a", "b")
         assert listed(desk.lane("a")) == [("a", "completed")]
         assert desk.story("a").lane is None and not desk.search("lanes", "4001").lanes
 
 
 def test_with_hashed_keys_an_event_whose_source_is_gone_opens_by_its_hash():
-    with Finder(app=HASHING) as desk:
+    with Support(app=HASHING) as desk:
         desk.order(4001, "old")
         desk.lose_source()
         desk.order(4001, "new")
@@ -170,7 +170,7 @@ def test_with_hashed_keys_an_event_whose_source_is_gone_opens_by_its_hash():
 
 
 def test_an_event_is_listed_after_the_one_that_blocks_it_whatever_their_times():
-    with Finder(app={"partitions": 2}) as desk:
+    with Support(app={"partitions": 2}) as desk:
         desk.run()
         desk.broken = {"head"}
         for partition, id in enumerate(["head", "behind"]):
@@ -185,7 +185,7 @@ def test_an_event_that_ends_out_of_turn_keeps_its_place():
         if event.key == ("c",):
             raise semel.Skip("not wanted")
 
-    with Finder() as desk:
+    with Support() as desk:
         desk.replace("save", guard)
         desk.pause(tag="outreach")
         desk.order(1, "a", "b", "c", "d")
@@ -197,7 +197,7 @@ def test_an_event_that_ends_out_of_turn_keeps_its_place():
 
 
 def test_an_item_of_a_split_has_its_own_content():
-    with Finder(split="lines") as desk:
+    with Support(split="lines") as desk:
         lines = [
             {"id": "c", "order": 1},
             {"id": "b", "order": 2},
@@ -211,7 +211,7 @@ def test_an_item_of_a_split_has_its_own_content():
 
 
 def test_the_content_is_that_of_the_copy_that_ran_and_has_no_secret():
-    with Finder() as desk:
+    with Support() as desk:
         desk.order(1, "a", note=secret("hunter2-of-the-finder"))
         desk.order(1, "a", note="a later copy")
         assert json.loads(desk.story("a").content.value)["note"] == "***"
@@ -222,8 +222,21 @@ def test_the_content_is_that_of_the_copy_that_ran_and_has_no_secret():
         assert json.loads(desk.story("a").content.value)["note"] == "the second life"
 
 
+@pytest.mark.parametrize("options", [{}, {"app": HASHING}, {"on_failure": "continue"}])
+def test_a_key_that_returns_in_another_lane_is_told_as_it_stands_there(options):
+    with Support(**options) as desk:
+        desk.order(1, "a")
+        desk.forget("a", allow_repeat=True)
+        desk.order(2, "before")
+        desk.pause()
+        desk.order(2, "a")
+        story = desk.story("a")
+        assert (story.member.outcome, story.event.lane, json.loads(story.content.value)["order"]) == (None, ("2",), 2)
+        assert keys(story.lane) == ["before", "a"]
+
+
 def test_no_other_record_is_taken_for_the_event():
-    with Finder() as desk:
+    with Support() as desk:
         desk.order(1, "a", "b", "c", "d")
         desk.advance("1h")
         desk.stop()
@@ -237,7 +250,7 @@ def test_no_other_record_is_taken_for_the_event():
 
 
 def test_a_story_needs_no_right_to_the_source(monkeypatch):
-    with Finder() as desk:
+    with Support() as desk:
         desk.order(1, "a")
         desk.stop()
         topics = desk.log.topics
@@ -255,7 +268,7 @@ def test_a_story_needs_no_right_to_the_source(monkeypatch):
 @pytest.mark.parametrize("app", [{}, HASHING])
 def test_what_is_erased_is_not_shown_from_the_moment_that_it_is_queued(app):
 
-    with Finder(app=app) as desk:
+    with Support(app=app) as desk:
         desk.broken = {"stuck"}
         desk.order(4001, "done", "stuck")
         desk.order(4002, "other")
@@ -274,7 +287,7 @@ def test_what_is_erased_is_not_shown_from_the_moment_that_it_is_queued(app):
 
 
 def test_a_rerun_leaves_an_event_finished_and_in_its_place():
-    with Finder() as desk:
+    with Support() as desk:
         desk.order(1, "a", "b")
         desk.rerun("save")
         desk.run()
@@ -287,7 +300,7 @@ def test_a_rerun_leaves_an_event_finished_and_in_its_place():
 
 
 def test_a_long_lane_is_shown_around_what_matters():
-    with Finder() as desk:
+    with Support() as desk:
         ids = [str(number) for number in range(300)]
         desk.order(1, *ids[:200])
         assert keys(lane := desk.lane("1", limit=10)) == ids[190:200] and (lane.earlier, lane.later) == (True, False)

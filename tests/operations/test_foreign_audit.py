@@ -5,8 +5,7 @@ import pytest
 from semel.core.commands import Command, Target
 from semel.log import TopicPartition
 from semel.operations.answers import ask
-from semel.operations.story import show
-from tests.operations.simulated import Desk, shop
+from tests.operations.simulated import Desk, shop, show
 
 FOREIGN = [
     b'"key":["1"] "command":"',

@@ -11,10 +11,9 @@ import semel
 from semel.core.errors import SemelError
 from semel.log import Record
 from semel.operations.content import Content, content_of, fetch_schemas
-from semel.operations.story import show
 from semel.sources import Cron, Webhook
 from semel.testing import Keyed, Simulation, change
-from tests.operations.simulated import Desk, shop
+from tests.operations.simulated import Desk, shop, show
 from tests.support.registry import RegistryServer
 
 KEY = {"type": "record", "name": "Key", "fields": [{"name": "id", "type": "long"}]}

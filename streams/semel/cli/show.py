@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @json_option
 def show(pipeline: str | None, key: str | None, lane: str | None, limit: int | None, as_json: bool) -> None:
     """Tell one event's story, or list a lane's events."""
-    from semel.operations.finding.search import PAGE, Search
+    from semel.operations.finding.search import PAGE, Finder
     from semel.operations.lookup import opened
 
     if (key is None) == (lane is None):
@@ -41,7 +41,7 @@ def show(pipeline: str | None, key: str | None, lane: str | None, limit: int | N
 
     async def find(log: "Log") -> "Found":
         async with opened(log, app.settings, app.pipelines.values()) as lookup:
-            search = Search(log, app.settings, lookup)
+            search = Finder(log, app.settings, lookup)
             if key is None:
                 return await search.lanes(chosen, lane or "", limit=limit or (None if as_json else PAGE))
             found = await search.keys(chosen, key)
@@ -192,7 +192,7 @@ def _record(pipeline: str, lane: tuple[str, ...] | None, member: "Member") -> di
     from semel.core.audit import timestamp
 
     flags = {name: True for name in ("hashed", "erased") if getattr(member, name)}
-    counts = {"duplicates": member.history.duplicates, "reruns": member.history.reruns}
+    counts = {"duplicates": member.life.duplicates, "reruns": member.life.reruns}
     if member.event:
         return record_of(pipeline, member.event) | {"open": True} | counts | flags
     source, since = member.source and member.source._asdict(), member.ended and timestamp(member.ended)

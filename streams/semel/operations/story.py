@@ -11,9 +11,9 @@ from semel.operations.audit import AuditRecord
 from semel.operations.content import Content, content_of
 from semel.operations.events import OpenEvent
 from semel.operations.finding.entries import entries_of
-from semel.operations.finding.lane import History, Lane, Lanes, Member, foremost
+from semel.operations.finding.lane import Lane, Lanes, Life, Member, foremost
 from semel.operations.finding.originals import ERASED, Original
-from semel.operations.lookup import Lookup, Trail, opened
+from semel.operations.lookup import Lookup, Trail
 from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
 
@@ -46,12 +46,6 @@ class Story:
         return bool(self.records or self.event)
 
 
-async def show(log: Log, settings: Settings, pipeline: Pipeline, key: Key) -> Story:
-    async with opened(log, settings, [pipeline]) as lookup:
-        [story] = await Teller(log, settings, pipeline, lookup).stories([key])
-    return story
-
-
 class Teller:
     """For one search of one pipeline."""
 
@@ -65,9 +59,8 @@ class Teller:
     async def stories(self, keys: Sequence[Key]) -> list[Story]:
         """One for each key, whether or not it is `found`."""
         told = [await self._from_audit(key) for key in keys]
-        # An event that only waits has no audit record to tell its lane.
-        astray = [story.member.key for story, original in told if not original.lane]
-        entries = await self._entries(astray) if astray else []
+        # Not by the audit's lane: an event that only waits has no record, and its key may have been in another lane.
+        entries = await self._entries([story.member.key for story, _ in told])
         for story, original in told:
             await self._from_ledger(story, original, entries)
         return [story for story, _ in told]
@@ -80,13 +73,13 @@ class Teller:
 
     async def _from_audit(self, key: Key) -> tuple[Story, Original]:
         audited, trail = await self.trail(key)
-        hashed, history = audited != self._settings.audited(key), History.of(trail.records)
+        hashed, life = audited != self._settings.audited(key), Life.of(trail.records)
         real, original = () if hashed else key, Original(gone="the audit names no source record for it")
         lane = () if self._pipeline.order_by else real
-        if history.origin:
-            lane = lane or tuple(history.origin.get("lane") or ())
-            original = await self.lanes.originals.of(history.origin, real, lane)
-        member = Member(original.key or key, hashed and not original.key, history, erased=original.gone == ERASED)
+        if life.origin:
+            lane = lane or tuple(life.origin.get("lane") or ())
+            original = await self.lanes.originals.of(life.origin, real, lane)
+        member = Member(original.key or key, hashed and not original.key, life, erased=original.gone == ERASED)
         return Story(member, trail), original._replace(lane=original.lane or lane)
 
     async def _from_ledger(self, story: Story, original: Original, entries: list[Entry]) -> None:
@@ -105,10 +98,10 @@ class Teller:
             original = Original(gone=ERASED) if member.erased else Original(entry.record)
             story.results = {} if member.erased else entry.done
         elif (
-            (story.records or entries or own) and not member.history.outcome and not member.erased
+            (story.records or entries or own) and not member.life.outcome and not member.erased
         ):  # it has ended meanwhile
             _, story.trail = await self.trail(member.key)
-            member.history = History.of(story.records)
+            member.life = Life.of(story.records)
         story.gone, story.doubt = original.gone, original.doubt
         if original.record is not None:
             story.content = await content_of(self._pipeline.format, original.record)

@@ -28,7 +28,7 @@ _HASH = re.compile("[0-9a-f]{32}")
 
 
 @dataclass(slots=True)
-class History:
+class Life:
     """What one key's audit records come to."""
 
     #: The first record of the copy that ran last, or else of the one that says most.
@@ -41,11 +41,11 @@ class History:
     reruns: int = 0
 
     @classmethod
-    def of(cls, records: Iterable[AuditRecord]) -> "History":
-        history = cls()
+    def of(cls, records: Iterable[AuditRecord]) -> "Life":
+        life = cls()
         for record in records:
-            history.add(record)
-        return history
+            life.add(record)
+        return life
 
     def add(self, record: AuditRecord) -> None:
         outcome = record["outcome"]
@@ -70,33 +70,33 @@ class Member:
     #: Its hash, if the audit has only that and the source cannot give the key.
     key: Key
     hashed: bool = False
-    history: History = field(default_factory=History)
+    life: Life = field(default_factory=Life)
     event: OpenEvent | None = None  # a finished one has it too while it is rerun
     erased: bool = False
 
     @property
     def source(self) -> Source | None:
-        return self.event.source if self.event else source_of(self.history.origin or {})
+        return self.event.source if self.event else source_of(self.life.origin or {})
 
     @property
     def outcome(self) -> str | None:
         """How it ended. None while it is open, and "unknown" if the audit does not say."""
         if self.event and not self.event.rerun:
             return None
-        return self.history.outcome or ("erased" if self.erased else None if self.event else "unknown")
+        return self.life.outcome or ("erased" if self.erased else None if self.event else "unknown")
 
     @property
     def ended(self) -> float | None:
-        return time_of(self.history.last) if self.history.last and self.history.outcome == self.outcome else None
+        return time_of(self.life.last) if self.life.last and self.life.outcome == self.outcome else None
 
     @property
     def remarks(self) -> list[str]:
         """What there is to say of a finished event beside its outcome."""
-        last = (self.history.last if self.ended else None) or {}
+        last = (self.life.last if self.ended else None) or {}
         said = [last.get("reason"), last.get("by") and f"by {last['by']}"]
         if self.outcome == "unknown":
             said.append("it is not open, and the audit does not say how it ended")
-        counts = {"duplicate": self.history.duplicates, "rerun": self.history.reruns}
+        counts = {"duplicate": self.life.duplicates, "rerun": self.life.reruns}
         return [*filter(None, said), *(f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)]
 
 
@@ -153,8 +153,9 @@ class Lanes:
         for event in sorted(events, key=foremost, reverse=True) if any(e.rerun for e in events) else events:
             still_open[self._settings.audited(event.key)] = event
         anchor, position = (around[0], _position(around[1])) if around else (None, None)
-        if anchor in still_open and self._pipeline.blocks and not still_open[anchor].rerun:
-            position = None  # no later event has ended, so its place is at the end
+        waits = (own := still_open.get(anchor or ())) is not None and not own.rerun
+        if around and waits and (self._pipeline.blocks or Life.of(around[1].records).outcome):
+            position = None  # no later event has ended, or the records are of an earlier life of its key
         hashed = await self.is_hash("lane", name)
         usual = (limit or 0) * (len(self._pipeline.stages) + 1)
         for most in [usual * each for each in _WINDOWS] if limit else [sys.maxsize]:
@@ -177,10 +178,10 @@ class Lanes:
     async def _complete(self, lane: Key, members: list[Member]) -> Key:
         """Ask the source for the real keys and lane, and for whether an event with no end was erased."""
         hashing = self._settings.hash_keys is not None
-        asking = [each for each in members if not each.event and (hashing or not each.history.outcome)]
+        asking = [each for each in members if not each.event and (hashing or not each.life.outcome)]
         for member in sorted(asking, key=lambda each: each.source or ()):
-            assert member.history.origin is not None
-            original = await self.originals.of(member.history.origin, () if hashing else member.key, lane)
+            assert member.life.origin is not None
+            original = await self.originals.of(member.life.origin, () if hashing else member.key, lane)
             member.key, member.hashed = original.key or member.key, hashing and not original.key
             member.erased = original.gone == ERASED
             lane = original.lane or lane
@@ -188,7 +189,7 @@ class Lanes:
 
 
 def _position(trail: Trail) -> tuple[int, int] | None:
-    last = History.of(trail.records).last
+    last = Life.of(trail.records).last
     return next((at for at, record in zip(trail.positions, trail.records, strict=True) if record is last), None)
 
 
@@ -203,12 +204,12 @@ def _members(trail: Trail, still_open: dict[Key, OpenEvent]) -> dict[Key, Member
     for record in trail.records:
         if key := tuple(record["key"]):
             member = members.get(key) or Member(key)
-            member.history.add(record)
-            if member.history.last is record:
+            member.life.add(record)
+            if member.life.last is record:
                 members.pop(key, None)
                 members[key] = member
     if trail.later:  # the rest end beyond these records
-        members = {key: each for key, each in members.items() if each.history.outcome or key in still_open}
+        members = {key: each for key, each in members.items() if each.life.outcome or key in still_open}
     # One that waits behind another comes after it, whatever their records' times are.
     for key, event in sorted(still_open.items(), key=lambda pair: bool(pair[1].wait and pair[1].wait.behind)):
         if key in members or not trail.later:

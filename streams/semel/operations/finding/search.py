@@ -37,7 +37,7 @@ class Found:
         self.behind = max(self.behind, trail.behind)
 
 
-class Search:
+class Finder:
     """With `exact`, a text is as `written` writes it, and no other spelling is tried."""
 
     def __init__(self, log: Log, settings: Settings, lookup: Lookup, *, exact: bool = False) -> None:

@@ -15,7 +15,7 @@ from semel.core.settings import Settings
 from semel.log import Log
 from semel.operations.content import Content
 from semel.operations.finding.lane import Lane, Member
-from semel.operations.finding.search import Search
+from semel.operations.finding.search import Finder
 from semel.operations.lookup import Lookup, opened
 from semel.operations.selection import parse_key, written
 from semel.operations.story import Story, Teller
@@ -87,7 +87,7 @@ class StoriesApi:
 
     async def _search(self, query: _Query) -> bytes:
         pipelines = [self._named(query.pipeline)] if query.pipeline else self._all
-        search = Search(self._log, self._settings, self._lookup, exact=bool(query.exact))
+        search = Finder(self._log, self._settings, self._lookup, exact=bool(query.exact))
         if query.of == "key":
             found = await search.keys(pipelines, query.text)
         else:  # a typed text is searched for as a key too, which tells more of a lane that is one key
