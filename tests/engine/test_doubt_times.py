@@ -129,3 +129,11 @@ def test_an_owner_whose_commit_failed_and_who_knows_no_outcome(monkeypatch):
         sim.send(order("a"))
         sim.run()
         assert "was cut off" in calls.told("a", 6)
+
+
+def test_an_error_that_speaks_of_verifying_is_kept_whole():
+    error = "TLS failed; verify the certificate"
+    with simulate(step("s", receiver(a=[OSError(error)]), "unsafe", verify=receiver()), partitions=1) as sim:
+        sim.send(order("a"))
+        sim.run()
+        assert said(sim, "a", "in_doubt").endswith(f"{error}; verify cannot tell")

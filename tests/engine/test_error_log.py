@@ -11,6 +11,7 @@ from semel import Hold, Reject, Retry, Unavailable
 from semel.core.event import Source
 from semel.core.secrets import secret
 from semel.core.tracebacks import users_traceback
+from semel.core.waits import asked_wait
 from semel.engine.error_log import ErrorLog
 from semel.engine.execute.slots import Deadlines, Slot
 from semel.engine.tasks import Tasks
@@ -199,3 +200,27 @@ def test_a_traceback_has_no_secret_and_no_great_length():
             raise Reject("no") from OSError(token + "x" * 100_000).with_traceback(error.__traceback__)
     trace = users_traceback(raised.value)
     assert "OSError: ***x" in trace and "in deep" in trace and token not in trace and len(trace) < 15_000
+
+
+class Reply(Exception):
+    def __getattr__(self, name):
+        return {"code": 402}[name]
+
+
+@pytest.mark.parametrize(
+    "error", [Reply("declined"), SyntaxError("bad", ("file", 1, 1, b"bytes"))], ids=["reply", "syntax"]
+)
+def test_an_error_that_python_cannot_format_is_logged_without_a_traceback(lines, error):
+    logged = []
+
+    async def work():
+        ErrorLog("orders").event("failed", "ship", Source("t", 0, 0), "declined", raised)
+        logged.extend(lines("failed"))
+
+    try:
+        raise error
+    except Exception as caught:
+        raised = caught
+    asyncio.run(work())
+    assert [each["error"] for each in logged] == ["declined"]
+    assert asked_wait(error) == (0, "")

@@ -32,6 +32,7 @@ class Fleet:
         self.answers = {}
         self.stored, self.mailed = [], []
         self.living = []
+        self.refusal = None
         self._runs, self._ids = itertools.count(1), itertools.count()
         self._app = self._make_app([])
         self.wait(self.log.create("orders", 2, None, {}))
@@ -138,5 +139,7 @@ class Fleet:
         @orders.unsafe_to_repeat("mail", tags=["outreach"], concurrency=64)
         async def mail(event):
             self.mailed.append(event.value["id"])
+            if self.refusal:
+                raise self.refusal
 
         return app

@@ -10,7 +10,7 @@ from semel import SemelError
 from semel.broker.ports import HOST
 from semel.pipeline.switches import PauseWhen
 from tests.support.database import Database
-from tests.support.waiting import until
+from tests.support.waiting import async_until, until
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
@@ -95,3 +95,30 @@ async def test_a_silent_host_ties_up_one_thread_and_the_next_is_asked(postgres):
 
 def querying():
     return sum(thread.name == "semel-query" for thread in threading.enumerate())
+
+
+async def test_a_connection_that_opens_late_and_then_is_silent_is_given_up():
+    """The server is a stand-in, which answers a login when it is told to, and nothing else."""
+    connections, late = [], asyncio.Event()
+
+    async def serve(reader, writer):
+        connections.append(writer)
+        await late.wait()
+        for kind, body in [(b"R", bytes(4)), (b"S", b"client_encoding\0UTF8\0"), (b"Z", b"I")]:
+            writer.write(kind + (len(body) + 4).to_bytes(4) + body)
+
+    server = await asyncio.start_server(serve, HOST, 0)
+    url = f"postgresql://u@{HOST}:{server.sockets[0].getsockname()[1]}/d?sslmode=disable&gssencmode=disable"
+    condition = PauseWhen(url=url, query="SELECT false", every="200ms")
+
+    async def connects_again():
+        with pytest.raises(SemelError):
+            await condition.read()
+        if connections:
+            late.set()
+        return len(connections) > 1
+
+    await async_until(connects_again)
+    server.close()
+    for writer in connections:
+        writer.close()

@@ -5,6 +5,8 @@ from contextlib import closing
 
 import pytest
 
+import semel
+from semel.core.commands import Command
 from semel.log import EARLIEST, LogError, TopicPartition
 from tests.pause_when.rig import DOWN, HANGS, Fleet, table
 
@@ -269,3 +271,25 @@ def test_a_worker_is_idle_under_a_pause_but_not_while_it_cannot_read(fleet):
         fleet.send()
         fleet.run(5)
         assert fleet.wait(worker.is_idle()) == (answer is True)
+
+
+def test_a_failed_poll_does_not_end_a_wait_that_a_receiver_asked_for(fleet):
+    fleet.refusal = semel.Unavailable("429", after=3600)
+    fleet.start(table())
+    fleet.send()
+    fleet.run(20)
+    fleet.answers["paused"] = DOWN
+    fleet.run(2)
+    fleet.answers["paused"] = False
+    fleet.run(60)
+    assert len(fleet.mailed) == 1
+
+
+def test_a_reading_with_an_impossible_time_stops_no_worker(fleet):
+    fleet.start()
+    reading = Command("reading", "x", 1.8e15, "r", id="a", done=True)
+    fleet.log.write({TopicPartition("shop-control", 0): [(None, reading.encode(), ())]})
+    fleet.run(20)
+    sent = fleet.send()
+    fleet.run(5)
+    assert fleet.mailed == sent

@@ -332,3 +332,16 @@ async def test_a_webhook_keeps_its_senders_trace():
     async with posting(rig) as post:
         assert await post(b'{"id": 1}', {"Traceparent": parent(7), "Tracestate": "a=b"}) == 200
     assert {("traceparent", parent(7).encode()), ("tracestate", b"a=b")} <= set(rig.records[0].headers)
+
+
+def test_a_broken_sampler_costs_no_event(app, orders, provide):
+    provide(sampler=type("Broken", (), {"should_sample": lambda *_, **__: 1 / 0})())
+    orders.step("tell", Emit(topic="out"))
+    sim = run(app, {"id": 1})
+    assert (sim.status(1), published(sim)[0].get("traceparent")) == ("completed", None)
+
+
+def test_a_header_that_cannot_be_read_is_not_logged(app, orders, spans, caplog):
+    orders.idempotent("act")(lambda event: None)
+    run(app, traced(1, baggage="email ann@example.com", tracestate="ann@example.com"))
+    assert len(spans()) == 1 and "ann@" not in caplog.text

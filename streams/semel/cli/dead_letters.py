@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-_YEAR_9999 = 253_402_300_799  # a producer may give a record any timestamp
 _OUTCOMES = click.Choice(DEAD_LETTERS)
 _FILTER: list[Callable[[Command], Command]] = [
     click.argument("pipeline", required=False),
@@ -238,4 +237,4 @@ def _record(letter: "Letter") -> dict[str, Any]:
 
 
 def _time(seconds: float | None) -> str | None:
-    return None if seconds is None else timestamp(max(0, min(seconds, _YEAR_9999)))
+    return None if seconds is None else timestamp(max(0, seconds))

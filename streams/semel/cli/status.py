@@ -39,10 +39,11 @@ def status(pipelines: tuple[str, ...], as_json: bool) -> None:
 
 
 def _print(report: "PipelineStatus", *, running: bool) -> None:
+    from semel.core.commands import spoken_switch
     from semel.operations.standing.queued import spoken
 
     for pause in report.pauses:
-        what = f'steps tagged "{pause.tag}"' if pause.tag else "all steps"
+        what = spoken_switch((None, pause.tag))
         _fact("paused", f"{what}, by {pause.origin or pause.by}, {age(pause.at)} ago", pause.reason)
     if report.behind is None:
         click.echo("  No worker has run it yet.")

@@ -7,8 +7,6 @@ from semel.core.audit import timestamp
 from semel.core.durations import seconds, time_or_ago, zoned_time
 from semel.core.errors import ConfigError
 
-_YEAR_9999 = 253_402_300_799  # a producer may give a record any timestamp
-
 
 def length(text: str, option: str) -> float:
     """As `seconds`, but a bare number is seconds."""
@@ -32,7 +30,7 @@ def since_of(text: str | None, option: str = "--since") -> float | None:
 
 
 def instant_of(at: float | None) -> str | None:
-    return None if at is None else timestamp(min(at, _YEAR_9999))
+    return None if at is None else timestamp(at)
 
 
 def age(since: float) -> str:

@@ -13,12 +13,14 @@ from semel.core.secrets import scrub
 VERSION = 1
 #: The outcomes that make a dead letter.
 DEAD_LETTERS = ("invalid", "conflict", "failed")
+#: A record or a command may come with any time.
+_YEAR_1, _YEAR_9999 = -62_135_596_800, 253_402_300_799
 _LONGEST_TEXT = 1000
 _EPOCH = b"1970-01-01T00:00:00.000Z"
 
 
 def timestamp(now: float) -> str:
-    second, millisecond = divmod(round(now * 1_000_000) // 1000, 1000)
+    second, millisecond = divmod(round(min(max(now, _YEAR_1), _YEAR_9999) * 1_000_000) // 1000, 1000)
     return f"{_second(second)}.{millisecond:03}Z"
 
 

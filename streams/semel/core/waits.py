@@ -18,7 +18,10 @@ def asked_wait(error: BaseException) -> tuple[float, str]:
 
     What is no length of time asks for none, and is no reason for doubt.
     """
-    length = _length(getattr(error, "after", None))
+    asked = None
+    with suppress(Exception):  # a client's error may look its attributes up in a reply
+        asked = getattr(error, "after", None)
+    length = _length(asked)
     if length is None:
         ignored = ' (its `after` was ignored: give a length of time, such as 30 or "2h")'
         return 0, ignored if isinstance(error, Signal) else ""

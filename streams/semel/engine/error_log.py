@@ -6,6 +6,7 @@ A line names an event by its source position alone, since a key may be personal 
 import asyncio
 import logging
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -153,7 +154,9 @@ class ErrorLog:
             fields["source"] = source._asdict()
             remarks.append(f"{'the last ' * (tally.count > 1)}at {source.topic}/{source.partition}@{source.offset}")
         said += f" ({', '.join(remarks)})" if remarks else ""
-        trace = None if error is None else users_traceback(error)
+        trace = None
+        with suppress(Exception):  # Python cannot format every error, such as one whose attributes raise
+            trace = None if error is None else users_traceback(error)
         self._write(self._level(subject), f"{said}: {tally.text}", subject, fields, trace)
 
     def _who(self, subject: _Subject) -> str:

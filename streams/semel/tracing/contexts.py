@@ -4,6 +4,7 @@ A record that names none gets a trace id from its place in its topic. Spans tell
 from its digest.
 """
 
+import logging
 from contextlib import suppress
 from contextvars import ContextVar
 from hashlib import blake2b
@@ -14,6 +15,10 @@ from opentelemetry.context import Context
 from opentelemetry.trace import SpanContext, TraceFlags, get_current_span
 
 from semel.log import Record
+
+# These quote a header that they cannot read, and its sender chose it.
+for _name in ("opentelemetry.baggage", "opentelemetry.baggage.propagation", "opentelemetry.trace.span"):
+    logging.getLogger(_name).addFilter(lambda _: False)
 
 #: The trace id for the root span that is being started.
 wanted: ContextVar[int] = ContextVar("semel.trace_id", default=0)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from opentelemetry import propagate, trace
@@ -114,9 +115,10 @@ class Tracer:
 
     def headers(self, source: Source, record: Record) -> dict[str, str]:
         """They continue the event's trace: from the current span if that is in it, and else from the record."""
-        context, current = self._context(Message(source.topic, source.partition, record)), contexts.span_in(None)
         headers: dict[str, str] = {}
-        propagate.inject(headers, None if current.trace_id == contexts.span_in(context).trace_id else context)
+        with suppress(Exception):  # inside a call, an error of a sampler or a propagator would be an unknown outcome
+            context, current = self._context(Message(source.topic, source.partition, record)), contexts.span_in(None)
+            propagate.inject(headers, None if current.trace_id == contexts.span_in(context).trace_id else context)
         return headers
 
     def _start(self, operation: str, context: Context, attributes: Attributes, links: Sequence[Link] = ()) -> Span:
@@ -136,7 +138,8 @@ class Tracer:
     def _parent(self, message: Message) -> SpanContext:
         """It is sampled if a root span of its trace would be."""
         trace_id, span_id = contexts.derived(*message)
-        verdict = self._sampler and self._sampler.should_sample(Context(), trace_id, message.topic, SpanKind.CONSUMER)
+        asked = Context(), trace_id, message.topic, SpanKind.CONSUMER, self._common | message.position, ()
+        verdict = self._sampler and self._sampler.should_sample(*asked)
         return contexts.remote(trace_id, span_id, sampled=not verdict or verdict.decision.is_sampled())
 
 

@@ -24,14 +24,15 @@ class Flag:
         self._timeout = timeout
         self._queries = queries_on(url)
         self._timeouts = 0
-        self._thread: threading.Thread | None = None
+        self._late_one: tuple[threading.Thread, Query] | None = None
 
     async def read(self) -> bool:
         """Raises a `SemelError` unless the answer is plain and in time.
 
         A connect cannot be interrupted. So it holds up neither the loop's own threads nor the exit, and only one hangs.
         """
-        if self._thread is not None and self._thread.is_alive():
+        if self._late_one is not None and self._late_one[0].is_alive():
+            self._late_one[1].interrupt()  # it may have connected since
             raise self._late()
         query, answer = self._new_query(), Future[bool]()
 
@@ -48,7 +49,7 @@ class Flag:
                 return await asyncio.wrap_future(answer)
         except TimeoutError:
             # A host that is silent would use up every reading's time, so the next one goes first.
-            self._thread, self._timeouts = thread, self._timeouts + 1
+            self._late_one, self._timeouts = (thread, query), self._timeouts + 1
             self._queries = queries_on(self._url, self._timeouts)
             raise self._late() from None
         finally:

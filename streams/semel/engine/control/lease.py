@@ -56,6 +56,9 @@ class Lease:
     def paused(self, pipeline: str, stage: Stage) -> bool:
         return bool(self._off) and any(covers(switch, pipeline, stage.tags) for switch in self._off)
 
+    def paused_by_hand(self, pipeline: str, stage: Stage) -> bool:
+        return any(covers(switch, pipeline, stage.tags) for switch in self._thrown)
+
     async def renewed(self) -> None:
         await self._renewal.wait()
 

@@ -1,6 +1,7 @@
 """Settle a claim that is found in an entry, under which a call may have had its effect."""
 
 import asyncio
+import re
 
 from semel.core import waits
 from semel.core.signals import Unavailable, describe, outage_behind
@@ -25,6 +26,7 @@ _STOPPED = "but its worker stopped or was cut off before it recorded the outcome
 _RAN_OUT = "the outcome is unknown, and the receiver's window has run out"
 _STOPPED_EARLIER = "its worker stopped between "  # as earlier releases began it
 _VERIFY = "; verify "
+_ANSWER = re.compile(f"{_VERIFY}(?:raised |cannot tell)")
 #: So much of an error is kept before what `verify` said, which must not be cut off.
 _BEFORE_VERIFY = 700
 
@@ -102,7 +104,7 @@ class Doubts:
 
     def _account(self, entry: Entry, error: str | None) -> tuple[str, str]:
         """When the call began and why it is in doubt, from what was said of it so far."""
-        error = (error or "").partition(_VERIFY)[0]
+        error = _ANSWER.split(error or "")[0]
         if call_times.is_told(error):
             when, _, cause = error.partition(", ")
             return when, cause

@@ -44,7 +44,7 @@ class Gate:
         self._probe_gap = FIRST_PROBE
         self._up = asyncio.Event()
         self._up.set()
-        self._in_question = False  # whether the next answer is news
+        self._recovering = False  # whether the next answer is news
 
     @property
     def permitted(self) -> bool:
@@ -93,7 +93,7 @@ class Gate:
         try:
             while True:
                 if not self.permitted:
-                    if self.paused:
+                    if self._lease.paused_by_hand(self._pipeline, self.stage):
                         self._cut_short()
                     await self._lease.renewed()
                 elif (delay := self._next_call - self._time()) > 0:
@@ -141,19 +141,19 @@ class Gate:
     def answered(self, started: float, took: float) -> None:
         """A call got through. Only one that started after the outage did shows that it is over."""
         self.timings.add(took)
-        if self._in_question and started > self._down_since:
+        if self._recovering and started > self._down_since:
             self._recover()
 
-    def question(self) -> None:
+    def expect_recovery(self) -> None:
         """Another owner met an outage. Calls go on, and the first that gets through counts as a recovery."""
-        self._in_question = True
+        self._recovering = True
 
     def unavailable(self, after: float | None) -> bool:
         """Pause the step. Returns whether that is news."""
         news = self.available
         if news:
             self._up.clear()
-            self._in_question = True
+            self._recovering = True
             self._down_since, self._probe_gap = self._time(), FIRST_PROBE
             self._next_probe = self._time() + FIRST_PROBE
         self._next_probe = max(self._next_probe, self._time() + (after or 0))
@@ -167,6 +167,6 @@ class Gate:
 
     def _recover(self) -> None:
         self._up.set()
-        self._in_question = False
+        self._recovering = False
         for recovered in self.on_recovery:
             recovered()

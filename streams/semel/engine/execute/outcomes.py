@@ -64,7 +64,7 @@ class Outcomes:
             if (asked := (outage.until or 0) - self._clock.now()) > 0:  # a former owner was told to wait
                 self.outage(outage.error, asked)
             else:
-                gate.question()
+                gate.expect_recovery()
                 self._end_outage_if_unconfirmed(first=True)
         try:
             yield
