@@ -182,3 +182,18 @@ def test_a_dialog_closes_at_once_while_kafka_is_away_and_its_answer_follows(page
     unanswered[0].fulfill(status=503, json={"error": "Kafka did not answer in time"})
     expect(page.locator("#late")).to_contain_text(re.compile("Retry 1 event.*Kafka did not answer in time"))
     expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_not_done_leaves_out_a_call_that_was_on_its_way_when_the_dialog_opened(page):
+    with Shop(ago=3600) as shop:
+        shop.order("old", receipt="lose")
+        shop.advance("1h")
+        shop.order("new", receipt="lose")
+        with shop.console() as console:
+            page.goto(f"{console.url}/#attention")
+            button(page, "Resolve all 2").click()
+            page.get_by_label("Not done").check()
+            with page.expect_response("**/api/decide") as answer:
+                give_reason(page, "not in the outbox")
+            assert answer.value.ok
+            expect(page.locator("#result .keys")).to_have_text(["old"])

@@ -45,7 +45,17 @@ def test_a_reply_keeps_its_reason_beside_any_number_of_ids():
 
 
 def test_other_words_and_statuses_are_other_causes():
-    errors = ["HTTP 402: no", "HTTP 500: no", "customer id missing", "customer id required", "id: unavailable"]
+    errors = [
+        "HTTP 402: no",
+        "HTTP 500: no",
+        "SMTP 550",
+        "SMTP 451",
+        "it said '402'",
+        "it said '503'",
+        "customer id missing",
+        "customer id required",
+        "id: unavailable",
+    ]
     assert grouped(errors) == dict.fromkeys(errors, 1)
 
 

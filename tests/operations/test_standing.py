@@ -1,6 +1,7 @@
 """What `status` and `list` say of events that wait, and decisions that no worker has taken up."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
@@ -134,7 +135,7 @@ def test_a_cause_is_one_group_and_selects_its_events(desk):
     desk.fail("save", lambda id: semel.Reject(f"declined, request {id}f3" if id != "x" else "no such card"))
     for id in "abcdefghx":
         desk.order(id, id)
-    assert [(each.error, each.count) for each in desk.report().open] == [
+    assert [(each.cause, each.count) for each in desk.report().open] == [
         ("declined, request *", 8),
         ("no such card", 1),
     ]
@@ -191,3 +192,45 @@ def test_a_second_decision_is_refused_while_another_is_queued_unless_it_replaces
     desk.run()
     assert sorted(desk.emailed) == (["b"] if replace else ["a", "b"])
     assert (desk.events(), desk.report().queued) == ({}, [])
+
+
+def test_an_event_behind_a_later_dated_one_waits_for_that_delay_and_is_behind():
+    with OnCall(step={"delay": "1h"}) as desk:
+        desk.send({"id": "a", "order": 1}, at=desk.now + timedelta(days=300))
+        desk.send({"id": "b", "order": 1})
+        desk.advance("3h")
+        first, second = (desk.events()[id].wait for id in "ab")
+        assert (second.kind, second.behind, second.until) == ("delayed", ("a",), first.until)
+        assert (desk.report().behind.count, desk.report().under_way) == (1, 0)
+
+
+def test_a_record_from_the_future_does_not_hide_the_age_of_the_lag(desk):
+    desk.order(1, "first")
+    desk.stop()
+    desk.send({"id": "a", "order": 1}, at=desk.now + timedelta(days=300), key="k")
+    desk.send({"id": "b", "order": 1}, key="k")
+    desk.advance("3h")
+    assert desk.now.timestamp() - desk.report().behind.since == pytest.approx(3 * 3600, abs=5)
+
+
+def test_records_that_were_deleted_unread_are_an_outage_until_a_replay_passes_them(desk):
+    desk.order(1, "first")
+    desk.stop()
+    desk.send({"id": "lost", "order": 1})
+    desk.wait(desk.log.purge(desk.ends()))
+    with pytest.raises(semel.SemelError, match="stopped reading"):
+        desk.run()
+    desk.thaw()
+    desk.wait(asyncio.sleep(5))
+    [holdup] = desk.report().holdups
+    assert (holdup.kind, holdup.until) == ("outage", None) and "were deleted before they were read" in holdup.cause
+    desk.start_replay("latest")
+    desk.run()
+    assert desk.report().holdups == []
+
+
+def test_a_topic_that_is_gone_is_an_outage(desk):
+    desk.order(1, "first")
+    desk.stop()
+    del desk.log._topics["orders"]
+    assert ['"orders" does not exist' in each.cause for each in desk.report().holdups] == [True]

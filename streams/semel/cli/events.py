@@ -87,9 +87,13 @@ def _waiting(wait: "Wait") -> str:
         "outage": f'"{wait.step}" is unavailable',
         "retrying": f'tries "{wait.step}" again',
         "verifying": f'is in doubt at "{wait.step}", and verify is asked',
-        "delayed": f'"{wait.step}" is due {until}',
+        "delayed": f'is due at "{wait.step}" {until}',
     }[wait.kind]
-    who = f"behind {written(wait.behind)}, which " if wait.behind else "it " * (wait.kind in ("retrying", "verifying"))
+    who = (
+        f"behind {written(wait.behind)}, which "
+        if wait.behind
+        else "it " * (wait.kind in ("retrying", "verifying", "delayed"))
+    )
     soon = f"; next try {until}" if until and wait.kind != "delayed" else ""
     return f"{who}{what}{soon}{f': {wait.cause}' if wait.cause else ''}"
 

@@ -67,7 +67,7 @@ def _print(report: "PipelineStatus", *, running: bool) -> None:
     _fact("open", counted(sum(group.count for group in report.open), "event"))
     if shown := report.open[:_MOST_GROUPS]:
         click.echo()
-        rows = ((g.count, "blocked" if g.blocked else g.status, g.step, age(g.oldest), g.error) for g in shown)
+        rows = ((g.count, "blocked" if g.blocked else g.status, g.step, age(g.oldest), g.cause) for g in shown)
         print_table(["events", "status", "step", "oldest", "error"], rows)
     if others := report.open[_MOST_GROUPS:]:
         click.echo(f"And {counted(sum(group.count for group in others), 'more event')}; --json has all.")

@@ -20,7 +20,8 @@ _KINDS_OF_ID = (
 _ID = rf"(?<![\w.@+-])(?:{'|'.join(_KINDS_OF_ID)})"
 _IDS = re.compile(_ID, re.ASCII)
 _VARYING = re.compile(rf"""("[^"]*"|(?<!\w)'[^']*'|{_ID})""", re.ASCII)
-#: Quoted text is a name, such as a field's, if there are this few of them in its place. Otherwise it is a value.
+_STATUS = re.compile(r"[45]\d\d")
+#: A status or quoted text is a name if there are this few of them in its place, and otherwise a value.
 _FEW = 5
 #: Any further ones are counted together.
 _MOST_SHAPES, _MOST_OF_A_SHAPE = 500, 25
@@ -58,8 +59,8 @@ class _Shape(Generic[T]):
 
     def __init__(self, parts: Parts, merge: Callable[[T, T], object]) -> None:
         self._merge = merge
-        #: For each quoted part that is taken for a name, the names so far.
-        self._names = {n: set[str]() for n in range(1, len(parts), 2) if parts[n][0] in "\"'"}
+        #: For each part that is taken for a name, the names so far.
+        self._names = {n: set[str]() for n in range(1, len(parts), 2)}
         self.groups: dict[tuple[str, ...], tuple[Parts, T]] = {}
 
     def add(self, parts: Parts, tally: T) -> None:
@@ -92,7 +93,7 @@ def is_of(cause: str, error: str) -> bool:
     """Whether `error` is `cause`, but for the parts that vary."""
     at = 0
     for number, part in enumerate(_parts(error)):
-        forms = (_folded(part), _IDS.sub(ANY, part), part) if number % 2 else (part,)
+        forms = (_folded(part), _masked(part), part) if number % 2 else (part,)
         if (form := next((each for each in forms if cause.startswith(each, at)), None)) is None:
             return cause == ANY
         at += len(form)
@@ -115,14 +116,20 @@ def _parts(error: str) -> Parts:
 
 
 @lru_cache(256)
-def _name(quoted: str, before: str) -> str:
-    return _folded(quoted) if before[:-1].endswith(("_id", "-id", "Id", "ID")) else _IDS.sub(ANY, quoted)
+def _name(part: str, before: str) -> str:
+    return _folded(part) if before[:-1].endswith(("_id", "-id", "Id", "ID")) else _masked(part)
+
+
+def _masked(part: str) -> str:
+    if part[0] not in "\"'":
+        return part if _STATUS.fullmatch(part) else ANY
+    return _IDS.sub(lambda id: _masked(id[0]), part)
 
 
 def _common(one: str, other: str) -> str:
     if one == other or one in (ANY, f'"{ANY}"'):
         return one
-    return masked if (masked := _IDS.sub(ANY, one)) == _IDS.sub(ANY, other) and one[0] in "\"'" else _folded(one)
+    return masked if (masked := _masked(one)) == _masked(other) else _folded(one)
 
 
 def _folded(part: str) -> str:

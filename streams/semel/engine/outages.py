@@ -113,6 +113,13 @@ class Outages:
         self.current[what] = Outage(*subject, printable(error), since, until, now + next_in, what.partition)
         self._store()
 
+    def stopped(self, what: Wait, why: str) -> None:
+        """There is no next try: it lasts until a person has acted."""
+        since = self.current[what].since if what in self.current else self._now()
+        self._inherited.discard(what)
+        self.current[what] = Outage(what.waiter, what.name, printable(why), since, partition=what.partition)
+        self._store()
+
     def cut_short(self, what: Wait) -> None:
         """The wait that a step asked for holds no longer."""
         if outage := self.current.get(what):

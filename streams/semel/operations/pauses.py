@@ -1,11 +1,14 @@
 """Read what is paused."""
 
-from semel.core.commands import Command, Switches
+from semel.core.commands import APPLIES_TO, Command, Switches
 from semel.core.settings import Settings
 from semel.log import EARLIEST, Log
 from semel.log.control import Switchboard, commands
 from semel.log.readings import Readings
 from semel.operations.ledgers import places_of, read_all
+
+#: How their records begin. They can be large, and are not worth decoding here.
+_DECISIONS = tuple(b'{"action":"%b"' % verb.encode() for verb in APPLIES_TO)
 
 
 async def pauses(log: Log, settings: Settings) -> list[Command]:
@@ -20,7 +23,8 @@ async def switches(log: Log, settings: Settings) -> tuple[Switches, list[Command
     for place in (await places_of(log, settings.control_topic))[:1]:
         [first] = (await log.offsets([place], EARLIEST)).values()
         async for records in read_all(log, place):
-            for offset, command, _ in commands(records, first):
+            others = [each for each in records if not (each.value or b"").startswith(_DECISIONS)]
+            for offset, command, _ in commands(others, first):
                 board.add(offset, command)
                 readings.add(offset, command)
     return board.switches, list(readings.pauses.values())

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from semel.core.causes import Causes
 from semel.core.commands import Command
 from semel.core.settings import Settings
+from semel.layout import ledger_topics
 from semel.ledger.outages import Outage
 from semel.log import Log
 from semel.operations.ledgers import snapshots
@@ -25,10 +26,11 @@ class Group:
 
     status: str
     step: str | None
-    error: str | None  # with `*` where theirs differ
+    error: str | None  # of one of them
     count: int
     oldest: float  # when the first of them got its status
     blocked: bool = False  # they are behind one that waits for a person
+    cause: str | None = None  # their errors, with `*` where they differ
 
     def take_in(self, other: "Group") -> None:
         self.count, self.oldest = self.count + other.count, min(self.oldest, other.oldest)
@@ -76,6 +78,7 @@ class PipelineStatus:
     open: list[Group] = field(default_factory=list)  # the largest first
     outages: list[Outage] = field(default_factory=list)  # the oldest first
     holdups: list[Holdup] = field(default_factory=list)  # the gravest first
+    under_way: int = 0  # the open events that wait for nothing but their turn
     behind: Behind | None = None
     queued: list[Queued] = field(default_factory=list)
 
@@ -98,15 +101,16 @@ async def _status(
     positions: dict[str, int] = {}
     commands: dict[int, int] = {}
     owners: dict[str, Owner] = {}
-    group, due, oldest = None, 0, now
+    group, going, due, oldest = None, 0, 0, now
     async for snapshot in snapshots(log, settings, pipeline, waits.brief):
         waits.see(snapshot.outages)
         for _, brief, wait in in_lanes(snapshot.entries):
             blocked = wait is not None and wait.kind == "blocked"
-            one = Group(brief.status, brief.step, None, 1, brief.since, blocked)
+            one = Group(brief.status, brief.step, brief.error, 1, brief.since, blocked)
             groups[brief.status, brief.step, blocked].add(brief.error or "", one)
             if wait is not None:
                 holdups.add(wait, brief.sent)
+            going += not brief.stuck
             if not brief.stuck and brief.due <= now:
                 due, oldest = due + 1, min(oldest, brief.due)
         positions |= snapshot.progress.positions
@@ -119,8 +123,13 @@ async def _status(
         return PipelineStatus(pipeline.name, paused)
     source = await unread(log, pipeline.topics, positions)
     lanes = await unread(log, [] if pipeline.partitioned else [settings.lane_topic(pipeline.name)], positions)
-    times = [*await first_times(log, source), *await first_times(log, lanes, routed=True), *[oldest] * bool(due)]
-    found = [replace(each, error=error or None) for causes in groups.values() for error, each in causes]
+    times = [
+        *await first_times(log, source, now),
+        *await first_times(log, lanes, now, routed=True),
+        *[oldest] * bool(due),
+    ]
+    held = holdups.settled(waits)
+    found = [replace(each, cause=cause or None) for causes in groups.values() for cause, each in causes]
     return PipelineStatus(
         pipeline.name,
         paused,
@@ -130,10 +139,19 @@ async def _status(
         owners=list(owners.values()),
         open=sorted(found, key=lambda each: -each.count),
         outages=waits.outages,
-        holdups=holdups.settled(waits),
+        holdups=[*await _deleted(log, settings, pipeline), *held],
+        under_way=going - sum(each.count for each in held),
         behind=Behind(size(source) + size(lanes) + due, due, min(now, *times) if times else None),
         queued=_queued(await queued_decisions(log, settings, pipeline.name, commands)),
     )
+
+
+async def _deleted(log: Log, settings: Settings, pipeline: Pipeline) -> list[Holdup]:
+    """Without these a worker cannot commit, and so cannot tell of it."""
+    names = [*pipeline.topics, *ledger_topics(settings, pipeline), settings.audit_topic, settings.control_topic]
+    found = await log.topics(names)
+    why = 'the topic "{}" does not exist. Restart a worker, which makes it or says what is lost'
+    return [Holdup("outage", None, why.format(name), None, None, 0, None) for name in names if name not in found]
 
 
 def _queued(commands: list[Command]) -> list[Queued]:

@@ -134,7 +134,8 @@ class Reader:
             task.cancel()
 
     async def _read(self, place: TopicPartition) -> None:
-        self.lost.pop(place, None)
+        if self.lost.pop(place, None):
+            self._outages.end(Wait("read", *place))
         routes = place.topic in self._pipeline.topics and not self._pipeline.partitioned
         size = min(MIB, self._read_ahead.budget)
         cursor = self._cursor(place, size)
@@ -295,4 +296,5 @@ class Reader:
             loss = f"offsets {position} to {first - 1} were deleted before they were read"
             fix = f"To go on without them: `semel replay {name} --from latest`" if is_source else fix
         self.lost[place] = f'Pipeline "{name}" has stopped reading {place}: {loss}. {fix}.'
+        self._outages.stopped(Wait("read", *place), self.lost[place])
         logger.error("%s", self.lost[place])

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import chain
 
 from semel.core.errors import ConfigError
 from semel.engine import unwrap
@@ -10,7 +11,7 @@ from semel.operations.ledgers import places_of
 
 #: Kafka sends the first record batch in any case.
 _FETCH = 1 << 10
-_AT_ONCE = 16
+_AT_ONCE, _MOST_FETCHES = 16, 4
 
 Unread = dict[TopicPartition, range]
 
@@ -30,17 +31,19 @@ def size(offsets: Unread) -> int:
     return sum(map(len, offsets.values()))
 
 
-async def first_times(log: Log, offsets: Unread, *, routed: bool = False) -> list[float]:
-    """When each partition's first unread record was sent. One that may not be read, or has just gone, is left out."""
+async def first_times(log: Log, offsets: Unread, now: float, *, routed: bool = False) -> list[float]:
+    """When each partition's first unread records were sent, unless it may not be read or they are dated ahead."""
     turn = asyncio.Semaphore(_AT_ONCE)
 
     async def first(place: TopicPartition, span: range) -> float:
         cursor = log.cursor(place, span.start, _FETCH)
         with suppress(ConfigError, OutOfRange):
             async with turn:
-                while cursor.position < span.stop:
-                    if records := (await cursor.read(wait=False))[:1]:
-                        return (next(unwrap(records))[1] if routed else records)[0].timestamp / 1000
+                for _ in range(_MOST_FETCHES):
+                    records = await cursor.read(wait=False) if cursor.position < span.stop else []
+                    sent = chain.from_iterable(some for _, some in unwrap(records)) if routed else records
+                    if times := [each.timestamp / 1000 for each in sent if 0 < each.timestamp <= now * 1000]:
+                        return min(times)
         return 0
 
     return [at for at in await asyncio.gather(*(first(*each) for each in offsets.items() if each[1])) if at > 0]

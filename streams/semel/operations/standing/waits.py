@@ -73,6 +73,7 @@ class Waits:
         stage = _next_stage(entry, self._stages)
         own = None if entry.stuck or stage is None else self._own(entry, stage, error)
         due = sent + self._delays[stage.name] if stage and not entry.rerun else sent
+        due = own.until if own and own.kind == "delayed" and own.until else due
         return Brief(entry.key, sys.intern(entry.status), step, error, entry.since, sent, due, entry.stuck, own)
 
     def see(self, outages: Iterable[Outage]) -> None:
@@ -103,11 +104,11 @@ class Waits:
 
 def in_lanes(briefs: Mapping[bytes, Brief]) -> Iterator[tuple[bytes, Brief, Wait | None]]:
     """A partition's entries by their ledger keys, each with its wait, which `Waits.settle` has yet to see."""
-    lane, ahead = b"", None
+    lane, ahead, delays = b"", None, dict[str, Wait]()
     for place in sorted(briefs):
         brief = briefs[place]
         if place.startswith(ASIDE) or place[:-8] != lane:
-            lane, ahead = place[:-8], None
+            lane, ahead, delays = place[:-8], None, {}
         own, blocked = brief.own, ahead is not None and ahead.kind == "blocked"
         if brief.stuck:
             yield place, brief, None
@@ -115,10 +116,18 @@ def in_lanes(briefs: Mapping[bytes, Brief]) -> Iterator[tuple[bytes, Brief, Wait
                 ahead = Wait("blocked", brief.step or "", brief.error, brief.since, None, brief.key, brief.status)
         elif blocked or (ahead is not None and (own is None or own.kind == "ready")):
             yield place, brief, ahead
+        elif own is not None and own.kind in ("ready", "delayed") and _is_later(delays.get(own.step), own):
+            yield place, brief, delays[own.step]
         else:
             yield place, brief, own
+            if own is not None and own.kind == "delayed":
+                delays[own.step] = own._replace(behind=brief.key)
             if ahead is None and own is not None and own.kind != "delayed":
                 ahead = own if own.kind in ("ready", "paused") else own._replace(behind=brief.key)
+
+
+def _is_later(delay: Wait | None, own: Wait) -> bool:
+    return delay is not None and (delay.until or 0) > (own.until or 0)
 
 
 def _next_stage(entry: Entry, stages: Sequence[Stage]) -> Stage | None:

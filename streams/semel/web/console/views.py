@@ -92,7 +92,7 @@ def _pipeline(pipeline: Pipeline, report: PipelineStatus) -> Json:
         }
         for stage in pipeline.stages
     ]
-    facts = {name: getattr(report, name) for name in ("source_lag", "lane_lag", "behind", "queued")}
+    facts = {name: getattr(report, name) for name in ("source_lag", "lane_lag", "behind", "under_way", "queued")}
     holdups = list(map(_holdup, report.holdups))
     return {
         "name": pipeline.name,

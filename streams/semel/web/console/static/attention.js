@@ -10,7 +10,7 @@ const FIRST_ROWS = 5;
 const PAGE = 50;
 const LONGEST_PARTS = 80;
 const rows = new Map(); // by group: how many are drawn
-const ticked = new Map(); // by group: the events that are ticked, by key, as they were then
+const ticked = new Map(); // by step and status: the events that are ticked, by key, as they were then
 let waiting;
 let filter = "";
 let mostGroups = PAGE;
@@ -75,10 +75,10 @@ function starred(cause, error) {
 
 function card(group) {
   const { pipeline, status, step, error, rerun, events } = group;
-  const id = JSON.stringify([pipeline, status, step, error, rerun]);
+  const id = JSON.stringify([pipeline, status, step, rerun]); // without the cause, which widens as errors come
   const ticks = ticked.get(id) ?? new Map();
   const chosen = events.flatMap(([key]) => (ticks.has(key) ? [ticks.get(key)] : []));
-  const drawn = rows.get(id) ?? FIRST_ROWS;
+  const drawn = rows.get(id + error) ?? FIRST_ROWS;
   const whole = events.length === 1 ? "1 event" : `all ${number(events.length)}`;
   // It goes by the ticks, so that a group whose ticked events have gone does not fall back to all the others.
   const scope = ticks.size ? `${number(chosen.length)} selected` : whole;
@@ -93,7 +93,7 @@ function card(group) {
     redraw();
   };
   const more = () => {
-    rows.set(id, drawn + PAGE);
+    rows.set(id + error, drawn + PAGE);
     redraw();
   };
   const row = (event) => {
@@ -107,7 +107,7 @@ function card(group) {
       h("small", `for ${age(since)}`),
       h("div.actions.small", decisions([{ ...group, error: own ?? error, events: [event] }], key)));
   };
-  return h(`section.group.card.${tone(status)}`, { key: id, "aria-label": `${words(status)} at ${step} in ${pipeline}` },
+  return h(`section.group.card.${tone(status)}`, { key: id + error, "aria-label": `${words(status)} at ${step} in ${pipeline}` },
     h("header",
       h("div.name", h("h2.line", badge(status), `${pipeline} › ${step}`), h("p.error", error), rerun && h("p", partOf(rerun))),
       h("div.actions",

@@ -54,7 +54,9 @@ function ask(action, groups, others, after) {
     ],
     async act({ done, replace, ...fields }) {
       const outcomes = [];
-      for (const [pipeline, some] of Map.groupBy(groups, (group) => group.pipeline)) {
+      // A call that ends while this is open has not been looked for.
+      const meant = done === "no" ? only(groups, can("not_done")) : groups;
+      for (const [pipeline, some] of Map.groupBy(meant, (group) => group.pipeline)) {
         const events = eventsOf(some).map(([key, revision]) => [key, revision]);
         outcomes.push(await post("decide", { pipeline, action, events, done: done && done === "yes", replace: !!replace, ...fields }));
       }

@@ -46,7 +46,7 @@ function notice({ pipeline, kind, step, cause, since, until, count, oldest, bloc
   const facts = [
     count > 0 && `${counted(count, "event")} ${count === 1 ? "waits" : "wait"}, the oldest ${age(oldest)} old`,
     unread > 0 && `${number(unread)} unread`,
-    `since ${date(since)}, ${age(since)} ago`,
+    since && `since ${date(since)}, ${age(since)} ago`,
     until && running && `next try ${ahead(until)}`,
   ];
   const title = { outage: "Unavailable", retrying: "Retrying", verifying: "Verifying", blocked: "Blocked" }[kind];

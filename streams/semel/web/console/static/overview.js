@@ -31,7 +31,7 @@ export function view({ pipelines }) {
 }
 
 function card(pipeline) {
-  const { name, topics, steps, open, source_lag, lane_lag, behind, holdups } = pipeline;
+  const { name, topics, steps, open, source_lag, lane_lag, behind, under_way, holdups } = pipeline;
   const held = (...kinds) => sum(holdups.filter(({ kind }) => kinds.includes(kind)).map(({ count }) => count));
   const waiting = held("blocked", "outage", "paused", "retrying");
   const fact = (label, count, colour, hint, more) =>
@@ -43,7 +43,7 @@ function card(pipeline) {
         fact("behind", behind.count, waiting ? "warn" : "some",
           `${number(source_lag)} unread in the source, ${number(lane_lag)} in the lane topic, ${number(behind.open)} open`,
           behind.count > 0 && behind.since && h("small", ` by ${age(behind.since)}`)),
-        fact("under way", sum([open.received, open.processing]) - waiting - held("delayed"), "some"),
+        fact("under way", under_way, "some"),
         fact("waiting", waiting, "warn", "For an outage, a pause, another try or an earlier event"),
         held("delayed") > 0 && fact("delayed", held("delayed"), "some"),
         STUCK.map((status) => fact(words(status), open[status], tone(status)))),

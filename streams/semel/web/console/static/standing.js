@@ -36,6 +36,6 @@ function waiting(pipeline, { kind, step, since, until, behind, status }) {
     outage: () => [`“${step}” has been unavailable since ${date(since)}.`, next],
     retrying: () => [who, ` is trying “${step}” again.`, next],
     verifying: () => [who, ` is in doubt at “${step}”, and its receiver is being asked.`, next],
-    delayed: () => `“${step}” is due ${ahead(until)}, at ${date(until)}.`,
+    delayed: () => [who, ` is due at “${step}” ${ahead(until)}, on ${date(until)}.`],
   }[kind]();
 }
