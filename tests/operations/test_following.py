@@ -6,7 +6,7 @@ import pytest
 
 from semel.log import TopicPartition
 from semel.log.following import Following
-from semel.operations.ledgers import _compacted
+from semel.operations.ledgers import read_latest
 from semel.testing.log import MemoryLog
 
 PLACE = TopicPartition("open", 0)
@@ -24,7 +24,7 @@ class Topic:
 
     async def read(self):
         await self.following.catch_up(PLACE.topic)
-        latest = {each.key.decode(): each.value async for some in _compacted(self.following, PLACE) for each in some}
+        latest = {each.key.decode(): each.value async for some in read_latest(self.following, PLACE) for each in some}
         return {key: value for key, value in latest.items() if value is not None}
 
 

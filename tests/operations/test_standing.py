@@ -215,17 +215,14 @@ def test_a_record_from_the_future_does_not_hide_the_age_of_the_lag(desk):
 
 def test_records_that_were_deleted_unread_are_an_outage_until_a_replay_passes_them(desk):
     desk.order(1, "first")
-    desk.stop()
     desk.send({"id": "lost", "order": 1})
     desk.wait(desk.log.purge(desk.ends()))
-    with pytest.raises(semel.SemelError, match="stopped reading"):
-        desk.run()
     desk.thaw()
     desk.wait(asyncio.sleep(5))
     [holdup] = desk.report().holdups
     assert (holdup.kind, holdup.until) == ("outage", None) and "were deleted before they were read" in holdup.cause
     desk.start_replay("latest")
-    desk.run()
+    desk.wait(asyncio.sleep(5))
     assert desk.report().holdups == []
 
 

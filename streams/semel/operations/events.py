@@ -4,8 +4,9 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Self
 
 from semel.core.commands import Command, Target
 from semel.core.event import Source
@@ -30,7 +31,7 @@ _CHOICES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class OpenEvent:
     """An unfinished event, without its body. Times are in seconds since the epoch."""
 
@@ -79,54 +80,30 @@ class OpenEvent:
         )
 
 
-class _Found(NamedTuple):
-    event: OpenEvent
-    id: bytes
-    entry: Entry | None
-
-
 async def list_events(
     log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, *, now: Callable[[], float] = time.time
 ) -> list[OpenEvent]:
     """The open events that fit, oldest first."""
-    return [each.event for each in await _find(log, settings, pipeline, selector, now(), whole=False)]
+    waits = Waits(pipeline, await pauses(log, settings), at := now())
 
-
-async def open_entries(
-    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, *, now: Callable[[], float] = time.time
-) -> list[tuple[OpenEvent, Entry]]:
-    """As `list_events`, with their records and results. It is for a few events, as it holds them whole."""
-    found = await _find(log, settings, pipeline, selector, now(), whole=True)
-    return [(each.event, each.entry) for each in found if each.entry]
-
-
-async def _find(
-    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, now: float, *, whole: bool
-) -> list[_Found]:
-    waits = Waits(pipeline, await pauses(log, settings), now)
-
-    def keep(entry: Entry) -> tuple[Brief, _Found | None] | None:
+    def keep(entry: Entry) -> tuple[Brief, OpenEvent | None, bytes] | None:
         if selector.lane not in (None, entry.lane) or (brief := waits.brief(entry)) is None:
             return None
-        if not selector.fits(entry):
-            return brief, None
-        return brief, _Found(OpenEvent.of(entry, pipeline.stages, now), entry.id, entry if whole else None)
+        return brief, OpenEvent.of(entry, pipeline.stages, at) if selector.fits(entry) else None, entry.id
 
-    found, positions, blocked = list[tuple[_Found, Wait | None]](), dict[int, int](), Counter[Key | None]()
+    found, positions, blocked = list[tuple[OpenEvent, bytes]](), dict[int, int](), Counter[Key | None]()
     async for snapshot in snapshots(log, settings, pipeline, keep, selector.lane):
         positions[snapshot.number] = snapshot.progress.commands
         waits.see(snapshot.outages)
-        for place, _, wait in in_lanes({place: brief for place, (brief, _) in snapshot.entries.items()}):
+        for place, _, wait in in_lanes({place: kept[0] for place, kept in snapshot.entries.items()}):
+            _, event, id = snapshot.entries[place]
             if wait and wait.kind == "blocked":
                 blocked[wait.behind] += 1
-            if chosen := snapshot.entries[place][1]:
-                found.append((chosen, wait))
+            if event:
+                event.wait = wait
+                found.append((event, id))
     queued = by_target(await queued_decisions(log, settings, pipeline.name, positions)) if found else {}
-
-    def standing(each: _Found, wait: Wait | None) -> _Found:
-        event = each.event
-        decision = queued.get(Target(event.key, each.id.hex(), event.revision))
-        blocks = blocked[event.key] if event.choices else 0
-        return each._replace(event=replace(event, wait=waits.settle(wait), blocks=blocks, queued=decision))
-
-    return sorted((standing(*each) for each in found), key=lambda each: (each.event.sent, each.event.source))
+    for event, id in found:
+        event.wait, event.blocks = waits.settle(event.wait), blocked[event.key] if event.choices else 0
+        event.queued = queued.get(Target(event.key, id.hex(), event.revision)) if queued else None
+    return sorted((event for event, _ in found), key=attrgetter("sent", "source"))

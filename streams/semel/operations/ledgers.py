@@ -82,11 +82,9 @@ async def read_open(
 ) -> AsyncIterator[Snapshot[T]]:
     """As `snapshots`, for a changelog whose pipeline need not be in the app."""
     wanted = (ENTRY + digest(lane) if lane else ENTRY), ASIDE
-    if isinstance(log, Following):
-        await log.catch_up(topic)
-    for place in await places_of(log, topic):
+    for place in await caught_up(log, topic):
         snapshot = Snapshot[T](place.partition)
-        async for records in _compacted(log, place):
+        async for records in read_latest(log, place):
             for key, value in {record.key: record.value for record in records if record.key}.items():
                 if key.startswith(wanted):
                     kept = None if value is None else keep(Entry.decode(value))
@@ -113,7 +111,15 @@ async def read_open(
         yield snapshot
 
 
-async def _compacted(log: Log, place: TopicPartition) -> AsyncIterator[list[Record]]:
+async def caught_up(log: Log, topic: str) -> list[TopicPartition]:
+    """A changelog's partitions, ready for `read_latest`."""
+    if isinstance(log, Following):
+        await log.catch_up(topic)
+    return await places_of(log, topic)
+
+
+async def read_latest(log: Log, place: TopicPartition) -> AsyncIterator[list[Record]]:
+    """As `read_all`, but it may leave out what a later record has replaced."""
     if isinstance(log, Following) and (records := await log.latest(place)) is not None:
         for start in range(0, len(records), _AT_ONCE):
             yield records[start : start + _AT_ONCE]

@@ -1,7 +1,7 @@
 """Pick a few things out of a pipeline's `open` by their bytes, which is far quicker than decoding a backlog."""
 
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import Collection
 from operator import attrgetter
 
 import orjson
@@ -9,9 +9,8 @@ import orjson
 from semel.core.settings import Settings
 from semel.ledger.erasures import Erased
 from semel.ledger.formats import ASIDE, ENTRY, ERASURE, Entry
-from semel.log import EARLIEST, LATEST, Log, Record, TopicPartition
-from semel.log.following import Following
-from semel.operations.ledgers import add_queued_erasures, places_of, read_all
+from semel.log import EARLIEST, LATEST, Log
+from semel.operations.ledgers import add_queued_erasures, caught_up, read_latest
 from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
 
@@ -20,9 +19,9 @@ async def entries_of(log: Log, settings: Settings, pipeline: Pipeline, keys: Col
     """From every partition, because a key does not tell its lane."""
     names = re.compile(b"|".join(re.escape(b'"key":' + orjson.dumps(key)) for key in keys)).search
     found: list[Entry] = []
-    for place in await _places(log, settings, pipeline):
+    for place in await caught_up(log, settings.open_topic(pipeline.name)):
         latest: dict[bytes, bytes] = {}
-        async for records in _records(log, place):
+        async for records in read_latest(log, place):
             for key, value in map(attrgetter("key", "value"), records):
                 if key and value and key.startswith((ENTRY, ASIDE)) and names(value):
                     latest[key] = value
@@ -36,23 +35,10 @@ async def erased_in(log: Log, settings: Settings, pipeline: Pipeline) -> Erased:
     """Any one partition has all the erasures that are not still queued, so the shortest is read."""
     erased = Erased(pipeline.key_version)
     await add_queued_erasures(log, settings.control_topic, pipeline.name, erased)
-    if places := await _places(log, settings, pipeline):
+    if places := await caught_up(log, settings.open_topic(pipeline.name)):
         starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
-        async for records in _records(log, min(places, key=lambda each: (not ends[each], ends[each] - starts[each]))):
+        async for records in read_latest(
+            log, min(places, key=lambda each: (not ends[each], ends[each] - starts[each]))
+        ):
             erased.load((r.key, r.value) for r in records if r.key and r.value and r.key.startswith(ERASURE))
     return erased
-
-
-async def _places(log: Log, settings: Settings, pipeline: Pipeline) -> list[TopicPartition]:
-    topic = settings.open_topic(pipeline.name)
-    if isinstance(log, Following):
-        await log.catch_up(topic)
-    return await places_of(log, topic)
-
-
-async def _records(log: Log, place: TopicPartition) -> AsyncIterator[list[Record]]:
-    if isinstance(log, Following) and (latest := await log.latest(place)) is not None:
-        yield latest
-    else:
-        async for records in read_all(log, place):
-            yield records
