@@ -54,6 +54,7 @@ def test_a_lane_is_selected_and_records_from_before_lanes_are_named(project, kaf
     done = project("audit", "--lane", "4001")
     assert done.stdout == "1970-01-01T00:00:01.000Z  p  completed  a  lane: 4001  orders/0@7\n"
     assert 'Up to 1970-01-01T00:00:00.000Z, records of "p" have no lane' in done.stderr
+    assert "Did you mean --lane 4001?" in project("audit", "--lane", " 4001 ").stderr
 
 
 def test_an_events_text_stays_text_on_one_line(project, kafka, topic):

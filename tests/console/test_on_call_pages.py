@@ -94,7 +94,7 @@ def test_a_pause_shows_on_every_page_and_in_the_story_and_links_suit_a_finger(pa
     for name in PAGES:
         page.goto(f"{console.url}/#{name}")
         expect(page.locator(f"nav a[href='#{name}'][aria-current]")).to_be_visible()
-        expect(page.locator(".pause")).to_contain_text("Paused: #email steps")
+        expect(page.locator(".pause")).to_contain_text(re.compile("Paused: #email steps.*1 event waits"))
         expect(page.locator(ready.get(name, "h1")).first).to_be_visible()
         heights = page.locator("a, main button").evaluate_all("all => all.map(a => a.getBoundingClientRect().height)")
         assert min(heights) >= 44
@@ -178,7 +178,7 @@ def test_a_dialog_closes_at_once_while_kafka_is_away_and_its_answer_follows(page
         give_reason(page, "mended")
     button(page, "Close").click()
     expect(page.get_by_role("dialog")).to_be_hidden()
-    expect(page.locator("#late")).to_be_empty()
+    expect(page.locator("#late")).to_contain_text("waiting for the answer")
     unanswered[0].fulfill(status=503, json={"error": "Kafka did not answer in time"})
     expect(page.locator("#late")).to_contain_text(re.compile("Retry 1 event.*Kafka did not answer in time"))
     expect(page.get_by_role("dialog")).to_be_hidden()

@@ -62,7 +62,7 @@ def test_the_commands_tell_of_a_blocked_lane_and_a_queued_decision_and_replace_i
         told = desk.semel("status").stdout
         assert 'blocked behind paid, failed at step "guard"; 1 event waits' in told
         assert "queued  retry for 1 event, by ann" in told
-        listed = " ".join(desk.semel("list", "blocking", "--lane", "4001").stdout.split())
+        listed = " ".join(desk.semel("list", "blocking", "--lane", " 4001 ").stdout.split())
         assert "queued: retry by ann" in listed and 'behind paid, which has failed at "guard": no stock' in listed
         replaced = desk.semel("discard", "blocking", "--lane", "4001", "--replace", "--wait", "0s")
         assert replaced.stdout.split() == ["queued", "paid"]

@@ -63,6 +63,7 @@ def test_an_outage_counts_every_event_that_waits_for_it_in_any_partition(desk):
     assert now - 2 < holdup.until <= now + 5
     assert (report.behind.count, report.behind.since) == (60, holdup.oldest)
     assert {each.wait.kind for each in desk.events().values()} == {"outage"}
+    assert {(each.wait, each.waits_at) for each in report.open} == {("outage", "email")}
 
     desk.fail("email", lambda id: None)
     desk.run()
@@ -231,3 +232,14 @@ def test_a_topic_that_is_gone_is_an_outage(desk):
     desk.stop()
     del desk.log._topics["orders"]
     assert ['"orders" does not exist' in each.cause for each in desk.report().holdups] == [True]
+
+
+@pytest.mark.parametrize("pasted", [" 4001\u00a0", "4001.0", "hash"])
+def test_a_decision_names_the_lane_that_a_pasted_one_stands_for(pasted):
+    with OnCall(app={"hash_keys": "a secret of some length"}) as desk:
+        desk.broken = {"a"}
+        desk.order(4001, "a")
+        lane = desk.settings.audited(("4001",)) if pasted == "hash" else (pasted,)
+        with pytest.raises(semel.ConfigError, match="some have 4001"):
+            desk.decide("discard", Selector(lane=lane))
+        assert desk.decide("discard", Selector(lane=("4002",))) == []

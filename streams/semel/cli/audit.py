@@ -39,6 +39,8 @@ def audit(
 ) -> None:
     """Print what happened to each event, oldest first."""
     from semel.operations.audit import Selection, keyed_lanes, read_audit
+    from semel.operations.finding.spellings import spellings
+    from semel.operations.selection import written
 
     app = load_app()
     name = None if pipeline is None else pipeline_of(app, pipeline).name
@@ -60,6 +62,8 @@ def audit(
                 sys.stdout.flush()
         if not found:
             click.echo("There are no audit records" + ("." if selection == Selection() else " like that."), err=True)
+            if lane and (tidy := written(spellings(lane, ())[-1])) != lane:
+                click.echo(f"Did you mean --lane {tidy}?", err=True)
         for each, at in laneless.items():
             advice = f'Up to {at}, records of "{each}" have no lane. Look for those with --key.'
             click.echo(printable(advice), err=True)

@@ -9,6 +9,7 @@ from semel.cli.selector import KEYS_HELP, with_selector
 from semel.cli.times import age, ahead, instant_of
 
 if TYPE_CHECKING:
+    from semel.kafka.log import KafkaLog
     from semel.operations.events import OpenEvent
     from semel.operations.selection import Selector
     from semel.operations.standing.waits import Wait
@@ -20,12 +21,23 @@ if TYPE_CHECKING:
 @json_option
 def list_(pipeline: str, selector: "Selector", limit: int | None, as_json: bool) -> None:
     """List the events that are not finished, oldest first."""
+    from dataclasses import replace
+
     from semel.operations.events import list_events
+    from semel.operations.finding.entries import lane_meant
     from semel.operations.selection import written
 
     app = load_app()
     chosen = pipeline_of(app, pipeline)
-    events = on_kafka(app, lambda log: list_events(log, app.settings, chosen, selector))
+
+    async def find(log: "KafkaLog") -> "list[OpenEvent]":
+        found = await list_events(log, app.settings, chosen, selector)
+        if found or not (lane := await lane_meant(log, app.settings, chosen, selector.lane)):
+            return found
+        click.echo(f"Taking that for the lane {written(lane)}.", err=True)
+        return await list_events(log, app.settings, chosen, replace(selector, lane=lane))
+
+    events = on_kafka(app, find)
     if as_json:
         for event in events[:limit]:
             print_json(record_of(pipeline, event))
@@ -37,8 +49,12 @@ def list_(pipeline: str, selector: "Selector", limit: int | None, as_json: bool)
     click.echo(f"{counted(len(events), 'open event')}{rest}.", err=True)
 
 
+def word_for(status: str, wait: str | None) -> str:
+    return wait if wait and status != "in_doubt" else status
+
+
 def status_of(event: "OpenEvent") -> str:
-    status = event.wait.kind if event.wait and event.status != "in_doubt" else event.status
+    status = word_for(event.status, event.wait.kind if event.wait else None)
     return f"{status} in {event.rerun}" if event.rerun else status
 
 
@@ -94,7 +110,7 @@ def _waiting(wait: "Wait") -> str:
         if wait.behind
         else "it " * (wait.kind in ("retrying", "verifying", "delayed"))
     )
-    soon = f"; next try {until}" if until and wait.kind != "delayed" else ""
+    soon = f"; next try {until}" if until not in (None, "now") and wait.kind != "delayed" else ""
     return f"{who}{what}{soon}{f': {wait.cause}' if wait.cause else ''}"
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from semel.cli.common import counted, json_option, load_app, on_kafka, pipeline_of, print_json, print_table, printable
+from semel.cli.events import word_for
 from semel.cli.times import age, ahead, instant_of
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def _print(report: "PipelineStatus", *, running: bool) -> None:
     _fact("open", counted(sum(group.count for group in report.open), "event"))
     if shown := report.open[:_MOST_GROUPS]:
         click.echo()
-        rows = ((g.count, "blocked" if g.blocked else g.status, g.step, age(g.oldest), g.cause) for g in shown)
+        rows = ((g.count, word_for(g.status, g.wait), g.step or g.waits_at, age(g.oldest), g.cause) for g in shown)
         print_table(["events", "status", "step", "oldest", "error"], rows)
     if others := report.open[_MOST_GROUPS:]:
         click.echo(f"And {counted(sum(group.count for group in others), 'more event')}; --json has all.")

@@ -14,8 +14,7 @@ _MOST_FRAMES, _MOST_PARTS = 40, 200
 
 def own_frames(error: BaseException) -> int:
     """How many of its frames are left, from the first that is not semel's."""
-    modules = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in walk_tb(error.__traceback__))
-    return len(list(dropwhile(_PLUMBING.__contains__, modules)))
+    return len(list(dropwhile(_PLUMBING.__contains__, _modules(error))))
 
 
 def users_traceback(error: BaseException) -> str | None:
@@ -26,9 +25,15 @@ def users_traceback(error: BaseException) -> str | None:
         parts = _formatted(error)
     elif error.__cause__ is not None:
         parts = _formatted(error.__cause__)
+    elif _modules(error)[-1] in _PLUMBING:  # a built-in step's, by way of a library
+        return None
     else:
         parts = [f"{type(error).__name__} was raised at:\n", *StackSummary.from_list(_frames(error)[-1:]).format()]
     return "\n".join(printable(part.rstrip("\n")) for part in parts[-_MOST_PARTS:])
+
+
+def _modules(error: BaseException) -> list[str]:
+    return [str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in walk_tb(error.__traceback__)]
 
 
 def _behind(error: BaseException) -> str | None:

@@ -20,8 +20,9 @@ from semel.engine import objection
 from semel.ledger.formats import ENTRY, MAX_RESULT, Entry
 from semel.log import Log
 from semel.operations.answers import ask
+from semel.operations.finding.entries import lane_meant
 from semel.operations.ledgers import snapshots
-from semel.operations.selection import Key, Selector
+from semel.operations.selection import Key, Selector, written
 from semel.operations.standing.queued import by_target, queued_decisions, spoken
 from semel.pipeline.pipeline import Pipeline
 
@@ -109,6 +110,11 @@ async def decide(
         replaces=decision.replace,
     )
     picks = await _select(log, settings, pipeline, selector, command)
+    if not picks and selector.lane and (lane := await lane_meant(log, settings, pipeline, selector.lane)):
+        # A decision does not go by a guess.
+        raise ConfigError(
+            f"--lane: no open event has {written(selector.lane)}, and some have {written(lane)}. Give that."
+        )
     sent = [pick for pick in picks if pick.before.why is None]
     if dry_run or not sent:
         return [pick.before for pick in picks]

@@ -16,7 +16,7 @@ from semel.operations.pauses import pauses
 from semel.operations.standing.holdups import Holdup, Holdups
 from semel.operations.standing.lag import first_times, size, unread
 from semel.operations.standing.queued import queued_decisions
-from semel.operations.standing.waits import Waits, in_lanes
+from semel.operations.standing.waits import Kind, Wait, Waits, in_lanes
 from semel.pipeline.pipeline import Pipeline
 
 
@@ -29,7 +29,8 @@ class Group:
     error: str | None  # of one of them
     count: int
     oldest: float  # when the first of them got its status
-    blocked: bool = False  # they are behind one that waits for a person
+    wait: Kind | None = None  # what keeps them from going on
+    waits_at: str | None = None  # a step
     cause: str | None = None  # their errors, with `*` where they differ
 
     def take_in(self, other: "Group") -> None:
@@ -105,9 +106,9 @@ async def _status(
     async for snapshot in snapshots(log, settings, pipeline, waits.brief):
         waits.see(snapshot.outages)
         for _, brief, wait in in_lanes(snapshot.entries):
-            blocked = wait is not None and wait.kind == "blocked"
-            one = Group(brief.status, brief.step, brief.error, 1, brief.since, blocked)
-            groups[brief.status, brief.step, blocked].add(brief.error or "", one)
+            held_by = (wait.kind, wait.step) if wait else (None, None)
+            one = Group(brief.status, brief.step, brief.error, 1, brief.since, *held_by)
+            groups[brief.status, brief.step, held_by].add(brief.error or "", one)
             if wait is not None:
                 holdups.add(wait, brief.sent)
             going += not brief.stuck
@@ -130,6 +131,9 @@ async def _status(
     ]
     held = holdups.settled(waits)
     found = [replace(each, cause=cause or None) for causes in groups.values() for cause, each in causes]
+    for each in found:
+        wait = waits.settle(Wait(each.wait, each.waits_at or "") if each.wait else None)
+        each.wait = wait.kind if wait else None
     return PipelineStatus(
         pipeline.name,
         paused,

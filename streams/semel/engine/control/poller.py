@@ -6,6 +6,7 @@ from collections import deque
 from typing import NamedTuple
 
 from semel.core.audit import printable
+from semel.core.causes import shape
 from semel.core.commands import spoken_switch
 from semel.core.errors import SemelError
 from semel.engine.control.lease import Lease
@@ -16,7 +17,7 @@ logger = logging.getLogger("semel")
 _RETRY = 5.0
 #: A query that begins to fail this often within this many seconds is flapping.
 _FLAPS, _WINDOW = 3, 60.0
-#: A failure's words may differ each time, so new ones are told no more often than this.
+#: A failure's words may differ each time, so new ones for one cause are told no more often than this.
 _REWORD = 30.0
 
 
@@ -70,8 +71,10 @@ class Poller:
 
     def _tell(self, reading: Reading) -> None:
         was, now = self.reading, self._time()
-        if was and was.answer == reading.answer and (was == reading or now < self._told + _REWORD):
-            return
+        if was and was.answer == reading.answer:
+            rest = _REWORD if shape(was.reason) == shape(reading.reason) else _RETRY
+            if was == reading or now < self._told + rest:
+                return
         self.reading, self._told = reading, now
         steps, origin = spoken_switch(self.condition.switch), self.condition.origin
         if reading is not _FALSE:

@@ -10,8 +10,9 @@ from semel.core.settings import Settings
 from semel.ledger.erasures import Erased
 from semel.ledger.formats import ASIDE, ENTRY, ERASURE, Entry
 from semel.log import EARLIEST, LATEST, Log
-from semel.operations.ledgers import add_queued_erasures, caught_up, read_latest
-from semel.operations.selection import Key
+from semel.operations.finding.spellings import spellings
+from semel.operations.ledgers import add_queued_erasures, caught_up, read_latest, snapshots
+from semel.operations.selection import Key, written
 from semel.pipeline.pipeline import Pipeline
 
 
@@ -29,6 +30,19 @@ async def entries_of(log: Log, settings: Settings, pipeline: Pipeline, keys: Col
                     del latest[key]
         found += map(Entry.decode, latest.values())
     return [each.rename(pipeline.present_names) for each in found if each.key in keys and not each.is_placeholder]
+
+
+async def lane_meant(log: Log, settings: Settings, pipeline: Pipeline, lane: Key | None) -> Key | None:
+    """A lane with open events that `lane` is another spelling or the hash of, unless `lane` has some itself."""
+    if lane is None:
+        return None
+    names = spellings(lane[0] if len(lane) == 1 else written(lane), pipeline.order_by or pipeline.key)
+
+    def named(entry: Entry) -> Key | None:
+        return entry.lane if entry.lane in names or settings.audited(entry.lane) in names else None
+
+    found = {name async for each in snapshots(log, settings, pipeline, named) for name in each.entries.values()}
+    return None if lane in found else min(found, default=None)
 
 
 async def erased_in(log: Log, settings: Settings, pipeline: Pipeline) -> Erased:

@@ -19,6 +19,9 @@ export function confirm({ title, body, verb, leave = "Cancel", danger, act }) {
     localStorage.setItem("by", fields.by ?? "");
     exit.textContent = "Close";
     patch(status, h("p.note", { role: "status" }, "Sent, so it cannot be taken back. If you close this, the answer shows on the page."));
+    const pending = h("p.sheet.card", `${title}: sent, and waiting for the answer…`);
+    const tell = () => document.querySelector("#late").append(pending);
+    dialog.addEventListener("close", tell, { once: true });
     try {
       const result = await act(fields);
       if (!showing()) return late(title, result || h("p", "Accepted."));
@@ -32,6 +35,8 @@ export function confirm({ title, body, verb, leave = "Cancel", danger, act }) {
       else late(title, problem(error.message + unsure));
     } finally {
       busy = false;
+      dialog.removeEventListener("close", tell);
+      pending.remove();
       exit.textContent = leave;
       refresh();
     }

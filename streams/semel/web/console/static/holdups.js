@@ -11,6 +11,7 @@ const LATE = 60; // seconds
 const all = ({ pipelines }, ...kinds) =>
   pipelines.flatMap((pipeline) => pipeline.holdups.filter(({ kind }) => kinds.includes(kind)).map((holdup) => ({ pipeline, ...holdup })));
 
+const waiting = (count) => `${counted(count, "event")} ${count === 1 ? "waits" : "wait"}`;
 const unreadable = ({ origin, done }) => origin && done === false;
 
 /** A tone and a few words. It is good only if nothing is wrong. */
@@ -35,7 +36,7 @@ export function notices(app, whole) {
   ];
   return h("section.notices", { "aria-label": "What holds events up" },
     all(app, "outage").map((holdup) => notice(holdup, app.running)),
-    app.pauses.map(paused),
+    app.pauses.map((each) => paused(each, app)),
     some(all(app, "retrying", "verifying")),
     whole && [some(all(app, "blocked")), app.pipelines.map(({ name, queued }) => queued.slice(0, MOST).map((each) => decision(name, each)))]);
 }
@@ -44,7 +45,7 @@ function notice({ pipeline, kind, step, cause, since, until, count, oldest, bloc
   const where = `${pipeline.name} › ${step ?? "reading its records"}`;
   const unread = kind === "outage" ? pipeline.source_lag + pipeline.lane_lag : 0;
   const facts = [
-    count > 0 && `${counted(count, "event")} ${count === 1 ? "waits" : "wait"}, the oldest ${age(oldest)} old`,
+    count > 0 && `${waiting(count)}, the oldest ${age(oldest)} old`,
     unread > 0 && `${number(unread)} unread`,
     since && `since ${date(since)}, ${age(since)} ago`,
     until && running && `next try ${ahead(until)}`,
@@ -57,9 +58,12 @@ function notice({ pipeline, kind, step, cause, since, until, count, oldest, bloc
       h("small", facts.filter(Boolean).join(" · "))));
 }
 
-function paused(each) {
+function paused(each, app) {
+  const covers = ({ pipeline: { name, steps }, step }) =>
+    (each.pipeline ?? name) === name && (!each.tag || steps.some((other) => other.name === step && other.tags.includes(each.tag)));
+  const count = sum(all(app, "paused").filter(covers).map(({ count }) => count));
   return h(`div.notice.pause.${unreadable(each) ? "bad" : "warn"}`, { key: `${covered(each)} ${each.origin}` },
-    h("p", h("b", `Paused: ${covered(each)}`), h("span", each.reason), h("small", `${each.origin ?? each.by}, ${age(each.at)} ago`)),
+    h("p", h("b", `Paused: ${covered(each)}`), h("span", each.reason), h("small", `${each.origin ?? each.by}, ${age(each.at)} ago${count ? ` · ${waiting(count)}` : ""}`)),
     each.origin ? h("small", "It ends when the query gives false.") : button("Resume", () => resume(each), { "aria-label": `Resume ${covered(each)}` }));
 }
 

@@ -29,7 +29,7 @@ export const actions = (pipeline, event) => decisions([{ pipeline, ...event, eve
 
 function waiting(pipeline, { kind, step, since, until, behind, status }) {
   const who = behind ? ["The earlier event ", storyLink(pipeline, behind)] : "It";
-  const next = until && ` The next try is ${ahead(until)}.`;
+  const next = until && ahead(until) !== "now" && ` The next try is ${ahead(until)}.`;
   return {
     blocked: () => [who, ` ${status === "failed" ? "has" : "is"} ${words(status)} at “${step}”. Its lane goes on once that is settled.`],
     paused: () => `“${step}” has been paused since ${date(since)}.`,

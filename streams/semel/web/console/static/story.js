@@ -43,7 +43,7 @@ function content({ content, gone, doubt }) {
   const fact = (label, text) => text && [h("h3", { key: label }, label), h("pre", { key: label }, text)];
   if (!content) return [h("h3", "Event"), h("p.gone", `Its content is not shown: ${gone}.`)];
   return [
-    fact("Steps passed, with their results", content.results),
+    fact("Steps done or left out, with their results", content.results),
     fact("Kafka key", content.kafka_key),
     fact("Why bytes are shown", content.unreadable),
     doubt && h("p.caution.warn", `This may be another copy. ${doubt}.`),
