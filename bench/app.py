@@ -86,6 +86,7 @@ class App:
             **self._options,
             "steps": [{"name": "effect", **self.step}, *self._then],
         }
+        pipeline = {option: value for option, value in pipeline.items() if value is not None}
         self._file(data_dir).write_text(tomli_w.dumps({"app": app | self._registry, "pipelines": {PIPELINE: pipeline}}))
         return Worker(self.command("run", *(["--loop", loop] if loop else []), data_dir=data_dir), trial.directory)
 

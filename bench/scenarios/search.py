@@ -1,4 +1,4 @@
-"""The console's search of a large audit topic, at two sizes, against reading the whole topic."""
+"""The console's search of a large audit topic, at two sizes, against reading all of it; and what lanes cost."""
 
 import asyncio
 import json
@@ -13,8 +13,9 @@ from bench.app import PIPELINE, App
 from bench.calls import Calls
 from bench.commands import command
 from bench.lab import PARTITIONS, Lab, Trial, expect
-from bench.orders import Message, Orders
+from bench.orders import Kept, Message, Orders
 from bench.results import Figures
+from bench.scenarios.throughput import EVENTS, FIRST
 from bench.worker import MB, Worker
 from semel.core.settings import Settings
 from semel.kafka.connection import connect
@@ -24,8 +25,13 @@ from tests.support.waiting import until
 
 RUNS = 1
 SIZES = {"tenth": 500_000, "whole": 5_000_000}
-CONTENDERS = list(SIZES)
-RATIOS = [(figure, "whole", "tenth") for figure in ("lane_ms", "scan_ms", "console_peak_mb")]
+#: With no `order_by` a lane is neither read nor audited, so auditing it costs less than the gap.
+ORDER_BY = {"with-lanes": "order.id", "without-lanes": None}
+CONTENDERS = [*SIZES, *ORDER_BY]
+RATIOS = [
+    *((figure, "whole", "tenth") for figure in ("lane_ms", "scan_ms", "console_peak_mb")),
+    *((figure, "with-lanes", "without-lanes") for figure in ("events_per_s", "cpu_us_per_event")),
+]
 
 _TIMES = 5
 _BUSY, _SCATTERED, _NOBODY = 8, 1, 7  # order ids, which no other order has
@@ -49,9 +55,22 @@ class Shop(Orders):
 
 
 def run(lab: Lab) -> None:
-    for name in lab.turns(CONTENDERS):
+    for name in lab.turns(SIZES):
         with lab.trial() as trial:
             lab.record(name, _search(trial, Shop(lab.scaled(SIZES[name], least=1000), repeats=False)))
+    for name in lab.turns(ORDER_BY) * _TIMES:
+        with lab.trial() as trial:
+            lab.record(name, _throughput(trial, Kept(lab.scaled(EVENTS)), ORDER_BY[name]))
+
+
+def _throughput(trial: Trial, orders: Orders, order_by: str | None) -> Figures:
+    app = App(trial, (calls := Calls(trial)).step("awaited"), order_by=order_by)
+    with app.start() as worker:
+        app.feed(worker, FIRST)
+        figures = app.feed(worker, orders).figures()
+        worker.stop()
+    calls.check(FIRST, orders)
+    return figures
 
 
 def _search(trial: Trial, orders: Shop) -> Figures:
