@@ -64,6 +64,11 @@ def test_an_events_text_stays_text_on_one_line(project, kafka, topic):
     )
 
 
+def test_a_pause_shows_its_origin(project, kafka, topic):
+    kafka.produce(topic, [record(0, outcome="pause", origin="a query")])
+    assert "origin: a query" in project("audit").stdout
+
+
 def test_follow_prints_records_as_they_come(kafka, topic, workers):
     kafka.produce(topic, [record(time.time() - 7200, "stale"), record(time.time(), "early")], partition=0)
     follower = workers(command=[*SEMEL, "audit", "--follow", "--since", "1h"], env={"PYTHONUNBUFFERED": ""})

@@ -222,6 +222,16 @@ async def test_hashed_names_are_found_by_their_values_or_their_hashes(log):
         assert [each["key"] async for each in read_audit(log, settings, Selection(lane=text))] == [[key]]
 
 
+async def test_records_from_before_hash_keys_are_found_and_given_as_later_ones_are(log):
+    log.settings = settings = replace(log.settings, hash_keys="a secret of some length")
+    [key], [lane] = settings.audited(("e",)), settings.audited(("l",))
+    log.add("e")
+    log.add("e", "l")
+    log.add(key, lane)
+    for trail in await log.trail("key", "e"), await log.trail("lane", "l"):
+        assert (keys(trail), [each.get("lane") for each in trail.records]) == ([key] * 3, [None, [lane], [lane]])
+
+
 async def test_a_follower_outlasts_an_outage_and_searches_do_not_wait_for_it(log):
     log.fill()
     log.add("latest", "l1", 1, apart=1)

@@ -17,7 +17,7 @@ _COLOURS = {
     **dict.fromkeys(["failed", "in_doubt", "invalid", "conflict"], "red"),
     **dict.fromkeys(["retrying", "held", "too_old"], "yellow"),
 }
-_DETAILS = ("step", "tag", "rerun", "what", "attempt", "by", "reason", "error")
+_DETAILS = ("step", "tag", "origin", "rerun", "what", "attempt", "by", "reason", "error")
 
 
 @click.command()

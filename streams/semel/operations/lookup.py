@@ -2,15 +2,16 @@
 
 import asyncio
 import heapq
+import re
 import sys
 from bisect import bisect_left
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from semel.core.settings import Settings
 from semel.log import Log, OutOfRange, Record, TopicPartition
@@ -49,32 +50,19 @@ class Trail:
     lanes_since: float | None = None
 
 
-class Lookup(Protocol):
-    async def trail(
-        self,
-        pipeline: str,
-        of: Literal["key", "lane"],
-        name: Key,
-        *,
-        most: int = 1000,
-        hashed: bool = False,
-        around: Position | None = None,
-    ) -> Trail:
-        """`name` is as the event has it, whether or not the audit hashes it; or if `hashed`, as the audit has it.
-
-        With `around`, the records are of that partition: half of them up to that offset, and half after it.
-        """
-
-
 @asynccontextmanager
 async def opened(
     log: Log, settings: Settings, pipelines: Iterable[Pipeline], *, follow: Connect | None = None
-) -> AsyncIterator[Lookup]:
+) -> AsyncIterator["Lookup"]:
     """`follow` gives a log to a thread that keeps up with the audit. Without it, each search first catches up."""
     shelves = Shelves(settings)
-    lookup = _Indexed(log, settings, keyed_lanes(pipelines), shelves, _AT_ONCE if follow else sys.maxsize)
+    lookup = Lookup(log, settings, keyed_lanes(pipelines), shelves, _AT_ONCE if follow else sys.maxsize)
     async with following(follow, settings.audit_topic, shelves, lookup.is_busy) if follow else nullcontext():
         yield lookup
+
+
+def is_hash_like(name: Sequence[str]) -> bool:
+    return len(name) == 1 and bool(re.fullmatch("[0-9a-f]{32}", name[0]))
 
 
 class _Hit(NamedTuple):
@@ -91,7 +79,7 @@ class _Window:
     later: int
 
 
-class _Indexed:
+class Lookup:
     def __init__(self, log: Log, settings: Settings, keyed: frozenset[str], shelves: Shelves, at_once: int) -> None:
         self._log = log
         self._settings = settings
@@ -115,17 +103,23 @@ class _Indexed:
         hashed: bool = False,
         around: Position | None = None,
     ) -> Trail:
-        name = name if hashed else self._settings.audited(name)
+        """`name` is as the event has it, whether or not the audit hashes it; or if `hashed`, as the audit has it.
+
+        With `around`, the records are of that partition: half of them up to that offset, and half after it.
+        """
+        names = [name if hashed else self._settings.audited(name)]
+        if name not in names and not is_hash_like(name):
+            names.append(name)  # as it was written before `hash_keys` was set
         of = "key" if pipeline in self._keyed else of
         self._searches += 1
         try:
             for _ in range(_TRIES - 1):
                 with suppress(OutOfRange):  # retention has moved meanwhile
                     extent = await self._updated()
-                    behind, trail = extent.behind, await self._search(extent, pipeline, of, name, most, around)
+                    behind, trail = extent.behind, await self._search(extent, pipeline, of, names, most, around)
                     if trail.behind <= (behind if behind > self._at_once else 0):  # or a file was lost meanwhile
                         return trail
-            return await self._search(await self._updated(), pipeline, of, name, most, around)
+            return await self._search(await self._updated(), pipeline, of, names, most, around)
         finally:
             self._searches -= 1
 
@@ -136,9 +130,10 @@ class _Indexed:
             return extent
 
     async def _search(
-        self, extent: Extent, pipeline: str, of: str, name: Key, most: int, around: Position | None
+        self, extent: Extent, pipeline: str, of: str, names: list[Key], most: int, around: Position | None
     ) -> Trail:
-        digests = [digest(kind, pipeline, name) for kind in ((KEY, BARE) if of == "key" else (LANE,))]
+        kinds = (KEY, BARE) if of == "key" else (LANE,)
+        digests = [digest(kind, pipeline, name) for name in names for kind in kinds]
         laneless = extent.laneless(pipeline) if of == "lane" else {}
         sides = (most - most // 2, around[1], most // 2) if around else (most, sys.maxsize, 0)
         keys: set[Key] = set()  # of the lane
@@ -146,7 +141,7 @@ class _Indexed:
         def fits(record: AuditRecord) -> bool:  # digests can collide
             if record.get("pipeline") != pipeline:
                 return False
-            return record.get(of) == [*name] or ("lane" not in record and tuple(record["key"]) in keys)
+            return record.get(of) in map(list, names) or ("lane" not in record and tuple(record["key"]) in keys)
 
         hits, earlier, later = list[_Hit](), 0, 0
         for partition in extent.spans if around is None else {around[0]} & {*extent.spans}:
@@ -162,7 +157,7 @@ class _Indexed:
             earlier, later = earlier + window.earlier + max(0, len(hits) - most), later + window.later
             del hits[: max(0, len(hits) - most)]
         return Trail(
-            records=[hit.record for hit in hits],
+            records=[self._as_audited_now(hit.record, of, names) for hit in hits],
             omitted=earlier,
             since=await self._since(extent),
             behind=extent.behind,
@@ -170,6 +165,13 @@ class _Indexed:
             later=later,
             lanes_since=max(filter(None, map(_seconds, laneless.values())), default=None),
         )
+
+    def _as_audited_now(self, record: AuditRecord, of: str, names: list[Key]) -> AuditRecord:
+        """So that an event has one key in a trail, though `hash_keys` was set while it was open."""
+        if len(names) == 1 or (record[of] == [*names[0]] if of in record else is_hash_like(record["key"])):
+            return record
+        plain = [field for field in ("key", "lane") if field in record]
+        return record | {field: [*self._settings.audited(tuple(record[field]))] for field in plain}
 
     async def _window(
         self,

@@ -1,6 +1,5 @@
 """List a lane's events in order: the finished ones from the audit, and the open ones from the ledger."""
 
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,7 +13,7 @@ from semel.log import Log
 from semel.operations.audit import AuditRecord
 from semel.operations.events import OpenEvent, list_events
 from semel.operations.finding.originals import ERASED, Originals, source_of, time_of
-from semel.operations.lookup import Lookup, Trail
+from semel.operations.lookup import Lookup, Trail, is_hash_like
 from semel.operations.selection import Key, Selector
 from semel.pipeline.pipeline import Pipeline
 
@@ -24,7 +23,6 @@ _ENDS = {"completed": "completed", "skipped": "skipped", "adopted": "adopted", "
 _REFUSALS = ("invalid", "too_old", "conflict", "duplicate")
 #: How many times the usual number of audit records are asked for, in turn, until they tell of enough events.
 _WINDOWS = (1, 4, 32, 256)
-_HASH = re.compile("[0-9a-f]{32}")
 
 
 @dataclass(slots=True)
@@ -128,7 +126,7 @@ class Lanes:
 
     async def is_hash(self, of: Literal["key", "lane"], name: Key) -> bool:
         """Under `hash_keys`, a key or a lane may be given as the audit has it."""
-        if not (self._settings.hash_keys and len(name) == 1 and _HASH.fullmatch(name[0])):
+        if not (self._settings.hash_keys and is_hash_like(name)):
             return False
         return bool((await self._lookup.trail(self._pipeline.name, of, name, most=1, hashed=True)).records)
 
