@@ -136,12 +136,13 @@ class Lookup:
         digests = [digest(kind, pipeline, name) for name in names for kind in kinds]
         laneless = extent.laneless(pipeline) if of == "lane" else {}
         sides = (most - most // 2, around[1], most // 2) if around else (most, sys.maxsize, 0)
+        written = [[*name] for name in names]
         keys: set[Key] = set()  # of the lane
 
         def fits(record: AuditRecord) -> bool:  # digests can collide
             if record.get("pipeline") != pipeline:
                 return False
-            return record.get(of) in map(list, names) or ("lane" not in record and tuple(record["key"]) in keys)
+            return record.get(of) in written or ("lane" not in record and tuple(record["key"]) in keys)
 
         hits, earlier, later = list[_Hit](), 0, 0
         for partition in extent.spans if around is None else {around[0]} & {*extent.spans}:
