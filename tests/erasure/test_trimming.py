@@ -14,7 +14,7 @@ from semel.core.errors import ConfigError
 from semel.engine.control.topic import Control
 from semel.log import OutOfRange, TopicPartition
 from semel.log.control import Switchboard, kept
-from semel.operations.pauses import switches
+from semel.operations.pauses import pauses
 from semel.testing import Simulation
 from semel.testing.log import MemoryLog
 from tests.engine.rig import order, receiver, step
@@ -49,7 +49,7 @@ def test_decisions_leave_and_a_pause_stays():
             sim.run()
             assert len(control(sim).records) == 2
         assert "control" not in holders(sim, "secret")
-        assert [pause.by for pause in sim._world.wait(switches(sim._world.log, sim._settings)).values()] == ["test"]
+        assert [pause.by for pause in sim._world.wait(pauses(sim._world.log, sim._settings))] == ["test"]
         assert send.calls == ["secret"]
         sim.resume()
         trimmed(sim)

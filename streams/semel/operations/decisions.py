@@ -90,10 +90,14 @@ async def decide(
     *,
     everything: bool = False,
     dry_run: bool = False,
+    heed_queued: bool = True,
     wait: float = 5.0,
     now: Callable[[], float] = time.time,
 ) -> list[Outcome]:
-    """An empty selector is refused without `everything`. What no owner answers for `wait` seconds is `queued`."""
+    """An empty selector is refused without `everything`. What no owner answers for `wait` seconds is `queued`.
+
+    Without `heed_queued` it is sent even where an earlier decision is queued, and it is the owner who passes it over.
+    """
     if selector.keys is None and not selector.filters and not everything:
         raise ConfigError(f"say which events to {decision.action}: give keys, a filter such as --status, or --all.")
     if selector.keys is None and not selector.statuses:
@@ -109,7 +113,7 @@ async def decide(
         allow_repeat=decision.allow_repeat,
         replaces=decision.replace,
     )
-    picks = await _select(log, settings, pipeline, selector, command)
+    picks = await _select(log, settings, pipeline, selector, command, heed_queued and not command.replaces)
     if not picks and selector.lane and (lane := await lane_meant(log, settings, pipeline, selector.lane)):
         # A decision does not go by a guess.
         raise ConfigError(
@@ -144,7 +148,7 @@ def operator() -> str:
 
 
 async def _select(
-    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, command: Command
+    log: Log, settings: Settings, pipeline: Pipeline, selector: Selector, command: Command, heed_queued: bool
 ) -> list[_Pick]:
     def pick(entry: Entry) -> _Pick | None:
         # Without a rerun that only waits, the ones ahead of it would leave their target older. `cancel` is for those.
@@ -162,7 +166,7 @@ async def _select(
             picks.append(each._replace(number=number, partitions=(snapshot.number,)))
     if not (count := len(positions)):
         raise SemelError(f'no worker has run the pipeline "{pipeline.name}" on this broker, so it has no events.')
-    if picks and not command.replaces:
+    if picks and heed_queued:
         queued = by_target(await queued_decisions(log, settings, pipeline.name, positions))
         picks = [_after(queued.get(each.target), each, command) for each in picks]
     picks.sort(key=lambda each: each.age)  # events that were set aside rejoin their lanes in this order

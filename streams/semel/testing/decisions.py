@@ -14,7 +14,14 @@ async def decide(world: World, action: Verb, pipeline: str, key: Key, **details:
     await world.prepare()
     decision, selector = decisions.Decision(action, by="test", **details), Selector(keys=[key])
     outcomes = await decisions.decide(
-        world.log, world.settings, world.pipelines[pipeline], selector, decision, wait=0, now=world.loop.now
+        world.log,
+        world.settings,
+        world.pipelines[pipeline],
+        selector,
+        decision,
+        wait=0,
+        heed_queued=False,
+        now=world.loop.now,
     )
     for outcome in outcomes:
         if outcome.why is not None:

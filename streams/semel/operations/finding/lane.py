@@ -91,7 +91,7 @@ class Member:
     def remarks(self) -> list[str]:
         """What there is to say of a finished event beside its outcome."""
         last = (self.life.last if self.ended else None) or {}
-        said = [last.get("reason"), last.get("by") and f"by {last['by']}"]
+        said = [None if self.outcome == "completed" else last.get("reason"), last.get("by") and f"by {last['by']}"]
         if self.outcome == "unknown":
             said.append("it is not open, and the audit does not say how it ended")
         counts = {"duplicate": self.life.duplicates, "rerun": self.life.reruns}
