@@ -23,8 +23,10 @@ def button(page, name):
 
 def tab_to(page, target):
     expect(target).to_be_visible()
+    # Never past the page's end, where Firefox gives the keyboard to its own bars.
+    back = target.evaluate("node => document.activeElement.compareDocumentPosition(node) === 2")
     for _ in range(40):
-        page.keyboard.press("Tab")
+        page.keyboard.press("Shift+Tab" if back else "Tab")
         if target.evaluate("node => node === document.activeElement"):
             return
     raise AssertionError(f"Tab never reaches {target}")

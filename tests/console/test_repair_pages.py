@@ -23,7 +23,7 @@ def press(page, target, key="Enter"):
 
 
 def fits_a_phone(page):
-    return page.evaluate("() => document.documentElement.scrollWidth") == 360
+    return page.evaluate("() => document.documentElement.scrollWidth") <= 360  # a scroll bar takes some
 
 
 def test_a_redrive_and_a_rerun_by_keyboard_have_their_effects_on_kafka(page, kafka, tmp_path_factory, workers):
