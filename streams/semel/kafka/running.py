@@ -50,6 +50,7 @@ async def run(app: App, door: Door | None = None, *, until_idle: bool = False) -
         for each in (starting, *endings):
             each.cancel()
         await asyncio.gather(app.engine.leave(app.grace), *([door.finish(app.grace)] if door else []))
+        await asyncio.wait([starting], timeout=_STOP)  # a start that is called off closes what it has opened
         await _stop(app)
         await app.engine.stop()
     if app.crash_reason is not None:
