@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from pathlib import Path
 
 import semel
@@ -20,6 +21,8 @@ def note(line):
 def codec():
     note("codec opens")
     yield json
+    if trouble == "hang":
+        time.sleep(1)  # a close that takes longer than the rest of the stop
     note("codec closes")
 
 
