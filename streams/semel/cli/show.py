@@ -8,6 +8,7 @@ from semel.cli import common
 from semel.cli.common import counted, json_option, load_app, pipeline_of, print_json, print_table, printable
 from semel.cli.events import facts_of, record_of, status_of
 from semel.cli.selector import KEYS_HELP
+from semel.core.event import spoken_source
 from semel.core.secrets import scrub
 
 if TYPE_CHECKING:
@@ -181,7 +182,7 @@ def _print_members(lane: "Lane", marked: tuple[str, ...] = ()) -> None:
             status, at = ", ".join(filter(None, [status, status_of(event)])), event.since
             details = [f"{name}: {text}" for name, text in facts_of(event).items() if text and name != "status"]
         key = written(member.key) + " (its hash)" * member.hashed + " (this one)" * (member.key == marked)
-        source = member.source and "{}/{}@{}".format(*member.source)
+        source = member.source and spoken_source(member.source)
         return [key, status, at and timestamp(at), source, "; ".join(details)]
 
     print_table(["key", "status", "since", "source", "detail"], map(row, lane.members))

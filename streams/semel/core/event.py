@@ -20,6 +20,10 @@ class Source(NamedTuple):
     offset: int
 
 
+def spoken_source(source: Source) -> str:
+    return f"{source.topic}/{source.partition}@{source.offset}"
+
+
 class Owner(NamedTuple):
     """Who runs an event. A sink that has seen a higher `epoch` under this `name` must refuse the write."""
 

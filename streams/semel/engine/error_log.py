@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from semel.core.audit import printable
 from semel.core.causes import shape
-from semel.core.event import Source
+from semel.core.event import Source, spoken_source
 from semel.core.tracebacks import users_traceback
 from semel.ledger.outages import Waiter
 
@@ -78,7 +78,7 @@ class ErrorLog:
 
     def __init__(self, pipeline: str, loudest: int = logging.ERROR) -> None:
         self._pipeline = pipeline
-        self.loudest = loudest
+        self._loudest = loudest
         self._subjects: defaultdict[_Subject, _Causes] = defaultdict(_Causes)
         self._timer: asyncio.TimerHandle | None = None
 
@@ -112,7 +112,7 @@ class ErrorLog:
                     tally.count = 0
 
     def _add(self, subject: _Subject, source: Source | None, text: str, error: BaseException | None) -> None:
-        if not logger.isEnabledFor(min(self._level(subject), self.loudest)):
+        if not logger.isEnabledFor(min(self._level(subject), self._loudest)):
             return
         loop, causes, text = asyncio.get_running_loop(), self._subjects[subject], printable(text)
         self._timer = self._timer or loop.call_later(_INTERVAL, self.flush)
@@ -152,7 +152,7 @@ class ErrorLog:
             remarks.append("for various causes")
         if source:
             fields["source"] = source._asdict()
-            remarks.append(f"{'the last ' * (tally.count > 1)}at {source.topic}/{source.partition}@{source.offset}")
+            remarks.append(f"{'the last ' * (tally.count > 1)}at {spoken_source(source)}")
         said += f" ({', '.join(remarks)})" if remarks else ""
         trace = None
         with suppress(Exception):  # Python cannot format every error, such as one whose attributes raise
@@ -170,7 +170,7 @@ class ErrorLog:
     def _write(
         self, level: int, said: str, subject: _Subject, fields: dict[str, Any], trace: str | None = None
     ) -> None:
-        if logger.isEnabledFor(level := min(level, self.loudest)):
+        if logger.isEnabledFor(level := min(level, self._loudest)):
             named = {"topic" if subject.waiter == "read" else "step": subject.name} if subject.name else {}
             extra = {"fields": {"pipeline": self._pipeline, **named, **fields}}
             record = logger.makeRecord(logger.name, level, __file__, 0, said, (), None, extra=extra)

@@ -41,19 +41,19 @@ class Shared:
     """Only what puts a partition's parts together sees this. Each part is handed the pieces that it needs."""
 
     def __init__(
-        self, log: Log, pipeline: Pipeline, settings: Settings, lease: Lease, control: Control, clock: Clock
+        self, host: Host, pipeline: Pipeline, settings: Settings, lease: Lease, control: Control, clock: Clock
     ) -> None:
         self.clock = clock
         self.lease = lease
         self.control = control
         self.decoder = Decoder(pipeline, settings.max_event_size, blocks=False)
         self.gates = [Gate(pipeline.name, stage, lease) for stage in pipeline.stages]
-        self.errors = ErrorLog(pipeline.name)
+        self.errors = ErrorLog(pipeline.name, host.loudest)
         for gate in self.gates:
             gate.on_recovery.append(partial(self.errors.recovered, "call", gate.stage.name))
         self.batchers = {gate: Batcher(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
         self.next_tries: NextTries = {}
-        self.lane_producer = LaneProducer(log)
+        self.lane_producer = LaneProducer(host.log)
         self.large_batches = LargeBatches()
         self.erased = Erased(pipeline.key_version)
         self.commits = Commits()

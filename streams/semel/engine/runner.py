@@ -41,7 +41,6 @@ class Runner:
         self.missing: list[str] = []
         self.layout = layout
         self._shared = shared
-        shared.errors.loudest = host.loudest
         self.gates = shared.gates
         #: The committed audit records, by outcome.
         self.outcomes = shared.commits.outcomes

@@ -69,7 +69,7 @@ class Worker:
         layouts = await prepare(self._host.log, settings, self._pipelines, other_topics)
         await self.control.catch_up()
         for name, layout in layouts.items():
-            shared = Shared(self._host.log, layout.pipeline, settings, self._lease, self.control, self._clock)
+            shared = Shared(self._host, layout.pipeline, settings, self._lease, self.control, self._clock)
             self.runners[name] = Runner(self._host, layout, shared, self._trouble)
         if self.runners:
             self.upkeep = Upkeep(self._host, self.control, list(self.runners.values()))

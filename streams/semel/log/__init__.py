@@ -4,7 +4,8 @@ Every call ends within a bounded time, with its answer or a `LogError`. Reads se
 """
 
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from murmurhash2 import murmurhash2
@@ -133,6 +134,10 @@ class Log(Protocol):
 
     async def purge(self, before: Mapping[TopicPartition, int]) -> bool:
         """False if the cluster lets nobody do that."""
+
+
+#: Gives a log for the thread that calls it.
+Connect = Callable[[], AbstractContextManager[Log]]
 
 
 def partition_for(key: bytes, partitions: int) -> int:

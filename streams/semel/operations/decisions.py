@@ -159,7 +159,7 @@ async def _select(
         return _Pick(target, _expected(entry.key, why, entry.status, entry.step), age)
 
     picks, positions = list[_Pick](), dict[int, int]()
-    async for snapshot in snapshots(log, settings, pipeline, pick):
+    async for snapshot in snapshots(log, settings, pipeline, pick, selector.lane):
         positions[snapshot.number] = snapshot.progress.commands
         for place, each in snapshot.entries.items():
             number = int.from_bytes(place[-8:]) if place.startswith(ENTRY) else 0

@@ -1,7 +1,7 @@
 """Read what a pipeline's ledger has open, from Kafka alone: no worker and no local copy is needed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -143,6 +143,13 @@ async def places_of(log: Log, topic: str) -> list[TopicPartition]:
     """None if the topic does not exist."""
     found = (await log.topics([topic])).get(topic)
     return [TopicPartition(topic, number) for number in range(found.partitions if found else 0)]
+
+
+async def offsets_of(log: Log, topics: Iterable[str]) -> dict[TopicPartition, range]:
+    """Those that each partition has now."""
+    places = [place for topic in topics for place in await places_of(log, topic)]
+    starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
+    return {place: range(starts[place], ends[place]) for place in places}
 
 
 async def read_all(log: Log, place: TopicPartition) -> AsyncIterator[list[Record]]:

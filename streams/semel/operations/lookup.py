@@ -14,10 +14,10 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from semel.core.settings import Settings
-from semel.log import Log, OutOfRange, Record, TopicPartition
+from semel.log import Connect, Log, OutOfRange, Record, TopicPartition
 from semel.operations.audit import AuditRecord, keyed_lanes, parse_record
 from semel.operations.index.extent import Extent
-from semel.operations.index.follower import Connect, following
+from semel.operations.index.follower import following
 from semel.operations.index.segment import BARE, KEY, LANE, digest
 from semel.operations.index.shelves import Shelves
 from semel.operations.selection import Key

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from operator import attrgetter
 
-from semel.log import EARLIEST, LATEST, Log, OutOfRange, Record, TopicPartition
-from semel.operations.ledgers import places_of
+from semel.log import Log, OutOfRange, Record, TopicPartition
+from semel.operations.ledgers import offsets_of
 from semel.pipeline.pipeline import Pipeline
 
 _FETCH = 64 << 10
@@ -40,7 +40,5 @@ class SourceRecords:
     async def bounds(self, place: TopicPartition) -> range:
         """The offsets that it had when first asked. None at all if the pipeline has no such partition."""
         if self._bounds is None:
-            places = [each for topic in self._topics for each in await places_of(self._log, topic)]
-            starts, ends = await self._log.offsets(places, EARLIEST), await self._log.offsets(places, LATEST)
-            self._bounds = {each: range(starts[each], ends[each]) for each in places}
+            self._bounds = await offsets_of(self._log, self._topics)
         return self._bounds.get(place, range(0))

@@ -88,15 +88,13 @@ async def status(
     log: Log, settings: Settings, pipelines: Iterable[Pipeline], *, now: Callable[[], float] = time.time
 ) -> list[PipelineStatus]:
     paused = await pauses(log, settings)
-    return [
-        await _status(log, settings, each, [pause for pause in paused if pause.pipeline in (None, each.name)], now())
-        for each in pipelines
-    ]
+    return [await status_of(log, settings, each, paused, now()) for each in pipelines]
 
 
-async def _status(
-    log: Log, settings: Settings, pipeline: Pipeline, paused: list[Command], now: float
+async def status_of(
+    log: Log, settings: Settings, pipeline: Pipeline, all_pauses: list[Command], now: float
 ) -> PipelineStatus:
+    paused = [pause for pause in all_pauses if pause.pipeline in (None, pipeline.name)]
     groups = defaultdict[object, Causes[Group]](lambda: Causes(Group.take_in))
     waits, holdups = Waits(pipeline, paused, now), Holdups()
     positions: dict[str, int] = {}

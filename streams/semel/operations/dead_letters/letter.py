@@ -17,8 +17,6 @@ from semel.core.settings import Settings
 from semel.log import Record
 from semel.operations.selection import Key
 
-#: Stands for any text in a reason.
-
 _POSITION = re.compile(r"([\w.-]{1,249})/([0-9]{1,9})@([0-9]{1,18})(?:#([0-9]{1,5}))?", re.ASCII)
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from semel.core.errors import SemelError
-from semel.core.event import Source
+from semel.core.event import Source, spoken_source
 from semel.core.secrets import scrub
 from semel.core.settings import Settings
 from semel.engine import Decoder
@@ -83,7 +83,7 @@ class Originals:
         return Original(gone=f"its source record cannot be read: {self._trouble}")
 
     async def _at(self, source: Source, audited: AuditRecord) -> Original:
-        place, where = TopicPartition(*source[:2]), "{}/{}@{}".format(*source)
+        place, where = TopicPartition(*source[:2]), spoken_source(source)
         if self._read is None or self._read[0] != source:
             if (record := await self._source.at(place, source.offset)) is None:
                 return Original(gone=_missing(where, source.offset, await self._source.bounds(place)))

@@ -4,17 +4,15 @@ import asyncio
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 
 from semel.core.errors import SemelError
-from semel.log import Log
+from semel.log import Connect
 from semel.log.trouble import Trouble
 from semel.operations.index.extent import Extent
 from semel.operations.index.shelves import Shelves
 
 logger = logging.getLogger("semel")
-
-Connect = Callable[[], AbstractContextManager[Log]]
 
 _INTERVAL, _GLANCE = 1.0, 0.05
 #: It leaves fewer offsets than this to the next search, so that a trickle does not rewrite files all day.

@@ -6,8 +6,8 @@ from itertools import chain
 
 from semel.core.errors import ConfigError
 from semel.engine import unwrap
-from semel.log import EARLIEST, LATEST, Log, OutOfRange, TopicPartition
-from semel.operations.ledgers import places_of
+from semel.log import Log, OutOfRange, TopicPartition
+from semel.operations.ledgers import offsets_of
 
 #: Kafka sends the first record batch in any case.
 _FETCH = 1 << 10
@@ -18,9 +18,8 @@ Unread = dict[TopicPartition, range]
 
 async def unread(log: Log, topics: list[str], positions: dict[str, int]) -> Unread:
     """These topics' offsets that lie past the positions."""
-    places = [place for topic in topics for place in await places_of(log, topic)]
-    starts, ends = await log.offsets(places, EARLIEST), await log.offsets(places, LATEST)
-    return {place: range(max(starts[place], positions.get(str(place), 0)), ends[place]) for place in places}
+    held = await offsets_of(log, topics)
+    return {place: range(max(span.start, positions.get(str(place), 0)), span.stop) for place, span in held.items()}
 
 
 async def lag(log: Log, topics: list[str], positions: dict[str, int]) -> int:

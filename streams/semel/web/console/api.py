@@ -16,7 +16,7 @@ from semel.core.json import loads
 from semel.core.options import unknown
 from semel.core.settings import Settings
 from semel.ledger.formats import Entry
-from semel.log import Log
+from semel.log import Connect, Log
 from semel.log.following import Following
 from semel.operations import switches
 from semel.operations.decisions import Decision, decide
@@ -27,7 +27,6 @@ from semel.pipeline.pipeline import Pipeline
 from semel.web.console import bodies, views
 from semel.web.console.pulse import Pulse
 from semel.web.console.repair.api import RepairApi
-from semel.web.console.repair.background import Connect
 from semel.web.console.replays import Rehearsed
 from semel.web.console.shared import Shared
 from semel.web.console.stories import StoriesApi

@@ -10,9 +10,10 @@ import orjson
 from aiohttp import web
 
 from semel.core.errors import ConfigError
+from semel.core.event import spoken_source
 from semel.core.secrets import scrub
 from semel.core.settings import Settings
-from semel.log import Log
+from semel.log import Connect, Log
 from semel.operations.content import Content
 from semel.operations.finding.lane import Lane, Member
 from semel.operations.finding.search import Finder
@@ -20,7 +21,6 @@ from semel.operations.lookup import Lookup, opened
 from semel.operations.selection import parse_key, written
 from semel.operations.story import Story, Teller
 from semel.pipeline.pipeline import Pipeline
-from semel.web.console.repair.background import Connect
 from semel.web.console.shared import Shared
 from semel.web.console.views import LONGEST_VALUE, Json, open_event
 
@@ -128,6 +128,6 @@ def _member(member: Member) -> Json:
     facts = {name: getattr(member, name) for name in ("hashed", "erased", "outcome", "ended", "remarks")}
     return facts | {
         "key": written(member.key),
-        "source": member.source and "{}/{}@{}".format(*member.source),
+        "source": member.source and spoken_source(member.source),
         "event": member.event and open_event(member.event),
     }

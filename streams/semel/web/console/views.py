@@ -1,5 +1,6 @@
 """What the pages show, as JSON. Times are in seconds since the epoch, and keys are as the command line writes them."""
 
+import time
 from collections import Counter, defaultdict
 from operator import attrgetter
 from typing import Any
@@ -15,7 +16,7 @@ from semel.operations.pauses import pauses
 from semel.operations.selection import Selector, written
 from semel.operations.standing.holdups import Holdup
 from semel.operations.standing.waits import Wait
-from semel.operations.status import PipelineStatus, status
+from semel.operations.status import PipelineStatus, status_of
 from semel.pipeline.pipeline import Pipeline
 
 Json = dict[str, Any]
@@ -27,10 +28,11 @@ _URGENCY = ("in_doubt", "failed", "held")
 
 
 async def overview(log: Log, settings: Settings, pipelines: list[Pipeline]) -> Json:
-    reports = await status(log, settings, pipelines)
+    paused = await pauses(log, settings)
+    reports = [await status_of(log, settings, each, paused, time.time()) for each in pipelines]
     return {
         "app": settings.name,
-        "pauses": [_told(each, "pipeline", "tag", "origin", "done") for each in await pauses(log, settings)],
+        "pauses": [_told(each, "pipeline", "tag", "origin", "done") for each in paused],
         "pipelines": [_pipeline(*pair) for pair in zip(pipelines, reports, strict=True)],
     }
 

@@ -7,13 +7,12 @@ from functools import partial
 from aiohttp import web
 
 from semel.core.settings import Settings
-from semel.log import Log
+from semel.log import Connect, Log
 from semel.operations.dead_letters.letter import Position
 from semel.operations.repair.progress import RepairWatch, cancel
 from semel.pipeline.pipeline import Pipeline
 from semel.web.console.bodies import Body, read
 from semel.web.console.repair import bodies, letters
-from semel.web.console.repair.background import Connect
 from semel.web.console.repair.proposals import Proposals
 from semel.web.console.repair.readings import Readings
 from semel.web.console.repair.reruns import ProposedRerun

@@ -4,20 +4,17 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from semel.core.errors import SemelError
 from semel.core.secrets import scrub
-from semel.log import Log
+from semel.log import Connect, Log
 from semel.operations.copies import OnProgress
 from semel.web.console.views import Json
 
 logger = logging.getLogger("semel")
 
 T = TypeVar("T")
-#: Gives a log for the thread that calls it.
-Connect = Callable[[], AbstractContextManager[Log]]
 Work = Callable[[Log, OnProgress], Awaitable[T]]
 
 _GLANCE = 0.1

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Protocol
 
 from semel.core.errors import ConfigError, SemelError
-from semel.log import Log
+from semel.log import Connect, Log
 from semel.operations.copies import OnProgress
-from semel.web.console.repair.background import Background, Connect
+from semel.web.console.repair.background import Background
 from semel.web.console.repair.bodies import Start
 from semel.web.console.views import Json
 

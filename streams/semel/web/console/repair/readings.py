@@ -5,7 +5,8 @@ import time
 from collections.abc import Hashable
 
 from semel.core.errors import SemelError
-from semel.web.console.repair.background import Background, Connect, Work
+from semel.log import Connect
+from semel.web.console.repair.background import Background, Work
 from semel.web.console.views import Json
 
 #: In seconds: how long a request waits, a reading's shortest rest, and how long it is kept after its rest.

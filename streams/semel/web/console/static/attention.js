@@ -4,7 +4,7 @@ import { get, redraw } from "./api.js";
 import { decisions, named } from "./decide.js";
 import { h } from "./dom.js";
 import { health } from "./holdups.js";
-import { age, badge, button, counted, empty, heading, input, loading, number, partOf, storyLink, sum, tone, words } from "./parts.js";
+import { age, badge, button, counted, empty, heading, input, laneHref, loading, number, partOf, storyLink, sum, tone, words } from "./parts.js";
 
 const FIRST_ROWS = 5;
 const PAGE = 50;
@@ -103,7 +103,7 @@ function card(group) {
       storyLink(pipeline, key),
       own && h("small.own", { title: own }, starred(error, own)),
       queued && h("span.badge.info", { title: `by ${queued.by}` }, `queued: ${named(queued).toLowerCase()}`),
-      blocks > 0 && h("a.blocks", { href: `#search?${new URLSearchParams({ pipeline, lane: lane ?? key })}` }, `blocks ${number(blocks)}`),
+      blocks > 0 && h("a.blocks", { href: laneHref(pipeline, lane ?? key) }, `blocks ${number(blocks)}`),
       h("small", `for ${age(since)}`),
       h("div.actions.small", decisions([{ ...group, error: own ?? error, events: [event] }], key)));
   };

@@ -67,6 +67,7 @@ export const problem = (text) => h("p.problem", { role: "alert" }, text);
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
 export const input = (name, more) => h("input", { name, autocomplete: "off", autocapitalize: "off", ...more });
 export const storyLink = (pipeline, key) => h("a.key", { href: `#search?${new URLSearchParams({ pipeline, key })}` }, key);
+export const laneHref = (pipeline, lane, more) => `#search?${new URLSearchParams({ pipeline, lane, ...more })}`;
 export const partOf = (rerun) => ["Part of ", h("a", { href: "#repairs" }, rerun), "."];
 export const letterLink = (pipeline, position) => h("a.key", { href: `#letters?${new URLSearchParams({ pipeline, position })}` }, position);
 export const progress = ({ doing, done, total }) =>

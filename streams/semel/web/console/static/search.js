@@ -12,7 +12,7 @@ export const title = "Search";
 /** `q` is what a person typed. `key` and `lane` are from links, and are taken as they are. */
 export function enter(query) {
   const { q, key, lane, pipeline = "", around = "" } = query;
-  // Asked apart, because a lane is in one partition, and need not wait while all are searched for a key.
+  // Asked apart, so that a lane need not wait while every open event is searched for a key.
   const asked = q ? [{ of: "lane", text: q }, { of: "key", text: q }]
     : key ? [{ of: "key", text: key, exact: 1 }]
     : lane ? [{ of: "lane", text: lane, exact: 1, around }]

@@ -1,10 +1,9 @@
 // One event's story, and a lane's events.
 
 import { h } from "./dom.js";
-import { badge, counted, date, number, storyLink, tone } from "./parts.js";
+import { badge, counted, date, laneHref, number, storyLink, tone } from "./parts.js";
 import { actions, standing, state } from "./standing.js";
 
-const laneHref = (pipeline, lane, more) => `#search?${new URLSearchParams({ pipeline, lane, ...more })}`;
 const when = (at) => h("time", { datetime: new Date(at * 1000).toISOString() }, date(at));
 
 export function laneCard(lane) {
