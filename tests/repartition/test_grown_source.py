@@ -1,11 +1,13 @@
 """A `partitioned` pipeline whose source has grown, on the engine in memory."""
 
 import hashlib
+from unittest.mock import AsyncMock
 
 import pytest
 
 import semel
 from semel.core.errors import ConfigError, SemelError
+from semel.engine.schedule.growth import Growth
 from semel.log import LATEST
 from semel.log.partitioners import PARTITIONERS
 from tests.repartition.story import check_the_rest, live_through
@@ -82,7 +84,24 @@ def test_a_second_growth_before_any_worker_has_run_loses_no_unread_event():
 
 
 @pytest.mark.parametrize("partitioner", [PARTITIONERS["murmur2"], own_hash])
-def test_copies_that_a_worker_took_for_new_before_it_saw_the_growth_do_not_go_on(partitioner):
+@pytest.mark.parametrize("copies", [1, 100], ids=["trickle", "backlog"])
+def test_a_growth_under_a_running_worker_doubles_nothing(partitioner, copies):
+    with Yard(partitions=2, partitioned=True, partitioner=partitioner) as yard:
+        yard.publish(*row("done"))
+        yard.run()
+        yard.log.grow("orders", 3)
+        yard.publish(*row("done") * copies, *row("new"))
+        with pytest.raises(ConfigError, match="went from 2 partitions to 3"):
+            yard.advance("10s")
+        assert yard.effects["save"] == once(ids("done"))
+        yard.repartition(3)
+        yard.run()
+        assert yard.effects["save"] == yard.emailed == once(ids("done", "new"))
+
+
+@pytest.mark.parametrize("partitioner", [PARTITIONERS["murmur2"], own_hash])
+def test_copies_that_an_earlier_release_took_for_new_after_the_growth_do_not_go_on(partitioner, monkeypatch):
+    monkeypatch.setattr(Growth, "rule_out", AsyncMock())
     with Yard(partitions=2, partitioned=True, partitioner=partitioner) as yard:
         yard.publish(*row("done"))
         yard.run()

@@ -218,6 +218,22 @@ def test_a_partitioned_pipeline_is_rescued_after_its_source_has_grown(rig, produ
 
 
 @pytest.mark.long
+def test_a_source_that_grows_under_a_running_worker_doubles_nothing(rig):
+    rig.pipeline("mail", rig.unsafe("mail"), partitions=2, order_by="lane", partitioned=True)
+    topic, murmur2 = rig.topic("mail"), "murmur2"
+    send(rig, range(14), partitioner=murmur2)
+    worker = rig.start()
+    until(lambda: len(rig.effects("mail")) == 14)
+    rig.kafka.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
+    until(lambda: rig.kafka.topics()[topic] == 3)
+    send(rig, range(21), partitioner=murmur2)
+    assert worker.wait() == 2 and "went from 2 partitions to 3" in worker.output
+    repartition(rig, 3, "--yes")
+    rig.run()
+    assert rig.effects("mail") == once(range(21))
+
+
+@pytest.mark.long
 async def test_a_deletion_that_comes_late_spares_the_topics_successor(kafka, name):
     async with connect(Settings(name, kafka.address)) as log:
         await log.create(name, 1, None, {})

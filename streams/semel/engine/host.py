@@ -16,6 +16,7 @@ from semel.engine.execute.batcher import Batcher
 from semel.engine.execute.gate import Gate
 from semel.engine.execute.timings import Timings
 from semel.engine.outages import NextTries
+from semel.engine.schedule.growth import Growth
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LargeBatches
 from semel.engine.schedule.sweeper import Watermark
@@ -54,6 +55,7 @@ class Shared:
         self.batchers = {gate: Batcher(gate) for gate in self.gates if isinstance(gate.stage.step, BatchFunction)}
         self.next_tries: NextTries = {}
         self.lane_producer = LaneProducer(host.log)
+        self.growth = Growth(host.log)
         self.large_batches = LargeBatches()
         self.erased = Erased(pipeline.key_version)
         self.commits = Commits()

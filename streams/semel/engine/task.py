@@ -89,6 +89,7 @@ class PartitionTask:
             transaction=transaction,
             ingest=ingest,
             producer=shared.lane_producer,
+            growth=shared.growth,
             large_batches=shared.large_batches,
             read_ahead=read_ahead,
             outages=outages,

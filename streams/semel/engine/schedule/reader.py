@@ -11,6 +11,7 @@ from semel.engine.commit.transaction import Transaction
 from semel.engine.decode import splitting
 from semel.engine.decode.decoder import Refusal
 from semel.engine.outages import CannotRead, Fetching, Outages, Wait
+from semel.engine.schedule.growth import Growth
 from semel.engine.schedule.ingest import Ingest
 from semel.engine.schedule.lane_producer import LaneProducer
 from semel.engine.schedule.large_batches import LARGE_BATCH, LargeBatches
@@ -72,6 +73,7 @@ class Reader:
         transaction: Transaction,
         ingest: Ingest,
         producer: LaneProducer,
+        growth: Growth,
         large_batches: LargeBatches,
         read_ahead: ReadAhead,
         outages: Outages,
@@ -79,11 +81,13 @@ class Reader:
         turns: Turns,
     ) -> None:
         self._log = log
+        self._layout = layout
         self._pipeline = layout.pipeline
         self._progress = progress
         self._transaction = transaction
         self._ingest = ingest
         self._producer = producer
+        self._growth = growth
         self._large_batches = large_batches
         self._read_ahead = read_ahead
         self._outages = outages
@@ -91,6 +95,8 @@ class Reader:
         self._turns = turns
         self._reading: dict[TopicPartition, asyncio.Task[None]] = {}
         self._cursors: dict[TopicPartition, Cursor] = {}
+        #: By source partition, an end that was reached before the source had grown.
+        self._before_growth: dict[TopicPartition, int] = {}
         self._rewinds: Counter[TopicPartition] = Counter()
         self._rewound = asyncio.Event()
         self._routing_alone = False
@@ -152,13 +158,13 @@ class Reader:
                     cursor = self._cursor(place, size := self._fetch_size)
                 if not routes and cursor.position >= cursor.end:
                     await self._producer.let_gather()
-                start, fetch = cursor.position, _Fetch(await cursor.pieces())
+                start, fetch = cursor.position, await self._fetch(place, cursor)
                 if cursor.end - start > _WORTH_A_LARGE_FETCH and self._gains_by_large(place, size, routes=routes):
                     through = await (self._route_large if routes else self._judge_large)(place)
                     cursor = self._cursor(place, size)
                     if through:
                         continue
-                    fetch = _Fetch(await cursor.pieces())
+                    fetch = await self._fetch(place, cursor)
                 await self._work_through(place, fetch, self._route if routes else self._judge)
         except OutOfRange:
             await self._out_of_range(place, self._cursors[place].position)
@@ -174,6 +180,13 @@ class Reader:
         self._cursors[place] = self._log.cursor(place, self._progress.positions[str(place)], size)
         return self._cursors[place]
 
+    async def _fetch(self, place: TopicPartition, cursor: Cursor) -> _Fetch:
+        pieces = await cursor.pieces()
+        if self._pipeline.partitioned and cursor.end != self._before_growth.get(place):
+            await self._growth.rule_out(self._layout)
+            self._before_growth[place] = cursor.end
+        return _Fetch(pieces)
+
     def _gains_by_large(self, place: TopicPartition, size: int, *, routes: bool) -> bool:
         """Whether a large fetch is several of this size, and can be taken in at once."""
         if routes:
@@ -183,7 +196,7 @@ class Reader:
     async def _route_large(self, place: TopicPartition) -> bool:
         """False if it met an outage. That is not waited out here, where it would hold other partitions up."""
         async with self._producer.large_fetch():
-            fetch = _Fetch(await self._cursor(place, MIB).pieces())
+            fetch = await self._fetch(place, self._cursor(place, MIB))
             try:
                 while fetch.more():
                     await self._route(place, fetch)
@@ -201,7 +214,7 @@ class Reader:
                     return False
                 cursor, readable = self._cursor(place, LARGE_BATCH), True
                 try:
-                    await self._judge(place, _Fetch(await cursor.pieces()))
+                    await self._judge(place, await self._fetch(place, cursor))
                 except CannotRead:
                     readable = False
                 await read_ahead.room_to_read()  # the turn lasts for as long as the batch is in memory
