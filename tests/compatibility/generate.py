@@ -1,4 +1,4 @@
-"""Write what this release stores to a new folder of fixtures: `python -m tests.compatibility.generate format-2`.
+"""Write what this release stores to a new folder of fixtures: `python -m tests.compatibility.generate format-2b`.
 
 A release's fixtures are never written again. A new format, or a new kind of record, gets a folder beside them.
 """
@@ -9,10 +9,14 @@ import sys
 from datetime import timedelta
 
 from semel import Hold, Reject, Unavailable
+from semel.core.keys import digest, partition_of
 from semel.engine.decode.router import wrap
 from semel.log import TopicPartition
 from tests.compatibility.shop import EPOCH, FIXTURES, Shop, order
 from tests.engine.rig import run_until
+from tests.repartition.yard import repartition_of, set_partitions
+
+PARTITIONS = 3
 
 
 def raising(error):
@@ -53,6 +57,15 @@ def repair(shop):
     shop.advance(EPOCH - shop.now.timestamp())
 
 
+def repartition(shop):
+    shop.stop()
+    shop.log.grow("notes", PARTITIONS)
+    for pipeline in "orders", "notes", "carts":
+        shop.wait(repartition_of(shop, PARTITIONS, pipeline).run())
+    set_partitions(shop, None)
+    shop.run()
+
+
 def live(shop):
     repair(shop)
 
@@ -71,6 +84,7 @@ def live(shop):
     shop.pause(tag="fax")
     send(order("paused", fax=True), order("queued", "failed"))
     shop.run()
+    repartition(shop)
 
     send(order("mailing"), order("charging"), key="k", headers={"trace": "t-1"})
     shop.send({"id": "waiting", "lane": "b"}, pipeline="notes")
@@ -80,7 +94,8 @@ def live(shop):
     # Routed and not yet judged. The source's copy is compacted away, so that only the lane topic has it.
     send(order("routed"), key="k", headers={"trace": "t-2"})
     [(source, records)] = shop.log.records("orders").items()
-    shop.log.write({TopicPartition(shop.settings.lane_topic("orders"), 0): wrap(source, [records.pop()])})
+    number = partition_of(digest(("routed",)), PARTITIONS)
+    shop.log.write({TopicPartition(shop.settings.lane_topic("orders"), number): wrap(source, [records.pop()], 1)})
 
 
 def main(name):

@@ -83,20 +83,22 @@ class Shop(Simulation):
             self.wait(asyncio.wait_for(pipeline.source.serve(feed), seconds))
 
     def save(self, path):
-        """One line for each topic, offset and record. Bytes are written as Latin-1, so that JSON stays readable."""
+        """One line for each partition, offset and record. Bytes are written as Latin-1, so that JSON stays readable."""
         log, lines = self.log, []
-        for (topic, _), partition in log._partitions.items():
-            lines.append(["topic", topic, log._topics[topic].id, log._configs[topic], partition.start, partition.end])
-            lines += [["record", topic, *record] for record in partition.records]
-        lines += [["offset", place.topic, group, *offset] for (group, place), offset in log._groups.items()]
+        for place, partition in log._partitions.items():
+            id, config = log._topics[place.topic].id, log._configs[place.topic]
+            lines.append(["topic", str(place), id, config, partition.start, partition.end])
+            lines += [["record", str(place), *record] for record in partition.records]
+        lines += [["offset", str(place), group, *offset] for (group, place), offset in log._groups.items()]
         path.write_text("".join(json.dumps(line, default=lambda data: data.decode("latin-1")) + "\n" for line in lines))
 
     def load(self, path):
         log = self.log
-        for kind, topic, *fields in map(json.loads, path.read_text().splitlines()):
-            place = TopicPartition(topic, 0)
+        for kind, name, *fields in map(json.loads, path.read_text().splitlines()):
+            topic, _, number = name.partition("/")  # the earliest fixtures have one partition, and name none
+            place = TopicPartition(topic, int(number or 0))
             if kind == "topic":
-                log._topics[topic], log._configs[topic] = Topic(fields[0], 1), fields[1]
+                log._topics[topic], log._configs[topic] = Topic(fields[0], place.partition + 1), fields[1]
                 log._partitions[place] = _Partition([], *fields[2:])
             elif kind == "record":
                 offset, timestamp, key, value, headers = fields

@@ -7,10 +7,10 @@ import pytest
 
 from semel.core.manifest import FORMAT
 from semel.ledger import formats
-from semel.log import TopicPartition
 from semel.operations.audit import Selection, read_audit
 from semel.testing import views
 from tests.compatibility.shop import FIXTURES, Shop, order
+from tests.repartition.yard import set_partitions
 
 FOLDERS = sorted(FIXTURES.iterdir())
 
@@ -29,11 +29,13 @@ def facts(folder):
 def shop(request, folder, facts, tmp_path):
     with Shop(tmp_path / "disk", now=facts["now"] + 120) as shop:
         shop.load(folder / "topics.jsonl")
+        set_partitions(shop, None)
         if request.param == "rocksdb":
             shutil.copytree(folder / "rocksdb", tmp_path / "disk")
             # With no changelog to fall back on, a copy that was wiped or misread shows.
             for pipeline in ("orders", "notes"):
-                shop.log.records(topic := shop.settings.seen_topic(pipeline))[TopicPartition(topic, 0)].clear()
+                for records in shop.log.records(shop.settings.seen_topic(pipeline)).values():
+                    records.clear()
         shop.run()
         yield shop
 

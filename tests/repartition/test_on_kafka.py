@@ -170,7 +170,7 @@ def test_the_release_from_before_refuses_a_ledger_that_is_half_made_or_made_anew
     kill_once_gone(rig.changelog("mail", "open"))
     assert "looked up in the wrong place" in rig.run(env=env, exit_code=2)
     repartition(rig, 3, "--yes")
-    assert "unexpected keyword argument 'generation'" in rig.run(env=env, exit_code=1)
+    assert "unexpected keyword argument 'repartitions'" in rig.run(env=env, exit_code=1)
     rig.run()
     assert rig.effects("mail") == once(range(20))
 
@@ -220,14 +220,14 @@ def test_a_partitioned_pipeline_is_rescued_after_its_source_has_grown(rig, produ
 @pytest.mark.long
 def test_a_source_that_grows_under_a_running_worker_doubles_nothing(rig):
     rig.pipeline("mail", rig.unsafe("mail"), partitions=2, order_by="lane", partitioned=True)
-    topic, murmur2 = rig.topic("mail"), "murmur2"
-    send(rig, range(14), partitioner=murmur2)
+    topic = rig.topic("mail")
+    send(rig, range(14), partitioner="murmur2_random")
     worker = rig.start()
-    until(lambda: len(rig.effects("mail")) == 14)
+    rig.until(lambda: len(rig.effects("mail")) == 14)
     rig.kafka.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
     until(lambda: rig.kafka.topics()[topic] == 3)
-    send(rig, range(21), partitioner=murmur2)
-    assert worker.wait() == 2 and "went from 2 partitions to 3" in worker.output
+    send(rig, range(21), partitioner="murmur2_random")
+    assert worker.wait() == 2 and "went from 2 partitions to 3" in worker.log
     repartition(rig, 3, "--yes")
     rig.run()
     assert rig.effects("mail") == once(range(21))

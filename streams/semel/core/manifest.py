@@ -23,7 +23,7 @@ class Manifest:
     partitions: int
     key_version: int
     format: int = field(default=FORMAT, compare=False)
-    generation: int = field(default=0, compare=False)  # how often it has been repartitioned
+    repartitions: int = field(default=0, compare=False)  # how often it has been repartitioned
     unfinished: str | None = field(default=None, compare=False)  # the command of a repartition that is under way
 
     def encode(self) -> bytes:
@@ -36,8 +36,8 @@ class Manifest:
             "key_version": self.key_version,
             "format": self.format,
         }
-        if self.generation or self.unfinished:
-            fields |= {"format": REPARTITIONED_FORMAT, "generation": self.generation, "unfinished": self.unfinished}
+        if self.repartitions or self.unfinished:
+            fields |= {"format": REPARTITIONED_FORMAT, "repartitions": self.repartitions, "unfinished": self.unfinished}
         return dumps(fields)
 
     @classmethod
@@ -52,7 +52,7 @@ class Manifest:
             partitions=stored.get("partitions"),
             key_version=stored.get("key_version"),
             format=stored.get("format"),
-            generation=stored.get("generation", 0),
+            repartitions=stored.get("repartitions", 0),
             unfinished=stored.get("unfinished"),
         )
 

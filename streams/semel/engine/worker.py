@@ -103,6 +103,10 @@ class Worker:
         self._announcer.rebalanced()
         self.assigned = True
 
+    def await_assignment(self) -> None:
+        """A rebalance has begun. Its partitions run on meanwhile."""
+        self.assigned = False
+
     async def drain(self, timeout: float) -> None:
         """Give up every partition, after the calls that are running or after `timeout` seconds."""
         self.assigned = False

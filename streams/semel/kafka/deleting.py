@@ -4,27 +4,25 @@ from typing import Any
 
 from aiokafka.protocol.admin import DeleteTopicsRequest_v1, DeleteTopicsRequest_v2, DeleteTopicsRequest_v3
 from aiokafka.protocol.api import Request, RequestStruct, Response
-from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
+from aiokafka.protocol.types import CompactArray, Int16, Int32, Schema
 
-from semel.kafka.metadata import Uuid
+from semel.kafka.fields import TAGS, TEXT, Uuid
 
 _TIMEOUT_MS = 8000
-_Text = CompactString("utf-8")
-_Tags = ("tags", TaggedFields)
 
 
 class _Response(Response):  # type: ignore[misc]
     API_KEY, API_VERSION = 20, 6
     SCHEMA = Schema(
         ("throttle_time_ms", Int32),
-        ("topics", CompactArray(("name", _Text), ("id", Uuid), ("error_code", Int16), ("error_message", _Text), _Tags)),
-        _Tags,
+        ("topics", CompactArray(("name", TEXT), ("id", Uuid), ("error_code", Int16), ("error_message", TEXT), TAGS)),
+        TAGS,
     )
 
 
 class _Request(RequestStruct):  # type: ignore[misc]
     API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 20, 6, True, _Response
-    SCHEMA = Schema(("topics", CompactArray(("name", _Text), ("id", Uuid), _Tags)), ("timeout_ms", Int32), _Tags)
+    SCHEMA = Schema(("topics", CompactArray(("name", TEXT), ("id", Uuid), TAGS)), ("timeout_ms", Int32), TAGS)
 
 
 class DeleteRequest(

@@ -7,18 +7,17 @@ from aiokafka.protocol.admin import DescribeGroupsRequest_v0, DescribeGroupsRequ
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitRequest
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
+from aiokafka.protocol.types import CompactArray, Int16, Int32, Schema
 
 from semel.core.errors import SemelError
 from semel.kafka import refusals
 from semel.kafka.cluster import GROUP, by_place, by_topic
+from semel.kafka.fields import TAGS, TEXT
 from semel.kafka.log import KafkaLog
 from semel.kafka.versions import Unsupported
 from semel.log import TopicPartition
 
 _NO_GENERATION, _NO_MEMBER, _BROKERS_RETENTION = -1, "", -1
-_Text = CompactString("utf-8")
-_Tags = ("tags", TaggedFields)
 
 
 class _Listed(Response):  # type: ignore[misc]
@@ -26,14 +25,14 @@ class _Listed(Response):  # type: ignore[misc]
     SCHEMA = Schema(
         ("throttle_time_ms", Int32),
         ("error_code", Int16),
-        ("groups", CompactArray(("name", _Text), ("protocol", _Text), ("state", _Text), _Tags)),
-        _Tags,
+        ("groups", CompactArray(("name", TEXT), ("protocol", TEXT), ("state", TEXT), TAGS)),
+        TAGS,
     )
 
 
 class _List(RequestStruct):  # type: ignore[misc]
     API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 16, 4, True, _Listed
-    SCHEMA = Schema(("states", CompactArray(_Text)), _Tags)
+    SCHEMA = Schema(("states", CompactArray(TEXT)), TAGS)
 
 
 class _ListGroupsRequest(Request[_List]):  # type: ignore[misc]

@@ -1,41 +1,27 @@
 """Kafka's Metadata call. Version 10 is the first that gives topic ids, and aiokafka stops at version 5."""
 
 from collections.abc import Collection, Iterator
-from io import BytesIO
 from typing import Any
 
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest_v4, MetadataRequest_v5
-from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
+from aiokafka.protocol.types import Boolean, CompactArray, Int16, Int32, Schema
 
-_Text = CompactString("utf-8")
-_Tags = ("tags", TaggedFields)
-
-
-class Uuid:
-    @staticmethod
-    def encode(value: bytes) -> bytes:
-        return value
-
-    @staticmethod
-    def decode(data: BytesIO) -> str:
-        """A broker that keeps no topic ids gives zeros, which mean unknown."""
-        raw = data.read(16)
-        return raw.hex() if any(raw) else ""
+from semel.kafka.fields import TAGS, TEXT, Uuid
 
 
 class _Response(Response):  # type: ignore[misc]
     API_KEY, API_VERSION = 3, 10
     SCHEMA = Schema(
         ("throttle_time_ms", Int32),
-        ("brokers", CompactArray(("id", Int32), ("host", _Text), ("port", Int32), ("rack", _Text), _Tags)),
-        ("cluster_id", _Text),
+        ("brokers", CompactArray(("id", Int32), ("host", TEXT), ("port", Int32), ("rack", TEXT), TAGS)),
+        ("cluster_id", TEXT),
         ("controller_id", Int32),
         (
             "topics",
             CompactArray(
                 ("error_code", Int16),
-                ("name", _Text),
+                ("name", TEXT),
                 ("id", Uuid),
                 ("is_internal", Boolean),
                 (
@@ -48,26 +34,26 @@ class _Response(Response):  # type: ignore[misc]
                         ("replicas", CompactArray(Int32)),
                         ("in_sync", CompactArray(Int32)),
                         ("offline", CompactArray(Int32)),
-                        _Tags,
+                        TAGS,
                     ),
                 ),
                 ("operations", Int32),
-                _Tags,
+                TAGS,
             ),
         ),
         ("operations", Int32),
-        _Tags,
+        TAGS,
     )
 
 
 class _Request(RequestStruct):  # type: ignore[misc]
     API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 3, 10, True, _Response
     SCHEMA = Schema(
-        ("topics", CompactArray(("id", Uuid), ("name", _Text), _Tags)),
+        ("topics", CompactArray(("id", Uuid), ("name", TEXT), TAGS)),
         ("create_missing", Boolean),
         ("with_cluster_operations", Boolean),
         ("with_topic_operations", Boolean),
-        _Tags,
+        TAGS,
     )
 
 

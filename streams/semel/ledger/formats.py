@@ -109,6 +109,11 @@ def entry_key(lane_digest: bytes, number: int) -> bytes:
     return ENTRY + lane_digest + number.to_bytes(8)
 
 
+def lane_prefix(key: bytes) -> bytes:
+    """What the keys of one lane's entries share. An entry that was set aside is in a lane of its own."""
+    return key if key.startswith(ASIDE) else key[:-8]
+
+
 def timer_key(step: str, until: int, lane_digest: bytes = b"") -> bytes:
     return TIMER + bytes.fromhex(step) + until.to_bytes(8) + lane_digest
 
@@ -322,7 +327,7 @@ class Progress:
     horizon: int = 0  # the latest stamp that has expired
     adopting: list[str] = field(default_factory=list)  # the adoptions that have not finished, by their options
     # These are stored only once the ledger has been repartitioned.
-    generation: int = 0  # how often that has been. Lane records carry it, so a router from before is not heeded
+    repartitions: int = 0  # Lane records carry this count, so a router from before is not heeded
     rebuilt: int = 0  # the end of the control topic then. Earlier commands name the former partitions
     unjudged: dict[str, int] = field(default_factory=dict)  # from here on `judged` may have gaps, until keys expire
     partitioner: str | None = None  # with `partitioned`, the one by which its lanes were placed
@@ -343,7 +348,7 @@ class Progress:
     def encode(self) -> bytes:
         stored = self._stored()
         return dumps(
-            stored if self.generation else {name: stored[name] for name in takewhile("generation".__ne__, stored)}
+            stored if self.repartitions else {name: stored[name] for name in takewhile("repartitions".__ne__, stored)}
         )
 
     @classmethod
@@ -368,7 +373,7 @@ class Progress:
             "oldest": self.oldest,
             "horizon": self.horizon,
             "adopting": self.adopting,
-            "generation": self.generation,
+            "repartitions": self.repartitions,
             "rebuilt": self.rebuilt,
             "unjudged": self.unjudged,
             "partitioner": self.partitioner,

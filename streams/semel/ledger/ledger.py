@@ -76,7 +76,7 @@ class Ledger(Changelogs):
         self._stored_names = stored_names
         self._present_names = present_names
         self.erased = Erased(1)
-        owner = f"{self.progress.generation}/{epoch}" if self.progress.generation else epoch  # epochs begin again
+        owner = f"{self.progress.repartitions}/{epoch}" if self.progress.repartitions else epoch  # epochs begin again
         self._revisions = map(f"{owner}.".__add__, map(str, itertools.count(1)))
 
     def put(self, key: bytes, value: bytes | None) -> None:

@@ -1,6 +1,6 @@
 """Tell the open events that only want a turn from those that no number of workers would finish sooner."""
 
-from semel.ledger.formats import ASIDE, Entry
+from semel.ledger.formats import Entry, lane_prefix
 from semel.operations.standing.waits import Waits
 from semel.pipeline.pipeline import Pipeline
 
@@ -13,7 +13,7 @@ class Due:
         self._held_up = b""
 
     def __call__(self, key: bytes, entry: Entry) -> bool:
-        lane = key if key.startswith(ASIDE) else key[:-8]
+        lane = lane_prefix(key)
         if lane == self._held_up or (brief := self._waits.brief(entry)) is None:
             return False
         kind = brief.own.kind if brief.own else "ready"

@@ -5,7 +5,6 @@ Kafka 4.3 and 4.4 can acknowledge a commit and never write its markers, if a par
 under such a claim would be made again. So a commit counts once the changelogs' last stable offsets have passed it.
 """
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import repeat
@@ -16,7 +15,8 @@ from semel.layout import Layout
 from semel.ledger.changes import Changelogs, Checkpoint
 from semel.ledger.formats import OWNER
 from semel.ledger.owners import owner_record
-from semel.log import LATEST, Log, LogError, Outgoing, TopicPartition, Writer
+from semel.log import Log, LogError, Outgoing, TopicPartition, Writer
+from semel.log.stability import unstable_after
 
 PATIENCE = 10.0
 
@@ -62,14 +62,6 @@ class Committer:
     ) -> dict[TopicPartition, int]:
         ends = await self._writer.commit(records, self._group, offsets) if self._writer else {}
         own = {place: ends[place] for place in self.changelogs if place in ends}  # nobody else can hold these back
-        time = asyncio.get_running_loop().time
-        limit, pause = time() + PATIENCE, 0.001
-        while not await is_stable(self._log, own):
-            if time() > limit:
-                raise LogError("Kafka acknowledged a transaction and does not show it")
-            await asyncio.sleep(pause := min(2 * pause, 0.25))
+        if await unstable_after(PATIENCE, self._log, own):
+            raise LogError("Kafka acknowledged a transaction and does not show it")
         return ends
-
-
-async def is_stable(log: Log, ends: Offsets) -> bool:
-    return not ends or all(end >= ends[place] for place, end in (await log.offsets(ends, LATEST)).items())

@@ -5,12 +5,13 @@ import math
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
-from semel.engine.commit.committer import PATIENCE, Commit, Offsets, is_stable
+from semel.engine.commit.committer import PATIENCE, Commit, Offsets
 from semel.engine.commit.transaction import Transaction
 from semel.engine.schedule.read_ahead import ReadAhead
 from semel.engine.schedule.reader import Reader
 from semel.engine.tasks import Tasks
 from semel.log import Log, TopicPartition
+from semel.log.stability import unstable
 from semel.waiting import set_within
 
 COMMIT_INTERVAL = 0.2
@@ -46,7 +47,7 @@ class Commits:
 
     async def are_stable(self, log: Log) -> bool:
         """Whether readers see it all, or it is no use waiting: another's open transaction may hide it for long."""
-        return self._time() > self._due or await is_stable(log, dict(self._ends))
+        return self._time() > self._due or not await unstable(log, dict(self._ends))
 
 
 class CommitLoop:

@@ -7,13 +7,13 @@ from semel.log import Outgoing, Record, TopicPartition
 
 # A lane record has the source record's value and headers. Its key is this, the topic's name, and the source key.
 _ENVELOPE = struct.Struct(">qqiBB")  # offset, timestamp, partition, flags, the name's length
-#: The lowest bit of the flags says whether there is a key, and the others have the ledger's generation.
-_FLAGS, _GENERATIONS = 20, 128
+#: The lowest bit of the flags says whether there is a key, and the others count the ledger's repartitions.
+_FLAGS, _MODULUS = 20, 128
 _POSITION = struct.Struct(">qq")
 
 
-def wrap(source: TopicPartition, records: Sequence[Record], generation: int = 0) -> list[Outgoing]:
-    name, pack, flags = source.topic.encode(), _POSITION.pack, generation % _GENERATIONS << 1
+def wrap(source: TopicPartition, records: Sequence[Record], repartitions: int = 0) -> list[Outgoing]:
+    name, pack, flags = source.topic.encode(), _POSITION.pack, repartitions % _MODULUS << 1
     bare, keyed = (_ENVELOPE.pack(0, 0, source.partition, flags | bit, len(name))[16:] + name for bit in (0, 1))
     return [
         (pack(each.offset, each.timestamp) + (bare if each.key is None else keyed + each.key), each.value, each.headers)
@@ -21,9 +21,9 @@ def wrap(source: TopicPartition, records: Sequence[Record], generation: int = 0)
     ]
 
 
-def strays(records: Sequence[Record], generation: int) -> list[Record]:
+def strays(records: Sequence[Record], repartitions: int) -> list[Record]:
     """Those that a router from before a repartition wrote after it. They may be in any partition."""
-    own = generation % _GENERATIONS
+    own = repartitions % _MODULUS
     others = [each for each in records if each.key and len(each.key) > _FLAGS and each.key[_FLAGS] >> 1 != own]
     return [each for each in others if next(unwrap([each]))[0] is not None]
 

@@ -39,7 +39,8 @@ class Member:
 
     async def join(self, timeout: float) -> Subscription:
         """A rebalance has begun. If it could take a partition away, they all drain for up to `timeout` seconds."""
-        self._rebalancing, self._worker.assigned = True, False
+        self._rebalancing = True
+        self._worker.await_assignment()
         if not self._assignment.cooperative:
             await self._worker.drain(timeout)
         pipelines = {name: Holdings(self._copies(name), sorted(self._on_disk(name))) for name in self._worker.runners}

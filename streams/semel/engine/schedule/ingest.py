@@ -71,7 +71,7 @@ class Ingest:
         events, refusals = self._events(place, records)
         shares, more = self._decoder.route(self._origin.at(place), events, layout.partitions, self._deduplicator.erased)
         topic = layout.settings.lane_topic(layout.pipeline.name)
-        wrap = partial(router.wrap, place, generation=self._progress.generation)
+        wrap = partial(router.wrap, place, repartitions=self._progress.repartitions)
         routed = {TopicPartition(topic, n): wrap(share) for n, share in enumerate(shares) if share}
         return routed, refusals + more
 
@@ -97,7 +97,7 @@ class Ingest:
     ) -> tuple[list[Origin], Sequence[Record], list[Refusal]]:
         """The source records in lane records. They stay one batch, however many partitions they come from."""
         origins, events, refusals = list[Origin](), list[Record](), list[Refusal]()
-        if (generation := self._progress.generation) and (strays := router.strays(records, generation)):
+        if (repartitions := self._progress.repartitions) and (strays := router.strays(records, repartitions)):
             for source, run in router.unwrap(strays):
                 refusals += [Refusal(self._origin.at(source or place), each, "duplicate", _STRAY) for each in run]
             offsets = {each.offset for each in strays}

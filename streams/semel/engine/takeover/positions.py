@@ -24,7 +24,7 @@ def check_adoption(layout: Layout, ledger: Ledger) -> None:
 
 def pin_manifest(layout: Layout, ledger: Ledger, now: float) -> bool:
     """Refuse a pipeline that does not fit its ledger. Returns whether the ledger is new."""
-    wanted = replace(layout.pipeline.manifest(layout.partitions), generation=ledger.progress.generation)
+    wanted = replace(layout.pipeline.manifest(layout.partitions), repartitions=ledger.progress.repartitions)
     data, birth = ledger.get_many([MANIFEST, BIRTH])
     if stored := Manifest.decode(data) if data else None:
         with within(f'pipeline "{layout.pipeline.name}"'):

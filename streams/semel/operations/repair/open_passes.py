@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from semel.core.event import Source
 from semel.core.settings import Settings
-from semel.ledger.formats import ENTRY, Entry
+from semel.ledger.formats import ENTRY, Entry, lane_prefix
 from semel.log import LATEST, Log
 from semel.operations.ledgers import places_of, snapshots
 from semel.operations.repair.history import History
@@ -41,7 +41,7 @@ class OpenPasses(NamedTuple):
         ends, lanes = await log.offsets(await places_of(log, settings.audit_topic), LATEST), []
         async for snapshot in snapshots(log, settings, pipeline, keep):
             in_lanes = sorted(key for key in snapshot.entries if key.startswith(ENTRY))
-            for _, keys in groupby(in_lanes, lambda key: key[:-8]):
+            for _, keys in groupby(in_lanes, lane_prefix):
                 lanes.append((snapshot.number % len(ends), [snapshot.entries[key] for key in keys]))
         return cls(lanes, [end for _, end in sorted(ends.items())])
 

@@ -82,7 +82,7 @@ class Backlog:
                 self.moved += 1
                 entry = Entry(id, event.key, event.lane, event.source, record, fingerprint, record.timestamp, self._now)
                 entry.key_version, entry.since = self._pipeline.key_version, self._now
-                entry.revision = f"{self._former.generation + 1}/0.{self.moved}"
+                entry.revision = f"{self._former.repartitions + 1}/0.{self.moved}"
                 self._lanes.append(home, entry)
             elif first is None or record.timestamp < first.timestamp:
                 stand_in = self._lanes.stand_in(record.timestamp, fingerprint)

@@ -32,7 +32,7 @@ class Queue:
         self._workspace = workspace
         self._former = former
         self._pipeline = pipeline
-        self._suffix = f"/{former.generation + 1}"  # of the ids that it gives
+        self._suffix = f"/{former.repartitions + 1}"  # of the ids that it gives
         self._waiting: dict[int, tuple[Command, list[int]]] = {}
         self.end = 0
 

@@ -28,7 +28,7 @@ _unpack = msgspec.msgpack.Decoder(list[tuple[bytes, bytes]]).decode
 class Seal(msgspec.Struct, forbid_unknown_fields=True):
     """These names are the stored ones."""
 
-    generation: int  # of the old ledger
+    repartitions: int  # of the old ledger
     parts: int
     checksum: int  # the sum of the parts' CRC-32
     shapes: dict[str, Shape]  # of the topics that are made anew

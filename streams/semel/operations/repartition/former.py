@@ -45,8 +45,8 @@ class Former:
         return min((each.partitions for each in self.manifests.values()), default=0)
 
     @property
-    def generation(self) -> int:
-        return max((each.generation for each in self.manifests.values()), default=0)
+    def repartitions(self) -> int:
+        return max((each.repartitions for each in self.manifests.values()), default=0)
 
     @property
     def partitioned(self) -> bool:
@@ -69,7 +69,7 @@ async def read_ledger(
     if not former.partitioned:
         spans = await _unread_lanes(log, settings.lane_topic(pipeline.name), former)
         async for place, records in read_spans(log, spans, "Reading the lane topic", on_progress):
-            stray = {each.offset for each in strays(records, former.generation)} if former.generation else ()
+            stray = {each.offset for each in strays(records, former.repartitions)} if former.repartitions else ()
             workspace.add_routed(place.partition, (each for each in records if each.offset not in stray))
     return former
 
@@ -90,9 +90,9 @@ def _check_whole(former: Former, births: dict[int, bytes], cut: Collection[int])
     for number in {*births, *former.manifests, *former.progress, *cut}:
         manifest, birth = former.manifests.get(number), births.get(number)
         if manifest and birth and number in former.progress:
-            whole = loads(birth).get("generation", 0) == manifest.generation
+            whole = loads(birth).get("repartitions", 0) == manifest.repartitions
         else:
-            whole = not (birth or number in former.progress or number in cut or (manifest and manifest.generation))
+            whole = not (birth or number in former.progress or number in cut or (manifest and manifest.repartitions))
         if not whole:
             raise SemelError(
                 f"partition {number} of its ledger is not whole, and there is no copy of it: a topic was deleted, or "

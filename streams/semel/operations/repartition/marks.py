@@ -67,7 +67,7 @@ def progress_of(
         oldest=min(each.oldest for each in olds),
         horizon=max(each.horizon for each in olds),
         adopting=sorted({mark for each in olds for mark in each.adopting}),
-        generation=former.generation + 1,
+        repartitions=former.repartitions + 1,
     )
     # A topic that some partition has yet to meet still begins at the pipeline's `start`.
     met = _in_all(former.progress.get(old, Progress()).topics for old in range(former.partitions or 1))

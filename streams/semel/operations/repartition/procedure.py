@@ -142,7 +142,8 @@ class Repartition:
         await settle_all(log, [*await offsets_of(log, [self._seen, self._open, copy.topic])])
         seal, manifests = await copy.seal(), await self._manifests()
         if seal is not None and self._is_lifted(seal, manifests):
-            await self._lift(sender, {n: each for n, each in manifests.items() if each.unfinished}, seal.generation + 1)
+            marks = {n: each for n, each in manifests.items() if each.unfinished}
+            await self._lift(sender, marks, seal.repartitions + 1)
             await topics.delete(copy.topic)
             return None
 
@@ -160,7 +161,7 @@ class Repartition:
                     await topics.create(self._open, self.partitions, self._configs[self._open], None)
                 await self._mark(writers, dict.fromkeys(await places_of(log, self._open), self._hollow))
             await self._rebuild(plan, seal, sender, topics)
-        await self._lift(sender, dict.fromkeys(range(self.partitions), self._hollow), seal.generation + 1, plan)
+        await self._lift(sender, dict.fromkeys(range(self.partitions), self._hollow), seal.repartitions + 1, plan)
         await topics.delete(copy.topic)
         return plan.summary
 
@@ -190,7 +191,7 @@ class Repartition:
         blank = self.pipeline.manifest(former.partitions or len(places))
         marks = {p: replace(former.manifests.get(p.partition, blank), unfinished=self._command) for p in places}
         await self._mark(writers, marks)
-        seal = Seal(former.generation, 0, 0, shapes)
+        seal = Seal(former.repartitions, 0, 0, shapes)
         total = summary.keys + summary.states + 3 * sum(summary.open.values()) + summary.routed
         await copy.write(sender, plan.workspace, seal, self.partitions, total, self.on_progress)
         return seal
@@ -200,7 +201,7 @@ class Repartition:
         numbers, configs = range(self.partitions), self._configs | await self._repair_topics(seal)
         opens, lanes = ([TopicPartition(topic, n) for n in numbers] for topic in (self._open, self._lanes))
         mark: Outgoing = MANIFEST, self._hollow.encode(), ()
-        birth = dumps({"at": self.now(), "generation": seal.generation + 1, "id": uuid.uuid4().hex})
+        birth = dumps({"at": self.now(), "repartitions": seal.repartitions + 1, "id": uuid.uuid4().hex})
         firsts, made = {self._seen: (BIRTH, birth, ()), self._open: mark}, dict[str, Topic]()
         for name, config in configs.items():
             self.on_progress("Making the topics", len(made), len(configs))
@@ -261,11 +262,11 @@ class Repartition:
         await sender.commit(records)
 
     async def _lift(
-        self, sender: Sender, marks: Mapping[int, Manifest], generation: int, plan: Plan | None = None
+        self, sender: Sender, marks: Mapping[int, Manifest], repartitions: int, plan: Plan | None = None
     ) -> None:
         records: dict[TopicPartition, list[Outgoing]] = {
             TopicPartition(self._open, n): [
-                (MANIFEST, replace(mark, unfinished=None, generation=generation).encode(), ())
+                (MANIFEST, replace(mark, unfinished=None, repartitions=repartitions).encode(), ())
             ]
             for n, mark in marks.items()
         }
@@ -282,7 +283,7 @@ class Repartition:
 
     def _is_lifted(self, seal: Seal, manifests: Mapping[int, Manifest]) -> bool:
         """Whether the ledger that was made from this copy is in use, so that the copy is out of date."""
-        if any(each.generation > seal.generation for each in manifests.values()):
+        if any(each.repartitions > seal.repartitions for each in manifests.values()):
             return True
         if not all(each.unfinished for each in manifests.values()):
             raise SemelError(
@@ -317,8 +318,8 @@ class Repartition:
 
     @property
     def _hollow(self) -> Manifest:
-        """The mark from the seal on. No birth has its generation, so it is never taken for a ledger to copy."""
-        return replace(self.pipeline.manifest(self.partitions), generation=-1, unfinished=self._command)
+        """The mark from the seal on. No birth has such a count, so it is never taken for a ledger to copy."""
+        return replace(self.pipeline.manifest(self.partitions), repartitions=-1, unfinished=self._command)
 
     @property
     def _unchanged(self) -> Summary:

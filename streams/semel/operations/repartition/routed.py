@@ -56,5 +56,5 @@ class Rerouter:
         shares, refusals = self._decoder.route(self._decoder.origin.at(source), events, self._partitions)
         shares[number % self._partitions] += [each.record for each in refusals]  # to be refused and audited there
         for home, share in enumerate(shares):
-            for record in wrap(source, share, self._former.generation + 1) if share else ():
+            for record in wrap(source, share, self._former.repartitions + 1) if share else ():
                 self._workspace.route(home, *record)

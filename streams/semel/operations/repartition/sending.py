@@ -1,13 +1,13 @@
 """A repartition's writes. All go under one transactional id, so a later repartition stops an earlier one."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Self, TypeVar
 
 from semel.core.settings import MIB, Settings
 from semel.ledger.formats import MANIFEST
-from semel.log import LATEST, WRITTEN, Log, LogError, Outgoing, TopicPartition, Writer
+from semel.log import WRITTEN, Log, LogError, Outgoing, TopicPartition, Writer
+from semel.log.stability import unstable_after
 from semel.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
@@ -40,12 +40,8 @@ def by_place(records: Iterable[tuple[TopicPartition, Outgoing]]) -> Iterator[dic
 
 async def settle(log: Log, ends: Mapping[TopicPartition, int]) -> None:
     """Wait until every transaction before these offsets has ended."""
-    time, pause = asyncio.get_running_loop().time, 0.001
-    limit = time() + _PATIENCE
-    while behind := [place for place, end in (await log.offsets(ends, LATEST)).items() if end < ends[place]]:
-        if time() > limit:
-            raise LogError(f"a transaction in {behind[0]} does not end")
-        await asyncio.sleep(pause := min(2 * pause, 0.25))
+    if behind := await unstable_after(_PATIENCE, log, ends):
+        raise LogError(f"a transaction in {behind[0]} does not end")
 
 
 async def settle_all(log: Log, places: list[TopicPartition]) -> None:

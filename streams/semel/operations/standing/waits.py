@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from semel.core.commands import Command, covers
-from semel.ledger.formats import ASIDE, Entry
+from semel.ledger.formats import Entry, lane_prefix
 from semel.ledger.outages import Outage
 from semel.operations.selection import Key
 from semel.pipeline.pipeline import Pipeline
@@ -107,8 +107,8 @@ def in_lanes(briefs: Mapping[bytes, Brief]) -> Iterator[tuple[bytes, Brief, Wait
     lane, ahead, delays = b"", None, dict[str, Wait]()
     for place in sorted(briefs):
         brief = briefs[place]
-        if place.startswith(ASIDE) or place[:-8] != lane:
-            lane, ahead, delays = place[:-8], None, {}
+        if lane_prefix(place) != lane:
+            lane, ahead, delays = lane_prefix(place), None, {}
         own, blocked = brief.own, ahead is not None and ahead.kind == "blocked"
         if brief.stuck:
             yield place, brief, None
