@@ -6,8 +6,6 @@ import time
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from confluent_kafka import Consumer, TopicPartition
-
 from tests.chaos.admin import Admin
 from tests.chaos.load import PARTITIONS, TOPIC, Feed
 from tests.chaos.machine import APP, Machine
@@ -63,8 +61,6 @@ class World(ExitStack):
         self.kafka = Kafka(self.brokers.address)
         self.until(lambda: len(self.kafka.admin.list_topics(timeout=60).brokers) == self._broker_count, "the brokers")
         self.kafka.create(TOPIC, PARTITIONS, replicas=self._broker_count)
-        self.outsider = self._outsider()
-        self.callback(lambda: self.outsider.close())
         self.feed = Feed(self.kafka, planned)
         self.postgres = self.enter_context(Postgres())
         self.database = self.postgres.create_database()
@@ -122,31 +118,21 @@ class World(ExitStack):
     @contextmanager
     def without_kafka(self):
         """For the only broker. One that is stopping can answer that there are none, and librdkafka then gives up."""
-        with self.broker_lock:
-            with self.feed.reconnecting():
-                yield
-                self.kafka.reconnect()
-            self.outsider.close()
-            self.outsider = self._outsider()
+        with self.broker_lock, self.feed.reconnecting():
+            yield
+            self.kafka.reconnect()
 
     def supervise(self):
         if not self.broker_lock.locked():  # Starting them in vain would only slow the broker's own start.
             for machine in self.machines:
                 machine.supervise()
 
-    def _outsider(self):
-        # It never joins. librdkafka's admin client would do, but can crash when it asks a broker that is starting.
-        return Consumer(self.kafka.config | {"group.id": GROUP, "enable.auto.commit": False})
-
-    def committed(self, topic, partition):
-        [at] = self.outsider.committed([TopicPartition(topic, partition)], 30)
-        return max(at.offset, 0)
-
     def unread(self):
         """How many records of the source and the lane topic lie past the group's offsets."""
-        unread = 0
+        kafka, unread = Kafka(self.kafka.address), 0  # An old client goes on asking brokers that no longer lead.
         for topic, count in ((TOPIC, PARTITIONS), (f"{GROUP}-orders-lanes", self.partitions)):
+            committed = kafka.committed(GROUP, topic)
             for n in range(count):
-                start, end = self.outsider.get_watermark_offsets(TopicPartition(topic, n), 30)
-                unread += end - max(start, self.committed(topic, n))
+                start, end = kafka.bounds(topic, n)
+                unread += end - max(start, committed.get(n, 0))
         return unread

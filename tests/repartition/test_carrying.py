@@ -9,6 +9,7 @@ import semel
 from semel.core.commands import Command, Target
 from semel.core.errors import ConfigError, SemelError
 from semel.core.json import dumps
+from semel.core.keys import digest, partition_of
 from semel.engine import wrap
 from semel.engine.takeover.positions import settle_positions
 from semel.ledger import formats
@@ -66,7 +67,7 @@ def test_any_history_on_any_counts_has_each_effect_once_and_in_order(seed):
                 yard.publish(*some())
                 yard.log.grow("orders", count)
                 yard.publish(*some())
-            yard.repartition(count)
+            yard.repartition(count, partitioner="murmur2" if partitioned else None)
         yard.trouble = {}
         yard.publish(*sent)
         yard.run()
@@ -98,7 +99,7 @@ def test_a_dry_run_counts_what_a_run_copies_and_changes_nothing():
         before, shown = yard.kafka(), []
         foreseen = yard.wait(repartition_of(yard, 4, on_progress=lambda *told: shown.append(told)).preview())
         assert yard.kafka() == before
-        assert (foreseen.keys, foreseen.routed, foreseen.commands) == (15, 4, 4)
+        assert (foreseen.keys, foreseen.routed, foreseen.commands) == (15, 4, 2)
         assert sum(foreseen.open.values()) == len(yard.open_events()) == 8
         assert all(0 <= done <= total for _, done, total in shown) and len({doing for doing, *_ in shown}) > 3
         assert yard.repartition(4, reason="more load") == foreseen
@@ -295,3 +296,18 @@ def test_a_worker_names_the_command_for_another_number():
         set_partitions(yard, 6)
         with pytest.raises(ConfigError, match="`semel repartition orders --partitions 6`"):
             yard.run()
+
+
+def test_a_queued_forget_for_a_partition_without_the_key_does_not_reach_the_one_that_has_it():
+    with Yard(partitions=2) as yard:
+        yard.publish(order("a", "lane"))
+        yard.run()
+        yard.stop()
+        other = 1 - partition_of(digest(("lane",)), 2)
+        share = Command("forget", "me", 0, id="c1", pipeline="orders", partition=other, events=[Target(("a",))])
+        yard.log.write({TopicPartition("shop-control", 0): [(None, share.encode(), ())]})
+        yard.repartition(1)
+        yard.run()
+        yard.publish(order("a", "lane"))
+        yard.run()
+        assert yard.emailed == {"a": 1}

@@ -1,5 +1,6 @@
 """A `partitioned` pipeline whose source has grown, on the engine in memory."""
 
+import asyncio
 import hashlib
 from unittest.mock import AsyncMock
 
@@ -9,7 +10,7 @@ import semel
 from semel.core.errors import ConfigError, SemelError
 from semel.engine.schedule.growth import Growth
 from semel.log import LATEST
-from semel.log.partitioners import PARTITIONERS
+from semel.log.partitioners import PARTITIONERS, chances
 from tests.repartition.story import check_the_rest, live_through
 from tests.repartition.yard import Yard, once, order, repartition_of, shop
 
@@ -116,6 +117,67 @@ def test_copies_that_an_earlier_release_took_for_new_after_the_growth_do_not_go_
         yard.run()
         assert yard.emailed == once(ids("done", "open"))
         assert yard.open_events() == []
+
+
+@pytest.mark.parametrize("partitioner", [PARTITIONERS["murmur2"], own_hash])
+def test_an_event_that_is_open_for_longer_than_remember_outlasts_the_next_growth(partitioner):
+    with Yard(partitions=2, partitioned=True, partitioner=partitioner) as yard:
+        yard.trouble = {("charge", id): semel.Hold("look") for id in ids("open")}
+        yard.stop()
+        yard.publish(*row("open"))
+        yard.log.grow("orders", 5)
+        yard.repartition(5)
+        yard.wait(asyncio.sleep(12 * 3600))
+        yard.publish(*row("open"))  # which the other partitions remember for longer than its own was told to
+        yard.run()
+        yard.advance("20h")
+        yard.stop()
+        yard.log.grow("orders", 7)
+        assert yard.repartition(7).dropped == 0
+        for id in ids("open"):
+            yard.release(id)
+        yard.run()
+        assert yard.emailed == once(ids("open"))
+
+
+@pytest.mark.parametrize("cause", ["one partition", "no records"])
+def test_a_partitioner_is_asked_for_where_the_records_fit_several(cause):
+    with Yard(partitions=1 + (cause == "no records"), partitioned=True, partitioner=PARTITIONERS["crc32"]) as yard:
+        yard.trouble = {("charge", id): semel.Hold("look") for id in ids("open")}
+        yard.publish(*row("open"))
+        yard.run()
+        yard.stop()
+        if cause == "no records":
+            yard.wait(yard.log.purge(yard.wait(yard.log.offsets(yard.log.records("orders"), LATEST))))
+        yard.log.grow("orders", 4)
+        before = yard.kafka()
+        with pytest.raises(ConfigError, match=r"too few to tell .* --partitioner: murmur2"):
+            yard.repartition(4)
+        assert yard.kafka() == before
+        yard.repartition(4, partitioner="crc32")
+        yard.publish(*row("later"))
+        yard.run()
+        for id in ids("open"):
+            yard.release(id)
+        yard.run()
+        assert yard.lanes == {lane: [f"open-{lane}", f"later-{lane}"] for lane in LANES}
+
+
+def test_no_partitioner_is_needed_with_nothing_unfinished_and_a_wrong_one_is_refused():
+    with Yard(partitions=1, partitioned=True) as yard:
+        yard.publish(*row("done"))
+        yard.run()
+        yard.log.grow("orders", 3)
+        assert yard.repartition(3).partitioner is None
+        yard.publish(*row("new"))
+        yard.log.grow("orders", 4)
+        with pytest.raises(ConfigError, match="--partitioner: crc32 did not place"):
+            yard.repartition(4, partitioner="crc32")
+
+
+def test_a_few_keys_are_seldom_sure_evidence_for_a_partitioner_that_did_not_place_them():
+    trials = [[(key := f"{n}-{m}".encode(), own_hash(key, 2)) for m in range(1 + n % 12)] for n in range(600)]
+    assert sum(min(chances(samples, 2, 5).values(), default=1) < 0.01 for samples in trials) < 12
 
 
 def test_a_guards_latest_state_wins_over_its_copies_at_the_next_growth():

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import signal
 import subprocess
 import time
 import urllib.request
@@ -28,6 +29,9 @@ def fussy():
         raise OSError("the database is away")
     if Path("crash").exists():
         os._exit(7)
+    if Path("hang").exists():
+        Path("hang").rename("hung")
+        os.kill(os.getpid(), signal.SIGSTOP)
     yield True
 
 

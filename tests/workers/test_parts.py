@@ -17,6 +17,7 @@ from semel.cli.supervisor.link import Beat, Rest, Scrape, framed, messages
 from semel.cli.supervisor.scraping import merged
 from semel.cli.supervisor.supervisor import Supervisor
 from semel.ledger.directories import own_directory
+from semel.web.metrics import OwnersGauge
 
 
 def version_1(folder, quota):
@@ -72,7 +73,9 @@ def test_a_worker_has_its_own_folder_in_any_order_and_never_a_siblings(tmp_path)
 @pytest.mark.parametrize(("owned", "reporters"), [({("p", 0), ("p", 1)}, ["2"]), ({("p", 0)}, ["1", "2"])])
 def test_a_partition_that_two_workers_claim_is_reported_by_the_later_generation(owned, reporters):
     def scrape(generation, owned):
-        return Scrape(generation, owned, [GaugeMetricFamily(n, "", 5) for n in ("semel_open_events", "semel_kafka_up")])
+        return Scrape(
+            generation, owned, [OwnersGauge("semel_open_events", "", 5), GaugeMetricFamily("semel_kafka_up", "", 1)]
+        )
 
     families = merged([], {"1": scrape(4, owned), "2": scrape(5, {("p", 1)})})
     found = {family.name: sorted(sample.labels["worker"] for sample in family.samples) for family in families}

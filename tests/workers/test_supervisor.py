@@ -181,6 +181,16 @@ def test_a_blocked_worker_is_replaced_and_the_port_answers_meanwhile(fleet):
 
 
 @long
+def test_a_restart_that_hangs_before_it_is_ready_is_replaced_too(fleet):
+    supervisor = fleet.ready("--stuck-after", "1s", options={"session_timeout": "2s"}, TIMEOUT="1s", SEND="8s")
+    fleet.touch("hang")
+    os.kill(fleet.pids()[2], signal.SIGKILL)
+    until(lambda: re.search("Worker 2 starts again .* stuck, and has been killed", supervisor.log), timeout=240)
+    assert (fleet.directory / "hung").exists()
+    fleet.until_shared()
+
+
+@long
 def test_a_worker_that_says_it_is_stuck_is_stopped_and_replaced(fleet):
     taken = [RocksStore(fleet.directory / ".semel/ledgers" / fleet.name / f"events/{n}") for n in range(4)]
     options = {"session_timeout": "2s"}
@@ -323,8 +333,9 @@ def test_the_embedded_broker_outlasts_every_worker_and_ends_with_the_supervisor(
 
 
 @long
-def test_long_log_lines_are_whole_in_a_pipe(fleet):
-    supervisor = fleet.ready(under=["sh", "-c", '"$@" 2>&1 | cat', "sh"], SEMEL_LOG_FORMAT="json")
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_long_log_lines_are_whole_in_a_pipe(fleet, loop):
+    supervisor = fleet.ready("--loop", loop, under=["sh", "-c", '"$@" 2>&1 | cat', "sh"], SEMEL_LOG_FORMAT="json")
     fleet.send(range(8), do="shout")
     until(lambda: len(fleet.effects()) == 8 and supervisor.log.count('"logger":"shop"') == 160)
     until(lambda: supervisor.log.endswith("\n"))

@@ -20,12 +20,17 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("pipeline")
 @click.option("--partitions", type=click.IntRange(1), required=True, metavar="N", help="How many it is to have.")
+@click.option(
+    "--partitioner",
+    type=click.Choice(["murmur2", "crc32", "fnv1a", "other"]),
+    help="That of a partitioned pipeline's producers, where their records are too few to tell.",
+)
 @click.option("--dry-run", is_flag=True, help="Say what would be copied, and change nothing.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @common.reason_option
 @common.by_option
 @common.json_option
-def repartition(pipeline: str, partitions: int, dry_run: bool, yes: bool, as_json: bool, **who: Any) -> None:
+def repartition(pipeline: str, partitions: int, dry_run: bool, yes: bool, as_json: bool, **given: Any) -> None:
     """Move a pipeline's ledger to more partitions or fewer."""
     from semel.core.errors import ConfigError, within
     from semel.kafka.admin import KafkaAdmin
@@ -38,7 +43,7 @@ def repartition(pipeline: str, partitions: int, dry_run: bool, yes: bool, as_jso
 
     def of(log: "KafkaLog") -> "Repartition":
         return Repartition(
-            log, KafkaAdmin(log), app.settings, chosen, partitions, workers=app.conf.id, group=group, **who
+            log, KafkaAdmin(log), app.settings, chosen, partitions, workers=app.conf.id, group=group, **given
         )
 
     async def has_work(log: "KafkaLog") -> bool:
@@ -106,8 +111,8 @@ def _lines(summary: "Summary", pipeline: "Pipeline", *, dry_run: bool) -> list[s
         lines.append(f"Lanes are placed as the {summary.partitioner} partitioner places their records' Kafka keys.")
     elif pipeline.order_by:
         lines.append(
-            "The producers' partitioner is not one that semel knows, so lanes stay where they are. A lane's later "
-            "events may pass its unfinished ones. To keep them behind, remove `partitioned` and repartition."
+            "The producers' partitioner is unknown, so lanes stay where they are. A lane's later events may pass "
+            "its unfinished ones. To keep them behind, remove `partitioned` and repartition."
         )
     if summary.dropped:
         lines.append(f"Left out as second copies of other partitions' keys: {counted(summary.dropped, 'open event')}.")

@@ -3,7 +3,7 @@
 semel's part of the exchange is one more field in Faust's. Earlier releases pass over it, so both can be in one group.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,6 +18,7 @@ from semel.engine import Assignment, Copy, Holdings, Role, Subscription, balance
 T = TypeVar("T")
 
 _FIELD = "semel"
+_FIRST = -1  # the generation of a member that has had no assignment
 
 
 class Assignor(PartitionAssignor):
@@ -32,6 +33,21 @@ class Assignor(PartitionAssignor):
     def metadata(self, topics: set[str]) -> Any:
         theirs = super().metadata(topics)
         return MemberMetadata(theirs.version, theirs.subscription, _with(theirs.user_data, self.subscription))
+
+    def rejects(self, data: bytes, topics: Collection[str]) -> bool:
+        """Whether a first assignment was made for other pipelines or `topics`. Then the next join begins a rebalance.
+
+        Kafka gives a static member that comes back its former assignment, whatever it subscribes to now.
+        """
+        if self.subscription.generation != _FIRST or not data:
+            return False
+        assignment = MemberAssignment.decode(data)
+        ours = _read(self._decompress(assignment.user_data), Assignment)
+        same = ours is not None and ours.roles.keys() == self.subscription.pipelines.keys()
+        if same and all(place.topic in topics for place in assignment.partitions()):
+            return False
+        self.subscription = msgspec.structs.replace(self.subscription, generation=_FIRST - 1)  # any change would do
+        return True
 
     def on_assignment(self, assignment: Any) -> None:
         super().on_assignment(assignment)

@@ -10,7 +10,7 @@ from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError, for_code
 from aiokafka.protocol.api import Request, RequestStruct
 from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.protocol.group import HeartbeatRequest, HeartbeatResponse_v1
+from aiokafka.protocol.group import HeartbeatRequest, HeartbeatResponse_v1, SyncGroupRequest
 from aiokafka.protocol.types import Int32, Schema, String
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
@@ -18,8 +18,9 @@ from mode.threads import WorkerThread
 from yarl import URL
 
 from semel.core.errors import ConfigError
+from semel.kafka.assignor import Assignor
 from semel.kafka.connection import address
-from semel.kafka.refusals import GRANT
+from semel.kafka.refusals import GRANT, REBALANCING
 from semel.kafka.versions import FOR_A_WORKER, require, require_static_membership
 
 _LEAVE = 2.0
@@ -89,6 +90,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
             if code and isinstance(request, OffsetFetchRequest):
                 coordinator.coordinator_dead()
                 raise for_code(code)()
+            if instance and not code and isinstance(request, SyncGroupRequest) and self._is_outdated(response):
+                response.error_code = REBALANCING
             return response
 
         async def join_again(error: KafkaError) -> None:
@@ -127,6 +130,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
             super()._stopped_set()
         except RuntimeError:  # after a crash the thread may have ended already, and closed its loop
             self._stopped.set()
+
+    def _is_outdated(self, synced: Any) -> bool:
+        assignor, topics = self.app.assignor, self._ensure_consumer().subscription()
+        return isinstance(assignor, Assignor) and assignor.rejects(synced.member_assignment, topics)
 
     async def _give_up(self, code: int) -> None:
         error = ConfigError(_REFUSALS[code].format(group=self.app.conf.id))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from semel.ledger.changes import Changelogs
-from semel.ledger.formats import LANE, SEEN, STAMP_SIZE, STATE, past, stamp
+from semel.ledger.formats import LANE, OPEN, RESERVED, SEEN, STAMP_SIZE, STATE, past, stamp
 
 _SLICE = 2048
 _STEP_FOREVER = 4 * 86400  # keys are stamped all the same, so that `remember` can be lowered later
@@ -29,11 +29,19 @@ def sweep(ledger: Changelogs, before: int, now: float) -> Iterator[int]:
         early = [pair for pair in pairs if pair[1] < oldest]  # soon hardly more than what is due
         oldest = min((value for _, value in early if value >= limit), default=oldest)
         due = ledger.unchanged([key for key, value in early if value < limit])
-        if due and due[-1] >= STATE:  # a lane that still has open events needs its state, however old
-            due = [key for key in due if key < STATE or ledger.get(LANE + key[1:17]) is None]
+        if due and due[-1] >= STATE:
+            due = [key for key in due if key < STATE or not _is_needed(ledger, key)]
         if due:
             ledger.seen.update(dict.fromkeys(due))
             newest = max(value for _, value in early if value < limit)
             progress.horizon = max(progress.horizon, int.from_bytes(newest[:STAMP_SIZE]))
         yield len(due)
     progress.oldest = int.from_bytes(oldest[:STAMP_SIZE])
+
+
+def _is_needed(ledger: Changelogs, key: bytes) -> bool:
+    """However old: the state of a lane that has open events, and the reservation of an open key."""
+    digest, purpose = key[1:17], key[17:]
+    if purpose == RESERVED:
+        return (ledger.get(SEEN + digest) or b"").startswith(OPEN)
+    return ledger.get(LANE + digest) is not None

@@ -7,7 +7,6 @@ it whole. Changing anything here means a new `manifest.FORMAT` and a migration.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 
 import msgspec
@@ -347,9 +346,10 @@ class Progress:
 
     def encode(self) -> bytes:
         stored = self._stored()
-        return dumps(
-            stored if self.repartitions else {name: stored[name] for name in takewhile("repartitions".__ne__, stored)}
-        )
+        if not self.repartitions:  # so that a release from before them can read it
+            for name in "repartitions", "rebuilt", "unjudged", "partitioner", "grown_at":
+                del stored[name]
+        return dumps(stored)
 
     @classmethod
     def decode(cls, data: bytes) -> Self:

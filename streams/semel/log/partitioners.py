@@ -1,5 +1,6 @@
 """Where the usual producers put a record that has a key."""
 
+import math
 from collections.abc import Callable, Collection
 from zlib import crc32
 
@@ -18,7 +19,7 @@ def _sarama(key: bytes, partitions: int) -> int:
     return min(value, (1 << 32) - value) % partitions
 
 
-#: These names are the stored ones. The likeliest is first.
+#: These names are the stored ones.
 PARTITIONERS: dict[str, Callable[[bytes, int], int]] = {
     "murmur2": partition_for,
     "crc32": _librdkafka,
@@ -26,14 +27,24 @@ PARTITIONERS: dict[str, Callable[[bytes, int], int]] = {
 }
 
 
-def recognised(samples: Collection[tuple[bytes, int]], before: int, now: int) -> str | None:
-    """The one that best explains these keys and their partitions, in a topic that went from `before` to `now`.
+def chances(samples: Collection[tuple[bytes, int]], before: int, now: int) -> dict[str, float]:
+    """Those that explain these keys and their partitions, in a topic that went from `before` to `now`.
 
-    It may have had other sizes too, so a partitioner is ruled out only by a key that none of those would explain.
+    Each has the chance that a partitioner which the producers do not use would explain them as well.
     """
-    scores = {
-        name: sum(number in (place(key, before), place(key, now)) for key, number in samples)
-        for name, place in PARTITIONERS.items()
-        if all(any(place(key, size) == number for size in range(now, number, -1)) for key, number in samples)
-    }
-    return max(scores, key=scores.__getitem__, default=None) if samples else None
+    histories = [before], [now], {before, now}, range(now, 0, -1)  # it may have had other sizes too
+    found = {}
+    for name, place in PARTITIONERS.items():
+        fitting = [
+            sizes
+            for sizes in histories
+            if all(any(place(key, size) == number for size in sizes) for key, number in samples)
+        ]
+        if fitting:
+            found[name] = min(math.prod(_hit(number, sizes) for _, number in samples) for sizes in fitting)
+    return found
+
+
+def _hit(number: int, sizes: Collection[int]) -> float:
+    """The chance that a random hash gives this partition at one of those sizes."""
+    return 1 - math.prod(1 - 1 / size for size in sizes if size > number)

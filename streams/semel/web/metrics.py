@@ -19,6 +19,10 @@ _OUTCOMES = "completed duplicate skipped conflict invalid too_old step_done retr
 Runners = dict[str, Runner]
 
 
+class OwnersGauge(GaugeMetricFamily):
+    """Only a partition's owner may report it, or a sum over workers would count it twice."""
+
+
 class Metrics(Collector):
     def __init__(self, app: App, health: Health, census: Census) -> None:
         self._app = app
@@ -41,11 +45,11 @@ class Metrics(Collector):
         yield GaugeMetricFamily("semel_notify_failing", "1 while the notify receiver takes no notices.", failing)
 
     def _partitions(self, runners: Runners) -> Iterator[Metric]:
-        lag = _gauge("lag_offsets", "Offsets that are yet to be committed.", "topic", "partition")
-        states = _gauge("partitions", "This worker's ledger partitions.", "state")
-        restore = _gauge("restore_remaining_offsets", "Changelog offsets that are yet to be restored.", "partition")
-        lost = _gauge("unreadable_partitions", "Partitions that lost records before they were read.")
-        waiting = _gauge("waiting_partitions", "Partitions in which something waits for an outage to end.")
+        lag = _share("lag_offsets", "Offsets that are yet to be committed.", "topic", "partition")
+        states = _share("partitions", "This worker's ledger partitions.", "state")
+        restore = _share("restore_remaining_offsets", "Changelog offsets that are yet to be restored.", "partition")
+        lost = _share("unreadable_partitions", "Partitions that lost records before they were read.")
+        waiting = _share("waiting_partitions", "Partitions in which something waits for an outage to end.")
         for (name, place), offsets in self._health.lag.items():
             # Since it was asked for, the partition may have gone to a worker that reports it too.
             if place.partition % runners[name].layout.partitions in runners[name].owned:
@@ -62,9 +66,9 @@ class Metrics(Collector):
         yield from (lag, states, restore, lost, waiting)
 
     def _open(self, runners: Runners) -> Iterator[Metric]:
-        events = _gauge("open_events", "Unfinished events in this worker's partitions.", "status")
-        age = _gauge("open_oldest_age_seconds", "How long the oldest of them has had its status.", "status")
-        due = _gauge("due_events", "Those that wait for no person, retry or delay.")
+        events = _share("open_events", "Unfinished events in this worker's partitions.", "status")
+        age = _share("open_oldest_age_seconds", "How long the oldest of them has had its status.", "status")
+        due = _share("due_events", "Those that wait for no person, retry or delay.")
         now = time.time()
         for name, runner in runners.items():
             counted = [self._census.tallies.get((name, number), {}) for number in runner.owned]
@@ -103,3 +107,7 @@ def _work(runners: Runners) -> Iterator[Metric]:
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"semel_{name}", meaning, labels=["pipeline", *labels])
+
+
+def _share(name: str, meaning: str, *labels: str) -> OwnersGauge:
+    return OwnersGauge(f"semel_{name}", meaning, labels=["pipeline", *labels])

@@ -1,9 +1,9 @@
 """Faults of the brokers, of who leads what, of quotas, and of the group's offsets."""
 
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from confluent_kafka import KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from semel.broker import Broker
 from semel.kafka import cluster
@@ -55,7 +55,7 @@ def rewound(world, fault):
 
     def rewind():
         with world.broker_lock, suppress(KafkaException):  # The broker may still be loading.
-            committed = world.committed(TOPIC, partition)
+            committed = world.kafka.committed(GROUP, TOPIC).get(partition)
             if committed and committed == world.feed.ends[partition]:  # Never forward, which would skip events.
                 _commit(world, partition, int(committed * fault.size**0.25))
         time.sleep(0.5)
@@ -109,5 +109,6 @@ def _commit(world, partition, offset):
     producer.init_transactions(10)
     producer.begin_transaction()
     offsets = [TopicPartition(TOPIC, partition, offset)]
-    producer.send_offsets_to_transaction(offsets, world.outsider.consumer_group_metadata(), 10)
+    with closing(Consumer(world.kafka.config | {"group.id": GROUP})) as outsider:  # It never joins.
+        producer.send_offsets_to_transaction(offsets, outsider.consumer_group_metadata(), 10)
     producer.commit_transaction(10)

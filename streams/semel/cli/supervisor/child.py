@@ -1,6 +1,7 @@
 """One life of a worker, as its supervisor sees it."""
 
 import asyncio
+import math
 import signal
 import socket
 import sys
@@ -18,11 +19,12 @@ _NO_BEAT = Beat()
 
 
 class Child:
-    def __init__(self, number: int, orders: Orders, limit: float) -> None:
-        """One that has started and then sends no beat for `limit` seconds is killed."""
+    def __init__(self, number: int, orders: Orders, limit: float, start_time: float = math.inf) -> None:
+        """It is killed if it sends no beat for `limit` seconds, or for `start_time` more while it starts."""
         self.number = number
         self._orders = orders
         self._limit = limit
+        self._start_time = start_time
         self._group: TetheredGroup | None = None
         self._writer: asyncio.StreamWriter | None = None
         self._asked: dict[Question, asyncio.Future[Any]] = {}
@@ -122,8 +124,9 @@ class Child:
         assert self._group is not None
         self._silent += seconds
         self._stuck_for += seconds if self.stuck else 0
-        if self._silent > self._limit and (self._stopping or self.beat.partitions is not None):
-            self.stuck = self.stuck or f"Its event loop has not run for {self._limit:g} s."
+        limit = self._limit + (0 if self._stopping or self.beat.partitions is not None else self._start_time)
+        if self._silent > limit:
+            self.stuck = self.stuck or f"Its event loop has not run for {limit:.0f} s."
             self._group.process.kill()
         elif self._stuck_for > self._orders.grace + _SLOWEST_STOP:
             self._group.process.kill()

@@ -10,18 +10,7 @@ from prometheus_client.core import CounterMetricFamily
 from semel.cli.supervisor.child import SILENCE
 from semel.cli.supervisor.link import Question, Scrape
 from semel.cli.supervisor.seat import Seat
-from semel.web.metrics import verdicts
-
-#: What only a partition's owner may report, or a sum over workers would count it twice.
-_OWNERS = {
-    "semel_lag_offsets",
-    "semel_open_events",
-    "semel_open_oldest_age_seconds",
-    "semel_partitions",
-    "semel_restore_remaining_offsets",
-    "semel_unreadable_partitions",
-    "semel_waiting_partitions",
-}
+from semel.web.metrics import OwnersGauge, verdicts
 
 
 async def scrape(app: str, seats: Sequence[Seat]) -> list[Metric]:
@@ -45,12 +34,12 @@ def _undisputed(found: dict[str, Scrape]) -> Iterator[tuple[str, Iterable[Metric
     """A worker may not yet know that it has lost a partition. The later generation is right."""
     owned: set[tuple[str, int]] = set()
     for worker, answer in sorted(found.items(), key=lambda pair: -pair[1].generation):
-        left_out = {"semel_ready", "semel_stuck"}
+        families = [family for family in answer.families if family.name not in ("semel_ready", "semel_stuck")]
         if owned.isdisjoint(answer.owned):
             owned |= answer.owned
         else:
-            left_out |= _OWNERS
-        yield worker, [family for family in answer.families if family.name not in left_out]
+            families = [family for family in families if not isinstance(family, OwnersGauge)]
+        yield worker, families
 
 
 async def _ask(seat: Seat) -> Scrape | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from functools import partial
 
 from semel.cli.supervisor.child import Child
@@ -42,9 +43,12 @@ class Seat:
 
     async def keep(self, *, until_idle: bool) -> None:
         """Until `stop`. Raises what would have ended a lone worker, where starting again is no answer to it."""
+        start_time = math.inf  # only a start that has succeeded shows how long one may take
         while not self._stopping.is_set():
-            child = self.child
+            child, began = self.child, asyncio.get_running_loop().time()
             ending = await child.live()
+            if child.ready_at is not None:
+                start_time = 2 * (child.ready_at - began)
             self._count(child, ending or "was stopped.")
             if failure := child.failure:
                 if failure.is_configuration:
@@ -61,7 +65,7 @@ class Seat:
             level = logging.ERROR if ending else logging.WARNING
             how = f"failed: {failure.text}" if failure else self._last_end
             logger.log(level, "Worker %d starts again in %g s. It %s", self.number, pause, how)
-            self.child = self._new_child()
+            self.child = self._new_child(start_time)
             self.restarts += 1
             await set_within(self._stopping, pause)
 

@@ -68,6 +68,7 @@ class _Supervised:
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         loop.add_reader(self._line.socket, self._hear)
+        self._line.socket.setblocking(True)  # uvloop has just changed that
         beating = asyncio.create_task(self._beat())
         try:
             await running.run(self._app, self, interruptible=False)

@@ -51,7 +51,9 @@ Describe = Callable[[Story, Delivery], Accepted | None]
 class History:
     """It is on a temporary disk. A lane is touched once it has a chosen event."""
 
-    def __init__(self, settings: Settings, pipeline: Pipeline, placement: Placement, store: Store) -> None:
+    def __init__(
+        self, settings: Settings, pipeline: Pipeline, placement: Placement, store: Store, *, follows: bool = False
+    ) -> None:
         self._settings = settings
         self._pipeline = pipeline
         self.placement = placement
@@ -66,7 +68,7 @@ class History:
         #: The highest offset among either, by partition. Their lanes may not be known.
         self.last_unknown: dict[TopicPartition, int] = {}
         #: Whether to leave out the events whose lanes may have moved to an unknown partition, and how many those are.
-        self.follows, self.unplaced = False, 0
+        self._follows, self.unplaced = follows, 0
         self._late_places: dict[tuple[str, int], int] = {}
 
     async def gather(
@@ -164,7 +166,7 @@ class History:
             except Invalid as error:
                 self._note_unreadable(event.origin.place, story.offset, str(error))
                 accepted = None
-            if accepted and accepted.chosen and self.follows and self.is_unplaced(accepted.item):
+            if accepted and accepted.chosen and self._follows and self.is_unplaced(accepted.item):
                 accepted, self.unplaced = None, self.unplaced + 1
             if accepted is None:
                 nothing = Item.naming(event.source, item_of(event.record), timestamp=event.record.timestamp)

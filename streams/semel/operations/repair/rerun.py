@@ -98,8 +98,7 @@ async def rerun(
     ledger = await ledger_of(log, settings, pipeline)
     with temporary_stores(1) as [store]:
         trail = Trail(settings, pipeline, stages, store)
-        history = History(settings, pipeline, ledger.placement(pipeline), store)
-        history.follows = bool(follow)
+        history = History(settings, pipeline, ledger.placement(pipeline), store, follows=bool(follow))
         trail.written_by(ledger.owners)
         describe = Describer(pipeline, stages, where, ledger)
         unaudited = await OpenPasses.read(log, settings, pipeline, trail)

@@ -14,27 +14,13 @@ from semel.engine import Decoder, Delivery
 from semel.ledger.erasures import Erased
 from semel.ledger.formats import ERASURE, Entry
 from semel.log import CHUNK, EARLIEST, LATEST, Log, Record, TopicPartition
-from semel.log.partitioners import PARTITIONERS, recognised
 from semel.operations.content import fetch_schemas
-from semel.operations.copies import OnProgress, unwatched
-from semel.operations.ledgers import offsets_of
+from semel.operations.copies import OnProgress
 from semel.operations.repartition.former import Former, read_spans
 from semel.operations.repartition.keys import Keys, Reservation
 from semel.operations.repartition.lanes import Lanes
 from semel.operations.repartition.workspace import Workspace
 from semel.pipeline.pipeline import Pipeline
-
-_SAMPLE = 200
-
-
-async def partitioner_of(log: Log, topic: str, before: int) -> str | None:
-    """By the latest records of each partition. A topic with none is taken to have Kafka's own."""
-    spans = {place: span[-_SAMPLE:] for place, span in (await offsets_of(log, [topic])).items()}
-    samples, empty = set[tuple[bytes, int]](), True
-    async for place, records in read_spans(log, spans, "", unwatched):
-        samples.update((each.key, place.partition) for each in records if each.key)
-        empty &= not records
-    return next(iter(PARTITIONERS)) if empty else recognised(samples, before, len(spans))
 
 
 class Backlog:

@@ -67,7 +67,9 @@ class Queue:
                     if target.id:
                         homes = seen.homes(bytes.fromhex(target.id)) or [numbers[0] % partitions]
                     else:
-                        homes = [*seen.heirs(key_ids([target.key], self._pipeline.key_version)[0], numbers[0])]
+                        # A share for a partition without the key does nothing, and must not reach one that has it.
+                        [id] = key_ids([target.key], self._pipeline.key_version)
+                        homes = [*seen.heirs(id, numbers[0])] if numbers[0] in self._workspace.values(id) else []
                     for home in homes:
                         shares[home].append(target)
                 yield from (replace(anew, partition=home, events=events) for home, events in shares.items())

@@ -7,15 +7,16 @@ from itertools import chain
 from semel.core import audit
 from semel.core.errors import SemelError
 from semel.core.settings import Settings
-from semel.ledger.formats import Progress
-from semel.log import EARLIEST, NO_ID, Log, Outgoing, Topic, TopicPartition
+from semel.ledger.formats import ENTRY, Progress
+from semel.log import EARLIEST, LATEST, NO_ID, Log, Outgoing, Topic, TopicPartition
 from semel.operations.copies import OnProgress
 from semel.operations.repartition import marks
-from semel.operations.repartition.backlog import Backlog, partitioner_of
+from semel.operations.repartition.backlog import Backlog
 from semel.operations.repartition.commands import Queue
 from semel.operations.repartition.former import Former
 from semel.operations.repartition.keys import Keys
 from semel.operations.repartition.lanes import Lanes, dropped_entries
+from semel.operations.repartition.partitioner import partitioner_of
 from semel.operations.repartition.routed import Rerouter
 from semel.operations.repartition.workspace import Workspace
 from semel.pipeline.pipeline import Pipeline
@@ -60,7 +61,7 @@ class Plan:
         self.keys = Keys(workspace, former, pipeline, partitions)
         self.summary = Summary(former.partitions, partitions)
 
-    async def make(self, now: float, on_progress: OnProgress, *, resumed: bool) -> None:
+    async def make(self, now: float, on_progress: OnProgress, *, resumed: bool, partitioner: str | None) -> None:
         log, settings, pipeline, partitions = self._log, self._settings, self._pipeline, self._partitions
         workspace, former, summary = self.workspace, self.former, self.summary
         summary.resumed, self._sources = resumed, await log.topics(pipeline.topics)
@@ -79,12 +80,14 @@ class Plan:
         marks.forget_remade(former, self._sources)
         self.keys.drop_stand_ins()
         if pipeline.partitioned:
-            summary.partitioner = await partitioner_of(log, pipeline.topics[0], former.partitions or partitions)
+            starts, before = await self._starts(), former.partitions or partitions
+            needed = bool(pipeline.order_by) and before != partitions and await self._has_unfinished(starts)
+            summary.partitioner = await partitioner_of(log, pipeline.topics[0], before, partitioner, needed=needed)
         lanes = Lanes(workspace, self.keys, pipeline, partitions, summary.partitioner, now)
         lanes.move(on_progress)
         if pipeline.partitioned:
             backlog = Backlog(workspace, former, self.keys, lanes, settings, pipeline, now)
-            ends = await backlog.settle(log, await self._starts(), on_progress)
+            ends = await backlog.settle(log, starts, on_progress)
             self._grown_at = {str(place): end for place, end in ends.items() if end}
             summary.moved = backlog.moved
         rerouter = Rerouter(workspace, former, settings, pipeline, partitions)
@@ -131,6 +134,10 @@ class Plan:
         if lane_topic is not None:
             progress.topics[name], progress.positions[str(TopicPartition(name, number))] = lane_topic.id or NO_ID, 0
         return progress
+
+    async def _has_unfinished(self, starts: dict[TopicPartition, int]) -> bool:
+        ends = await self._log.offsets(starts, LATEST)
+        return any(self.workspace.old(ENTRY)) or any(start < ends[place] for place, start in starts.items())
 
     async def _starts(self) -> dict[TopicPartition, int]:
         """Where each partition of a `partitioned` source will be read from, as its next owner will settle that."""

@@ -51,6 +51,7 @@ class Repartition:
     settings: Settings
     pipeline: Pipeline
     partitions: int
+    partitioner: str | None = None  # of a `partitioned` pipeline's producers. By default their records tell
     reason: str | None = None
     by: str | None = None  # by default user@host
     on_progress: OnProgress = unwatched
@@ -77,7 +78,8 @@ class Repartition:
             seal = await self._copy.seal()
             lifted = seal is not None and self._is_lifted(seal, await self._manifests())
             plan = await self._read(Workspace(store), None if lifted else seal)
-            await plan.make(self.now(), self.on_progress, resumed=seal is not None and not lifted)
+            resumed = seal is not None and not lifted
+            await plan.make(self.now(), self.on_progress, resumed=resumed, partitioner=self.partitioner)
             return plan.summary
 
     async def run(self) -> Summary:
@@ -101,6 +103,8 @@ class Repartition:
         log, pipeline = self.log, self.pipeline
         if not 1 <= self.partitions <= MOST_PARTITIONS:
             raise ConfigError(f"--partitions: it should be from 1 to {MOST_PARTITIONS}, not {self.partitions}.")
+        if self.partitioner and not pipeline.partitioned:
+            raise ConfigError("--partitioner: it is for a pipeline with partitioned = true. Leave it out.")
         for name, source in (await log.topics(pipeline.topics) if pipeline.partitioned else {}).items():
             if source.partitions != self.partitions:
                 raise ConfigError(
@@ -153,7 +157,7 @@ class Repartition:
                 await self._unmark(sender, plan.former)
                 await topics.delete(copy.topic)
                 return None
-            await plan.make(self.now(), self.on_progress, resumed=seal is not None)
+            await plan.make(self.now(), self.on_progress, resumed=seal is not None, partitioner=self.partitioner)
             if seal is None:
                 seal = await self._save(plan, sender, topics, writers)
             else:
