@@ -181,7 +181,7 @@ async def prepare(
     maker = _Maker(log, settings)
     for pipeline in pipelines:
         with within(f'pipeline "{pipeline.name}"'):
-            await _check_no_copy(log, settings, pipeline)
+            await check_no_copy(log, settings, pipeline)
             await maker.pipeline(pipeline)
             if pipeline.partitioned:
                 group = group_of(settings, pipeline, pipelines, other_topics)
@@ -205,7 +205,7 @@ async def prepare(
     }
 
 
-async def _check_no_copy(log: Log, settings: Settings, pipeline: Pipeline) -> None:
+async def check_no_copy(log: Log, settings: Settings, pipeline: Pipeline) -> None:
     """The ledger itself stops a user who may not see that topic, though later and at some moments less clearly."""
     found: dict[str, Topic] = {}
     with suppress(ConfigError):
@@ -256,12 +256,12 @@ class _Maker:
             count, because = existing[first].partitions, f'the topic "{first}" has'
         for name, topic in existing.items():
             if topic.partitions != count:
-                by_option = asked and not pipeline.partitioned
+                fix = repartition_advice(pipeline.name, count)
+                if asked and not pipeline.partitioned:
+                    fix = f"To keep {topic.partitions}, set `partitions` to that or remove it. To have {count}: {fix}"
                 raise ConfigError(
                     f'the topic "{name}" has {topic.partitions} partitions but {because} {count}, so keys would '
-                    f"be looked up in the wrong place. {repartition_advice(pipeline.name, count)}"
-                    + f" Or, to keep {topic.partitions}, set `partitions` to that or remove it."
-                    * bool(by_option)
+                    f"be looked up in the wrong place. {fix}"
                 )
         await self.internal(wanted, count)
 

@@ -16,12 +16,12 @@ def test_a_manifest_has_a_later_format_from_its_mark_on():
         b'"format":2,"repartitions":0,"unfinished":"semel repartition orders --partitions 4"}'
     )
     with pytest.raises(ConfigError, match="run `semel repartition orders --partitions 4`"):
-        check_change(Manifest.decode(marked.encode()), plain)
+        check_change("orders", Manifest.decode(marked.encode()), plain)
     moved = Manifest(["k"], [], None, None, 8, 1, repartitions=1).encode()
     assert moved.endswith(b'"format":2,"repartitions":1,"unfinished":null}')
     assert Manifest.decode(moved) == plain
     with pytest.raises(ConfigError, match="Upgrade semel"):
-        check_change(Manifest.decode(moved.replace(b'"format":2', b'"format":3')), plain)
+        check_change("orders", Manifest.decode(moved.replace(b'"format":2', b'"format":3')), plain)
 
 
 def test_progress_has_its_further_fields_only_after_a_repartition():

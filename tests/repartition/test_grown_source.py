@@ -58,6 +58,7 @@ def test_with_a_known_partitioner_keys_lanes_and_their_state_all_hold(name):
         grow_with_work_left(yard)
         with pytest.raises(ConfigError, match="`semel repartition orders --partitions 5`"):
             yard.run()
+        assert "went from 2 partitions to 5. Stop the workers" in yard.holdups()[0].cause
         with pytest.raises(ConfigError, match="which has 5"):
             yard.repartition(4)
         summary = yard.repartition(5)
@@ -197,7 +198,7 @@ def test_without_partitioned_it_keeps_its_keys_and_is_routed_whatever_the_partit
         live_through(yard, routed=False)
         yard.log.grow("orders", 5)
         yard._pipelines["orders"].partitioned = False
-        with pytest.raises(ConfigError, match="Or keep the keys: `semel repartition"):
+        with pytest.raises(ConfigError, match="move the keys with `semel repartition orders --partitions 2`"):
             yard.run()
         yard.repartition(2)
         check_the_rest(yard)

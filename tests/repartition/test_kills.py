@@ -49,6 +49,7 @@ def test_it_is_killed_at_each_write_and_run_again(before, after, options):
             if has_copy(yard):
                 with pytest.raises(ConfigError, match=f"`semel repartition orders --partitions {after}`"):
                     yard.run()
+                assert yard.holdups()[0].cause.startswith("a repartition has not finished")
             yard.repartition(after)
             assert not has_copy(yard)
         return killed

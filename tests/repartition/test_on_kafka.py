@@ -122,6 +122,20 @@ def test_what_the_command_asks_for_and_refuses(rig):
 
 
 @pytest.mark.long
+def test_after_ctrl_c_the_command_and_status_say_that_it_has_not_finished(rig):
+    rig.pipeline("mail", rig.unsafe("mail"), partitions=2, order_by="lane")
+    send(rig, range(5))
+    rig.run()
+    until(lambda: not rig.kafka.members(rig.name))
+    arguments = "-A", app_file(rig), "repartition", "mail", "--yes", "--partitions", 3
+    program, point = DYING.replace("SIGKILL", "SIGINT"), f"create {rig.changelog('mail')}"
+    interrupted = rig.workers(command=[sys.executable, "-c", program, *arguments], env={"POINT": point})
+    assert interrupted.wait() == 1 and "until you run it again" in interrupted.log
+    shown = command(rig, "status")
+    assert "`semel repartition mail --partitions 3`" in shown and "Restart a worker" not in shown
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [1, 2])
 def test_sigkill_at_one_point_after_another(rig, seed):
     """Each run begins with what the last one left, and asks for a number of its own."""

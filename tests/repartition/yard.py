@@ -8,6 +8,7 @@ import semel
 from semel.core.json import dumps
 from semel.log import TopicPartition, partition_for
 from semel.operations.repartition.procedure import Repartition
+from semel.operations.status import status
 from semel.testing import Simulation
 from semel_processors import OnlyHigher
 
@@ -161,6 +162,10 @@ class Yard(Simulation):
         self.wait(route())
         self.stop()
         del self.log.cursor
+
+    def holdups(self):
+        [found] = self.wait(status(self.log, self._settings, self._pipelines.values(), now=self._world.loop.now))
+        return found.holdups
 
     def kafka(self):
         """All that Kafka holds."""

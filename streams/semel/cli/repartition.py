@@ -63,7 +63,12 @@ def repartition(pipeline: str, partitions: int, dry_run: bool, yes: bool, as_jso
             raise ConfigError("a repartition deletes the ledger's topics and makes them anew. Add --yes to go ahead.")
         question = f'Copy the ledger of "{pipeline}", and make its topics anew with {counted(partitions, "partition")}?'
         click.confirm(question, abort=True, err=True)
-    summary, steps = common.on_kafka(app, work)
+    try:
+        summary, steps = common.on_kafka(app, work)
+    except KeyboardInterrupt:
+        if not dry_run:
+            click.echo("\nIt has not finished, and workers may refuse to start until you run it again.", err=True)
+        raise
     if as_json:
         common.print_json({"pipeline": pipeline, "dry_run": dry_run} | vars(summary) | {"next": steps})
     else:

@@ -46,15 +46,16 @@ def _print(report: "PipelineStatus", *, running: bool) -> None:
     for pause in report.pauses:
         what = spoken_switch((None, pause.tag))
         _fact("paused", f"{what}, by {pause.origin or pause.by}, {age(pause.at)} ago", pause.reason)
-    if report.behind is None:
+    if report.behind is None and not report.holdups:
         click.echo("  No worker has run it yet.")
-        return
-    if not running:
+    elif not running:
         click.echo("  No worker is running.")
     for holdup in report.holdups[:_MOST_HOLDUPS]:
         _fact(holdup.kind, _holdup(holdup, running=running), None if holdup.kind == "paused" else holdup.cause)
     if rest := report.holdups[_MOST_HOLDUPS:]:
         click.echo(f"  And {counted(len(rest), 'more cause')}; --json has all.")
+    if report.behind is None:
+        return
     for each in report.queued:
         what = f"{spoken(each.action, each.done)} for {counted(each.events, 'event')}"
         _fact("queued", f"{what}, by {each.by}, {age(each.at)} ago", each.reason)

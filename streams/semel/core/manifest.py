@@ -1,6 +1,6 @@
 """The manifest pins everything that decides whether a key has been seen before."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from semel.core.errors import ConfigError
@@ -57,7 +57,7 @@ class Manifest:
         )
 
 
-def check_change(stored: Manifest, wanted: Manifest) -> None:
+def check_change(pipeline: str, stored: Manifest, wanted: Manifest) -> None:
     """Refuse a change that would make old keys look new, unless `key_version` was raised for it."""
     if stored.format > REPARTITIONED_FORMAT:
         raise ConfigError(
@@ -69,7 +69,7 @@ def check_change(stored: Manifest, wanted: Manifest) -> None:
     if stored.partitions != wanted.partitions:
         raise ConfigError(
             f"its ledger was written with {stored.partitions} partitions and now has {wanted.partitions}, so "
-            f"keys would be looked up in the wrong place. {repartition_advice('PIPELINE', wanted.partitions)}"
+            f"keys would be looked up in the wrong place. {repartition_advice(pipeline, wanted.partitions)}"
         )
     if wanted.key_version < stored.key_version:
         raise ConfigError(
@@ -78,6 +78,11 @@ def check_change(stored: Manifest, wanted: Manifest) -> None:
         )
     if wanted.key_version > stored.key_version:
         return
+    if stored.partitioned_by and replace(stored, partitioned_by=None) == wanted:
+        raise ConfigError(
+            "its ledger was written with partitioned = true, so events that have run would look new without that. "
+            f"Put it back, or move the keys with `{repartition_command(pipeline, wanted.partitions)}`."
+        )
     for option, old, new in [
         ("key", stored.key, wanted.key),
         ("order_by", stored.order_by, wanted.order_by),
@@ -85,14 +90,11 @@ def check_change(stored: Manifest, wanted: Manifest) -> None:
         ("the topic with partitioned = true", stored.partitioned_by, wanted.partitioned_by),
     ]:
         if old != new:
-            keeping = option.endswith("true") and new is None
             raise ConfigError(
                 f"{option} changed from {_shown(old)} to {_shown(new)}, so events that have run would look new. "
                 f"Put it back, or set key_version = {stored.key_version + 1} to start with no keys; records "
                 "that were read before are then never run again. So that later copies of them do not run either, "
                 "follow that with `semel adopt` from the app's own group."
-                + f" Or keep the keys: `{repartition_command('PIPELINE', wanted.partitions)}`."
-                * keeping
             )
 
 

@@ -66,7 +66,7 @@ async def _check_ledger(log: Log, settings: Settings, pipeline: Pipeline) -> Non
     async for snapshot in snapshots(log, settings, pipeline, Course.of):
         if snapshot.manifest is not None:
             with within(f'pipeline "{pipeline.name}"'):
-                check_change(Manifest.decode(snapshot.manifest), pipeline.manifest(partitions))
+                check_change(pipeline.name, Manifest.decode(snapshot.manifest), pipeline.manifest(partitions))
         renames = Renames(pipeline, snapshot.step_names)
         renames.check_state()
         for course in set(snapshot.entries.values()):

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from semel.core.causes import Causes
 from semel.core.commands import Command
+from semel.core.errors import ConfigError
+from semel.core.manifest import repartition_advice
 from semel.core.settings import Settings
-from semel.layout import ledger_topics
+from semel.layout import check_no_copy, ledger_topics
 from semel.ledger.outages import Outage
 from semel.log import Log
 from semel.operations.ledgers import snapshots
@@ -119,7 +121,7 @@ async def status_of(
             owner = owners.setdefault(snapshot.run, Owner(snapshot.run, [], snapshot.taken_at))
             owner.partitions.append(snapshot.number)
     if not positions:
-        return PipelineStatus(pipeline.name, paused)
+        return PipelineStatus(pipeline.name, paused, holdups=await _repartitioning(log, settings, pipeline))
     source = await unread(log, pipeline.topics, positions)
     lanes = await unread(log, [] if pipeline.partitioned else [settings.lane_topic(pipeline.name)], positions)
     times = [
@@ -141,19 +143,37 @@ async def status_of(
         owners=list(owners.values()),
         open=sorted(found, key=lambda each: -each.count),
         outages=waits.outages,
-        holdups=[*await _deleted(log, settings, pipeline), *held],
+        holdups=[*(await _repartitioning(log, settings, pipeline) or await _unfit(log, settings, pipeline)), *held],
         under_way=going - sum(each.count for each in held),
         behind=Behind(size(source) + size(lanes) + due, due, min(now, *times) if times else None),
         queued=_queued(await queued_decisions(log, settings, pipeline.name, commands)),
     )
 
 
-async def _deleted(log: Log, settings: Settings, pipeline: Pipeline) -> list[Holdup]:
-    """Without these a worker cannot commit, and so cannot tell of it."""
+async def _repartitioning(log: Log, settings: Settings, pipeline: Pipeline) -> list[Holdup]:
+    try:
+        await check_no_copy(log, settings, pipeline)
+    except ConfigError as error:
+        return [_standstill(str(error))]
+    return []
+
+
+async def _unfit(log: Log, settings: Settings, pipeline: Pipeline) -> list[Holdup]:
+    """With such topics a worker cannot commit, and so cannot tell of it."""
     names = [*pipeline.topics, *ledger_topics(settings, pipeline), settings.audit_topic, settings.control_topic]
     found = await log.topics(names)
     why = 'the topic "{}" does not exist. Restart a worker, which makes it or says what is lost'
-    return [Holdup("outage", None, why.format(name), None, None, 0, None) for name in names if name not in found]
+    causes = [why.format(name) for name in names if name not in found]
+    if pipeline.partitioned and not causes:
+        has, had = (found[name].partitions for name in (pipeline.topics[0], settings.seen_topic(pipeline.name)))
+        if has != had:
+            advice = repartition_advice(pipeline.name, has)
+            causes.append(f'the topic "{pipeline.topics[0]}" went from {had} partitions to {has}. {advice}')
+    return list(map(_standstill, causes))
+
+
+def _standstill(cause: str) -> Holdup:
+    return Holdup("outage", None, cause.removesuffix("."), None, None, 0, None)
 
 
 def _queued(commands: list[Command]) -> list[Queued]:

@@ -28,7 +28,7 @@ def pin_manifest(layout: Layout, ledger: Ledger, now: float) -> bool:
     data, birth = ledger.get_many([MANIFEST, BIRTH])
     if stored := Manifest.decode(data) if data else None:
         with within(f'pipeline "{layout.pipeline.name}"'):
-            check_change(stored, wanted)
+            check_change(layout.pipeline.name, stored, wanted)
     if (data is None) != (birth is None):
         topic = layout.seen if birth is None else layout.open
         raise SemelError(

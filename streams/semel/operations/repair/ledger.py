@@ -46,7 +46,7 @@ async def ledger_of(log: Log, settings: Settings, pipeline: Pipeline) -> LedgerF
     wanted = pipeline.manifest(len(facts.snapshots))
     with within(f'pipeline "{pipeline.name}"'):
         for manifest in map(Manifest.decode, stored):
-            check_change(manifest, wanted)
+            check_change(pipeline.name, manifest, wanted)
             if manifest != wanted:
                 raise ConfigError("its workers have yet to run with this key_version. Deploy it first.")
     return facts

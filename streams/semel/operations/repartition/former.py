@@ -31,7 +31,7 @@ class Former:
             wanted = pipeline.manifest(stored.partitions)
             if not pipeline.partitioned:  # routing keeps every key, unlike a change the other way
                 stored = replace(stored, partitioned_by=None)
-            check_change(replace(stored, unfinished=None), wanted)
+            check_change(pipeline.name, replace(stored, unfinished=None), wanted)
             if stored != wanted:
                 raise ConfigError(
                     f"its ledger is at key_version {stored.key_version}. Repartition it with the definition that it "

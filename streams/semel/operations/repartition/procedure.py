@@ -109,7 +109,8 @@ class Repartition:
             if source.partitions != self.partitions:
                 raise ConfigError(
                     f'with partitioned = true it has as many partitions as the topic "{name}", which has '
-                    f"{source.partitions}. Give that number, or remove `partitioned` first, and semel routes by lane."
+                    f"{source.partitions}. Give that number, or add partitions to that topic first. Or remove "
+                    "`partitioned`, and semel routes by lane."
                 )
         found = await log.topics([*self._configs, self._copy.topic])
         if not found:
