@@ -98,12 +98,17 @@ def after(error: BaseException, kind: Kind, *, last_attempt: bool, unsure: bool)
     return _NOBODY_KNOWS[kind][last_attempt]
 
 
+def is_verifying(entry: Entry, step: str | None) -> bool:
+    """After a deploy an event may meet other steps first, and the doubt is none of theirs."""
+    return entry.verifications > 0 and entry.status == "in_doubt" and entry.step == step
+
+
 def apply(entry: Entry, input: Input) -> State:
     """Give an entry the status that follows. One that has ended keeps its last, and the caller removes it."""
-    before: State = "verifying" if entry.verifications and entry.status == "in_doubt" else entry.status
+    before: State = "verifying" if is_verifying(entry, entry.step) else entry.status
     if (state := TRANSITIONS[before].get(input)) is None:
         raise AssertionError(f"{input.name} cannot happen to an event that is {before}")
-    entry.status = _STORED_AS.get(state, entry.status)
+    entry.status, entry.verifications = _STORED_AS.get(state, entry.status), 0
     return state
 
 
@@ -125,14 +130,13 @@ def stop(entry: Entry, input: Input, step: str, attempt: int, error: str, now: f
 def resume(entry: Entry, now: float) -> None:
     """It goes on from its first unfinished step, with fresh attempts."""
     apply(entry, Input.RESUME)
-    entry.since, entry.step, entry.attempts, entry.verifications = now, None, 0, 0
+    entry.since, entry.step, entry.attempts = now, None, 0
     entry.error = entry.error if entry.claims else None
 
 
 def verified(entry: Entry, step: str) -> None:
     """`verify` has told whether the call had its effect."""
     apply(entry, Input.START)
-    entry.verifications = 0
     del entry.claims[step]
 
 

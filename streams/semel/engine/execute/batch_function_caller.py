@@ -8,6 +8,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
+from semel.engine import state
 from semel.engine.execute.batcher import BatchCall, Batcher
 from semel.engine.execute.bisection import Bisection
 from semel.engine.execute.call import Services
@@ -105,7 +106,7 @@ class BatchFunctionCaller(Caller):
         call.add(len(jobs))
 
     def _may_repeat(self, job: Job, doubts: Doubts) -> bool:
-        if not (job.entry and job.entry.verifications):
+        if not (job.entry and state.is_verifying(job.entry, self._stage.name)):
             return doubts.may_repeat(job)
         if len(self._to_verify) < _MOST_TO_VERIFY:
             self._to_verify.append(job)

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 
+from semel.engine import state
 from semel.engine.execute.call import Call, Services
 from semel.engine.execute.claims import Claims
 from semel.engine.execute.doubts import Doubts
@@ -65,7 +66,7 @@ class ClaimCaller(EventCaller):
 
     async def _found_claimed(self, slot: Slot, job: Job) -> None:
         assert job.entry is not None
-        if job.entry.verifications:
+        if state.is_verifying(job.entry, self._stage.name):
             await self._doubts.verify(slot, job)
         elif not self._doubts.may_repeat(job):
             pass
