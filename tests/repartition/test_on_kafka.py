@@ -28,6 +28,7 @@ from semel.cli import main
 from semel.kafka import admin, log, writing
 
 count = itertools.count()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
 
 def dying(owner, name):
     real = getattr(owner, name)
