@@ -44,11 +44,11 @@ class Reruns:
             self._listed = listed
         return listed is not None and all(each["ended"] for each in listed)
 
-    def run(self, number, kill):
-        """For half of the lanes, and the time since that half's last rerun."""
+    def run(self, number, kill, struck):
+        """For half of the lanes, and the time since that half's last rerun. `struck` lists the faults as they end."""
         with self._world.targets.holding({"rerun"}):
             self._run(number, kill)
-            self._outlast()
+            self._outlast(struck)
 
     def _run(self, number, kill):
         world, half = self._world, number % 2
@@ -72,16 +72,15 @@ class Reruns:
                 world.until(lambda: self._ask("cancel", "orders", started[0]["id"], "--wait", "0s"), "a cancel")
         self._since[half] = until
 
-    def _outlast(self):
-        """Two may not charge at once. Behind a backlog one takes minutes, which is no fault while it moves."""
-
+    def _outlast(self, struck):
+        """Two may not charge at once. One may stand behind a lane's open events for as long as faults go on."""
         over = self._world.over
 
-        def has_moved(before):
-            return over.wait(3) or self.have_ended() or self._listed != before
+        def has_moved(before, faults):
+            return over.wait(3) or self.have_ended() or self._listed != before or len(struck) > faults
 
         while not (over.is_set() or self.have_ended()):
-            self._world.until(partial(has_moved, self._listed), "the rerun to go on")
+            self._world.until(partial(has_moved, self._listed, len(struck)), "the rerun to go on")
 
     def _start(self, since, until, half, due):
         reason, world = f"try {next(self._numbers)}", self._world

@@ -99,7 +99,7 @@ class Run:
                     return
             if number >= 2 and (storm.ended or len(storm.struck) + step >= storm.count):
                 return
-            self._reruns.run(number, partial(self._kill, number % WORKERS))
+            self._reruns.run(number, partial(self._kill, number % WORKERS), storm.struck)
             self._progress(f"rerun {number + 1}, and a kill")
 
     def _kill(self, pick):
