@@ -181,7 +181,8 @@ async def prepare(
     maker = _Maker(log, settings)
     for pipeline in pipelines:
         with within(f'pipeline "{pipeline.name}"'):
-            await check_no_copy(log, settings, pipeline)
+            if refusal := await repartition_under_way(log, settings, pipeline):
+                raise ConfigError(refusal)
             await maker.pipeline(pipeline)
             if pipeline.partitioned:
                 group = group_of(settings, pipeline, pipelines, other_topics)
@@ -205,13 +206,15 @@ async def prepare(
     }
 
 
-async def check_no_copy(log: Log, settings: Settings, pipeline: Pipeline) -> None:
-    """The ledger itself stops a user who may not see that topic, though later and at some moments less clearly."""
-    found: dict[str, Topic] = {}
+async def repartition_under_way(log: Log, settings: Settings, pipeline: Pipeline) -> str | None:
+    """What to say of it, if the ledger's copy exists.
+
+    The ledger itself stops a user who may not see that topic, though later and at some moments less clearly.
+    """
     with suppress(ConfigError):
-        found = await log.topics(copy_topics(settings, pipeline))
-    for topic in found.values():
-        raise ConfigError(unfinished_repartition(repartition_command(pipeline.name, topic.partitions)))
+        for topic in (await log.topics(copy_topics(settings, pipeline))).values():
+            return unfinished_repartition(repartition_command(pipeline.name, topic.partitions))
+    return None
 
 
 async def _check_drained(log: Log, lane_topic: str, group: str) -> None:

@@ -25,6 +25,19 @@ def simulate(*steps, **options):
     return Simulation(app_of(*steps, **options))
 
 
+def restart(sim):
+    """Start a new worker, and return it before it has done any work. `sim.run` would go on until it is idle."""
+    world = sim._world
+    sim.stop()
+
+    async def start():
+        world.machine = world._new_machine()
+        await world.machine.start()
+
+    world.wait(start())
+    return world.machine
+
+
 def run_until(sim, condition, seconds=600):
     """Let the worker run, and return how long that took in the simulation's time."""
     world = sim._world

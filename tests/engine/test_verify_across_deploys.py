@@ -3,7 +3,7 @@
 import pytest
 
 from semel.testing import Simulation
-from tests.engine.rig import app_of, order, receiver, run_until, step
+from tests.engine.rig import app_of, order, receiver, restart, run_until, step
 
 
 def declared(name, call, kind, *, batched, **options):
@@ -24,15 +24,7 @@ def version(*steps, **options):
 
 
 def until_audited(sim, outcome):
-    """`sim.run` would go on until `verify` has answered."""
-    world = sim._world
-    sim.stop()
-
-    async def start():
-        world.machine = world._new_machine()
-        await world.machine.start()
-
-    world.wait(start())
+    restart(sim)
     run_until(sim, lambda: outcome in sim.outcomes("a"))
 
 

@@ -132,7 +132,7 @@ def test_a_worker_that_cannot_see_the_copy_starts_before_any_write(configured, e
     async def blind(*_):
         pass
 
-    monkeypatch.setattr("semel.layout.check_no_copy", blind)
+    monkeypatch.setattr("semel.layout.repartition_under_way", blind)
 
     def case(yard, point):
         count, started = itertools.count(), []

@@ -11,6 +11,7 @@ from semel.operations.repartition.procedure import Repartition
 from semel.operations.status import status
 from semel.testing import Simulation
 from semel_processors import OnlyHigher
+from tests.engine.rig import restart
 
 
 def shop(partitions=3, *, wait=None, **options):
@@ -153,13 +154,7 @@ class Yard(Simulation):
 
         self.log.cursor = lambda place, *args: Stalled() if place.topic == lanes else cursor(place, *args)
         self.publish(*events, at=at)
-
-        async def route():
-            machine = self._world.machine = self._world._new_machine()
-            await machine.start()
-            await machine.run_for(3)
-
-        self.wait(route())
+        self.wait(restart(self).run_for(3))
         self.stop()
         del self.log.cursor
 

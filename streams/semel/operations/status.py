@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from semel.core.causes import Causes
 from semel.core.commands import Command
-from semel.core.errors import ConfigError
 from semel.core.manifest import repartition_advice
 from semel.core.settings import Settings
-from semel.layout import check_no_copy, ledger_topics
+from semel.layout import ledger_topics, repartition_under_way
 from semel.ledger.outages import Outage
 from semel.log import Log
 from semel.operations.ledgers import snapshots
@@ -151,11 +150,8 @@ async def status_of(
 
 
 async def _repartitioning(log: Log, settings: Settings, pipeline: Pipeline) -> list[Holdup]:
-    try:
-        await check_no_copy(log, settings, pipeline)
-    except ConfigError as error:
-        return [_standstill(str(error))]
-    return []
+    cause = await repartition_under_way(log, settings, pipeline)
+    return [_standstill(cause)] if cause else []
 
 
 async def _unfit(log: Log, settings: Settings, pipeline: Pipeline) -> list[Holdup]:
