@@ -63,6 +63,7 @@ USES = [
     (Recovery.on_rebalance, "add_active"),
     (Recovery.on_rebalance, "add_standby"),
     (driver.AIOKafkaConsumerThread.getmany, "_fetch_records"),
+    (driver.Transport._really_create_topic, "_topic_config"),
     (Consumer.getmany, "_wait_next_records"),
     (ThreadDelegateConsumer.__init__, "_new_consumer_thread"),
     (driver.AIOKafkaConsumerThread._create_consumer, "_create_worker_consumer"),

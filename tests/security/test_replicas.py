@@ -1,7 +1,6 @@
-"""Three real brokers, of which one is killed under load."""
+"""Three real brokers, of which one is killed."""
 
 import itertools
-import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -9,43 +8,22 @@ from contextlib import ExitStack
 import pytest
 from confluent_kafka import Producer
 
-from semel.broker import Broker
 from semel.broker.ports import HOST
 from semel.core.settings import Settings
 from semel.kafka.cluster import GROUP, TRANSACTION
 from semel.kafka.connection import connect
 from tests.faults.rig import Rig, once
+from tests.kafka.shop import Shop
+from tests.support.brokers import Brokers
 from tests.support.kafka import BROKER_SETTINGS, Kafka
-from tests.support.ports import free_port
+from tests.support.waiting import until
 
 
 @pytest.fixture
 def brokers(tmp_path, monkeypatch):
     monkeypatch.setenv("_JAVA_OPTIONS", "-Xmx256m")
-    nodes, cluster_id = [(id, free_port(), free_port()) for id in (1, 2, 3)], secrets.token_urlsafe(16)
-    common = BROKER_SETTINGS | {
-        "controller.quorum.voters": ",".join(f"{id}@{HOST}:{controller}" for id, _, controller in nodes),
-        "offsets.topic.replication.factor": "3",
-        "transaction.state.log.replication.factor": "3",
-        "transaction.state.log.min.isr": "2",
-        "transaction.state.log.num.partitions": "3",
-    }
-    started = [
-        Broker(
-            tmp_path / f"broker-{id}",
-            port=port,
-            cluster_id=cluster_id,
-            settings=common | {"node.id": id, "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{other}"},
-        )
-        for id, port, other in nodes
-    ]
-    try:
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(Broker.start, started))
-        yield {(HOST, broker.port): broker for broker in started}
-    finally:
-        for broker in started:
-            broker.kill()
+    with Brokers(tmp_path, 3, BROKER_SETTINGS | {"min.insync.replicas": 1}) as cluster:  # Kafka's default
+        yield {(HOST, broker.port): broker for broker in cluster.nodes.values()}
 
 
 def load(kafka, topic, stop, done):
@@ -93,7 +71,6 @@ async def test_killing_one_of_three_brokers_under_load_loses_and_doubles_nothing
             rig.until(lambda: len(rig.effects("mail")) > before + 100, "the worker to go on")
             stop.set()
             ids = sending.result()
-            await log.create("late", 1, None, {})
 
         rig.until_audited("completed", mail=len(ids))
         rig.until_audited("duplicate", mail=len(ids))
@@ -101,5 +78,28 @@ async def test_killing_one_of_three_brokers_under_load_loses_and_doubles_nothing
         assert rig.effects("mail") == once(ids)
         assert sorted(event["id"] for event in kafka.json(copies)) == list(ids)
         assert rig.outcomes("mail").keys() == {"completed", "duplicate"}
-        # A topic that is made while a broker is down is not left short for good.
-        assert len(kafka.admin.list_topics("late", timeout=60).topics["late"].partitions[0].replicas) == 3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("replicas", [None, 3])
+def test_topics_that_are_made_while_a_broker_is_down_are_not_left_short(brokers, name, tmp_path, workers, replicas):
+    victim, *others = brokers.values()
+    shop = Shop(kafka := Kafka(",".join(broker.address for broker in others)), name, tmp_path, workers)
+    until(lambda: len(kafka.admin.list_topics(timeout=60).brokers) == 3)
+    shop.create(3, replicas=3)
+    shop.send([1], transactional_id=name)  # Kafka makes its own two topics when they are first needed.
+    until(lambda: shop.owners() == [] and "__consumer_offsets" in kafka.topics())
+    before = kafka.topics()
+    kafka.reconnect()  # librdkafka can abort when it loses a coordinator that its admin client has asked.
+    victim.kill()
+    until(lambda: len(kafka.admin.list_topics(timeout=60).brokers) == 2)
+
+    shop.spawn(plain=True, partitions=3, replicas=replicas)
+    shop.wait_for([1])
+    until(lambda: shop.lines("counted"))
+    made = {name: topic for name, topic in kafka.admin.list_topics(timeout=60).topics.items() if name not in before}
+    assert made.keys() >= {shop.seen, shop.lanes, shop.audit, f"{name}-counts-changelog"}
+    for topic, found in made.items():
+        assert {frozenset(each.replicas) for each in found.partitions.values()} == {frozenset({1, 2, 3})}, topic
+        assert kafka.settings(topic)["min.insync.replicas"] == "2", topic
+    assert kafka.settings(f"{name}-counts-changelog")["cleanup.policy"] == "compact"

@@ -7,7 +7,7 @@ from semel.kafka import refusals
 from semel.kafka.cluster import by_place
 from semel.kafka.deleting import DeleteRequest, verdicts
 from semel.kafka.groups import KafkaSurvey
-from semel.kafka.metadata import MetadataRequest, described
+from semel.kafka.metadata import MetadataRequest, replica_lists
 from semel.kafka.refusals import Forbidden, Passing, check
 from semel.kafka.versions import Unsupported, require
 from semel.log import TopicPartition
@@ -19,8 +19,7 @@ _FORBIDDEN, _DELETION_DISABLED, _UNKNOWN_ID = 29, 73, 100
 class KafkaAdmin(KafkaSurvey):
     async def replicas(self, topic: str) -> int | None:
         response = await self._cluster.persist(lambda: self._cluster.send_to_any(MetadataRequest([topic])))
-        partitions = [each for *_, some in described(response) for each in some]
-        return min((len(next(field for field in each if isinstance(field, list))) for each in partitions), default=None)
+        return min(map(len, replica_lists(response)), default=None)
 
     async def check_may_remake(self, topic: str) -> None:
         """Kafka has no trial deletion, but deleting no records takes the same right."""

@@ -4,14 +4,17 @@ Hosted clusters refuse settings, each its own, and say which only in prose. So s
 """
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 
 from aiokafka.protocol.admin import CreateTopicsRequest
 
 from semel.core.errors import ConfigError
 from semel.kafka import refusals
 from semel.kafka.cluster import Cluster
+from semel.kafka.metadata import MetadataRequest, replica_lists
 from semel.kafka.refusals import Passing, check, check_whole
 from semel.layout import REPLICAS, durability
 from semel.log.configs import TopicConfig
@@ -21,18 +24,19 @@ logger = logging.getLogger("semel")
 _TIMEOUT_MS = 8000
 _BAD_PARTITIONS, _BAD_REPLICAS = 37, 38
 _REFUSALS = _BAD_PARTITIONS, _BAD_REPLICAS, refusals.BAD_CONFIG, refusals.BAD_REQUEST, refusals.POLICY
+_LEADER_AND_ISR = 4  # a request that only brokers with ZooKeeper take
 
 
 class Creator:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, replicas: int = REPLICAS) -> None:
         self._cluster = cluster
-        self._replicas = REPLICAS  # the most that the cluster has brokers for
+        self._replicas = replicas  # the most that the cluster has brokers for
 
     async def create(self, topic: str, partitions: int, replicas: int | None, config: Mapping[str, str]) -> None:
         config = config if isinstance(config, TopicConfig) else TopicConfig(config)
         objections: list[str] = []
         last_word = ""
-        # Only the controller counts a broker that is down for the moment, so it is asked for three first.
+        # A broker that is down for the moment is in no list of brokers, so the controller is asked for three first.
         for copies in [replicas] if replicas else range(self._replicas, 0, -1):
             wished = config.wishing(durability(copies))
             for settings in wished.offers():
@@ -62,16 +66,36 @@ class Creator:
         """A refusal's code and words. The code is 0 once the topic exists."""
         cluster = self._cluster
         if topic not in await cluster.topics([topic]):
-            request = CreateTopicsRequest([(topic, partitions, replicas, [], [*settings.items()])], _TIMEOUT_MS, False)
-            response = await cluster.send(cluster.control_address, request, "admin")
-            check_whole([topic], [name for name, *_ in response.topic_errors])
-            [(_, code, detail)] = response.topic_errors
+            code, detail = await self._send(topic, partitions, replicas, [], [*settings.items()])
+            if code == _BAD_REPLICAS and len(brokers := (await self._known_brokers())[:replicas]) == replicas:
+                # The first of a partition's replicas is its preferred leader.
+                placed = [(n, brokers[n % replicas :] + brokers[: n % replicas]) for n in range(partitions)]
+                code, detail = await self._send(topic, -1, -1, placed, [*settings.items()])
             if code in _REFUSALS:
                 return code, f"{(detail or f'error {code}').rstrip('. ')}."
             check(0 if code == refusals.TOPIC_EXISTS else code, "Create", f'topic "{topic}"', detail)
             if topic not in await cluster.topics([topic]):
                 raise Passing(f'the topic "{topic}" has not appeared', refusals.UNKNOWN_TOPIC)
         return 0, ""
+
+    async def _send(self, topic: str, *fields: object) -> tuple[int, str | None]:
+        request = CreateTopicsRequest([(topic, *fields)], _TIMEOUT_MS, False)
+        response = await self._cluster.send(self._cluster.control_address, request, "admin")
+        check_whole([topic], [name for name, *_ in response.topic_errors])
+        [(_, code, detail)] = response.topic_errors
+        return code, detail
+
+    async def _known_brokers(self) -> list[int]:
+        """With ZooKeeper alone: those that are up, and then those that other topics name.
+
+        Such a controller forgets a broker that is down, but lets a topic be placed on it by hand.
+        """
+        offered, _ = await self._cluster.versions()
+        if _LEADER_AND_ISR not in offered:
+            return []
+        response = await self._cluster.send_to_any(MetadataRequest(None))
+        named = Counter(chain.from_iterable(replica_lists(response)))
+        return list(dict.fromkeys([*self._cluster.brokers, *(id for id, _ in named.most_common())]))
 
 
 def _warn(topic: str, replicas: int, wished: Mapping[str, str], got: Mapping[str, str], objection: str) -> None:

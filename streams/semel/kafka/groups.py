@@ -6,7 +6,6 @@ from typing import Any
 from aiokafka.protocol.admin import DescribeGroupsRequest_v0, DescribeGroupsRequest_v1, DescribeGroupsRequest_v2
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitRequest
-from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import CompactArray, Int16, Int32, Schema
 
 from semel.core.errors import SemelError
@@ -14,6 +13,7 @@ from semel.kafka import refusals
 from semel.kafka.cluster import GROUP, by_place, by_topic
 from semel.kafka.fields import TAGS, TEXT
 from semel.kafka.log import KafkaLog
+from semel.kafka.metadata import MetadataRequest
 from semel.kafka.versions import Unsupported
 from semel.log import TopicPartition
 

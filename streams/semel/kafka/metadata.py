@@ -58,20 +58,26 @@ class _Request(RequestStruct):  # type: ignore[misc]
 
 
 class MetadataRequest(Request[MetadataRequest_v4 | MetadataRequest_v5 | _Request]):  # type: ignore[misc]
-    """Before version 4, asking about a missing topic may make it."""
+    """None asks for every topic. Before version 4, asking about a missing topic may make it."""
 
     API_KEY = 3
 
-    def __init__(self, topics: Collection[str]) -> None:
-        self._topics = list(topics)
+    def __init__(self, topics: Collection[str] | None) -> None:
+        self._topics = None if topics is None else list(topics)
 
     def build(self, version: Any) -> Any:
         if version is not _Request:
             return version(self._topics, False)
-        return version([(bytes(16), name, {}) for name in self._topics], False, False, False, {})
+        return version(self._topics and [(bytes(16), name, {}) for name in self._topics], False, False, False, {})
 
 
 def described(response: Any) -> Iterator[tuple[int, str, str, list[Any]]]:
     """Each topic's error code, name, id and partitions, in any version."""
     for code, name, *rest in response.topics:
         yield (code, name, rest[0], rest[2]) if isinstance(response, _Response) else (code, name, "", rest[1])
+
+
+def replica_lists(response: Any) -> Iterator[list[int]]:
+    """Each partition's brokers, whether or not they are up."""
+    field = 4 if isinstance(response, _Response) else 3
+    return (partition[field] for *_, partitions in described(response) for partition in partitions)

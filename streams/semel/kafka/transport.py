@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -19,7 +20,9 @@ from yarl import URL
 
 from semel.core.errors import ConfigError
 from semel.kafka.assignor import Assignor
+from semel.kafka.cluster import Cluster
 from semel.kafka.connection import address
+from semel.kafka.creating import Creator
 from semel.kafka.refusals import GRANT, REBALANCING
 from semel.kafka.versions import FOR_A_WORKER, require, require_static_membership
 
@@ -239,9 +242,15 @@ class Transport(driver.Transport):
     async def _create_topic(
         self, owner: Any, client: Any, topic: str, partitions: int, replication: int, **kwargs: Any
     ) -> None:
-        if self.app.settings.replicas is None:
-            replication = min(replication, len(client.cluster.brokers()))
-        await super()._create_topic(owner, client, topic, partitions, replication, **kwargs)
+        """With too few brokers in sight, the cluster may be small or have one down. `Creator` tells which."""
+        if replication <= len(client.cluster.brokers()) or topic in client.cluster.topics():
+            await super()._create_topic(owner, client, topic, partitions, replication, **kwargs)
+            return
+        settings = self.app.settings
+        config = self._topic_config(*map(kwargs.get, ["retention", "compacting", "deleting"]))
+        wanted = {name: str(value) for name, value in {**config, **(kwargs.get("config") or {})}.items()}
+        with closing(Cluster(address(settings), settings.kafka)) as cluster:
+            await Creator(cluster, replication).create(topic, partitions, settings.replicas and replication, wanted)
 
 
 _contains_abort_marker = PartitionRecords._contains_abort_marker
