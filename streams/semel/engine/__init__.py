@@ -9,7 +9,7 @@ from semel.engine.execute.call import Call
 from semel.engine.group.balance import balance
 from semel.engine.group.handover import hand_over
 from semel.engine.group.member import Member
-from semel.engine.group.protocol import Assignment, Copy, Holdings, Role, Subscription
+from semel.engine.group.protocol import UNASSIGNED, Assignment, Copy, Holdings, Role, Subscription
 from semel.engine.host import Host
 from semel.engine.offline.adopter import Adopter
 from semel.engine.offline.dry_run import DryRun
@@ -21,6 +21,7 @@ from semel.engine.takeover.renames import Course, Renames
 from semel.engine.worker import Worker, default_grace, open_steps
 
 __all__ = [
+    "UNASSIGNED",
     "Adopter",
     "Assignment",
     "Call",

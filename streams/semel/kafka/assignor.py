@@ -13,12 +13,11 @@ from faust.assignor.client_assignment import ClientAssignment
 from faust.assignor.partition_assignor import PartitionAssignor
 from faust.types import TP
 
-from semel.engine import Assignment, Copy, Holdings, Role, Subscription, balance, hand_over
+from semel.engine import UNASSIGNED, Assignment, Copy, Holdings, Role, Subscription, balance, hand_over
 
 T = TypeVar("T")
 
 _FIELD = "semel"
-_FIRST = -1  # the generation of a member that has had no assignment
 
 
 class Assignor(PartitionAssignor):
@@ -39,14 +38,14 @@ class Assignor(PartitionAssignor):
 
         Kafka gives a static member that comes back its former assignment, whatever it subscribes to now.
         """
-        if self.subscription.generation != _FIRST or not data:
+        if self.subscription.generation != UNASSIGNED or not data:
             return False
         assignment = MemberAssignment.decode(data)
         ours = _read(self._decompress(assignment.user_data), Assignment)
         same = ours is not None and ours.roles.keys() == self.subscription.pipelines.keys()
         if same and all(place.topic in topics for place in assignment.partitions()):
             return False
-        self.subscription = msgspec.structs.replace(self.subscription, generation=_FIRST - 1)  # any change would do
+        self.subscription = msgspec.structs.replace(self.subscription, generation=UNASSIGNED - 1)  # any change does
         return True
 
     def on_assignment(self, assignment: Any) -> None:

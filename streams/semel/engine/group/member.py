@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Collection
 
-from semel.engine.group.protocol import Assignment, Copy, Holdings, Role, Subscription
+from semel.engine.group.protocol import UNASSIGNED, Assignment, Copy, Holdings, Role, Subscription
 from semel.engine.worker import Worker
 
 _LOOK = 0.1
@@ -21,7 +21,7 @@ class Member:
         self._on_disk = on_disk
         self._static = static
         self._assignment = Assignment({})
-        self.generation, self._id = -1, ""
+        self.generation, self._id = UNASSIGNED, ""
         self._rebalancing = True
         self._stopping = False
 

@@ -14,6 +14,9 @@ Role = Literal["owner", "standby", "warming", "incoming", "outgoing"]
 #: By pipeline and partition.
 Roles = dict[str, dict[int, Role]]
 
+#: The generation of a member that has had no assignment.
+UNASSIGNED = -1
+
 
 class Copy(Struct, array_like=True):
     role: Role
@@ -31,7 +34,7 @@ class Holdings(Struct):
 
 class Subscription(Struct):
     pipelines: dict[str, Holdings]
-    generation: int = -1  # of the assignment that gave it these roles
+    generation: int = UNASSIGNED  # of the assignment that gave it these roles
     leaving: bool = False
     #: It is of a release that drains everything before it joins, and never asks for another rebalance.
     eager: bool = False
