@@ -43,7 +43,7 @@ def record(
     key: tuple[str, ...] = (),
     source: Source | None = None,
     lane: tuple[str, ...] = (),
-    **details: str | int | None,
+    **details: str | int | list[int] | None,
 ) -> bytes:
     """`details` are `step`, `attempt`, `reason`, `error` and `by`. Empty ones are left out, as is an empty lane."""
     fields = {

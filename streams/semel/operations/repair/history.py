@@ -90,7 +90,7 @@ class History:
                 on_progress("Reading later events" if touched_only else "Reading the source", done, len(places))
                 if exists:
                     async for found in self._fetch(log, place, chunk):
-                        self._keep(self._in_touched(found) if touched_only else found, describe, len(trail.ends))
+                        self._keep(self._in_touched(found) if touched_only else found, describe, trail)
                 self.gone[place] += sum(map(len, chunk.values()))
                 if chunk:
                     self._note_unknown(place, max(chunk))
@@ -158,7 +158,7 @@ class History:
     def _in_touched(self, found: list[tuple[Story, Delivery]]) -> list[tuple[Story, Delivery]]:
         return list(compress(found, self.touches((event.source, event.record.key, event.lane) for _, event in found)))
 
-    def _keep(self, found: list[tuple[Story, Delivery]], describe: Describe, audits: int) -> None:
+    def _keep(self, found: list[tuple[Story, Delivery]], describe: Describe, trail: Trail) -> None:
         changes: list[Change] = []
         for story, event in found:
             try:
@@ -173,8 +173,9 @@ class History:
                 nothing.lane, nothing.kafka_key = event.lane, event.record.key
                 accepted = Accepted(nothing, unusable=True)
             accepted.passed = story.passed
-            home = int.from_bytes(self._home(event.source, event.record.key, event.lane)[:2])
-            if story.late or story.partition != home % audits:  # or it ran in another lane, before a change
+            lane = keys.digest(event.lane)
+            home = self.placement.home(event.source, event.record.key, lane)
+            if story.late or not trail.ran_in(story, lane, home):  # it ran in another lane, before a change
                 changes += self._changes(accepted, _LATE, self._late_place(accepted.item))
             elif story.completed is None or story.set_aside:
                 changes += self._changes(accepted, _UNFINISHED, min(story.passed.values()))

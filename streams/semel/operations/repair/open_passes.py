@@ -12,7 +12,7 @@ from semel.ledger.formats import ENTRY, Entry, lane_prefix
 from semel.log import LATEST, Log
 from semel.operations.ledgers import places_of, snapshots
 from semel.operations.repair.history import History
-from semel.operations.repair.trail import SPACING, Trail, tag
+from semel.operations.repair.trail import Trail, tag
 from semel.pipeline.pipeline import Pipeline
 
 
@@ -48,14 +48,14 @@ class OpenPasses(NamedTuple):
     def tell(self, trail: Trail) -> None:
         """A pass that it lacks goes just before the next one of that step in the lane."""
         for partition, events in self.lanes:
-            nexts, added = dict[str, int](), 0
+            nexts, added, end = dict[str, int](), 0, trail.timeline.place(partition, self.ends[partition])
             for event in reversed(events):
                 story = trail.story(event.source, event.key)
                 for step in () if story.set_aside else event.steps:
                     if step in story.passed:
                         nexts[step] = story.passed[step]
                     elif step not in story.skipped and story.completed is None:
-                        at = nexts.get(step, self.ends[partition] * SPACING) - (added := added + 1)
+                        at = nexts.get(step, end) - (added := added + 1)
                         trail.add_pass(event.source, event.key, step, max(at, added), partition)
 
     def make_recent(self, trail: Trail, history: History) -> None:

@@ -17,13 +17,12 @@ from semel.ledger.store import Store
 from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
 from semel.operations.copies import OnProgress, pairs_under
 from semel.operations.ledgers import places_of
+from semel.operations.repair.timeline import Timeline
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
 
 #: The audit is read from this many seconds before a window, as workers' and producers' clocks differ.
 _MARGIN = 300.0
-#: Places in the audit are its offsets times this, which leaves room for passes that have no record.
-SPACING = 1 << 24
 _BEFORE, _INSIDE, _AFTER, _UNTIMED = range(4)
 _OTHER, _COMPLETED, _ADOPTED, _PASSED, _SKIPPED, _STUCK, _REDRIVEN, _REFUSED, _OPEN = range(9)
 _KINDS = {
@@ -48,7 +47,7 @@ class Window(NamedTuple):
 
 @dataclass(slots=True)
 class Story:
-    """Of one event, at one position. Its numbers are places in the audit, and steps go by their first names."""
+    """Of one event, at one position. Its numbers are places on the `Timeline`, and steps go by their first names."""
 
     offset: int
     key: bytes  # see `tag`
@@ -59,6 +58,7 @@ class Story:
     refused: bool = False
     late: bool = False  # a redrive or a replay ran it, perhaps after later events of its lane
     partition: int | None = None  # of the audit. An adopted event never ran there, and has none
+    repartitions_ago: int = 0  # when it ran in that partition
     inside: Sequence[str] = ()  # the steps whose times are in the window
     recent: bool = False  # it had not finished by the window's start
 
@@ -86,6 +86,7 @@ class Trail:
         self._numbers: dict[tuple[str, int], int] = {}
         #: For each partition of the audit, the offset that it was read up to.
         self.ends: list[int] = []
+        self.timeline = Timeline(pipeline.name)
         self.replayed = False
         self.counts: Counter[str] = Counter()  # of the records in the window, by outcome
 
@@ -111,6 +112,8 @@ class Trail:
         for place in places:
             cursor = log.cursor(place, starts[place])
             async for records in read_until(cursor, ends[place]):
+                if not place.partition:
+                    self.timeline.note(records)
                 some = ((record.offset, record.value) for record in records if record.offset < ends[place])
                 self._store.write(list(self._facts(audit.lines(some, self._pipeline.name), place, bounds)))
                 on_progress("Reading the audit", done + min(cursor.position, ends[place]) - starts[place], total)
@@ -136,6 +139,12 @@ class Trail:
         prefix = _FACT.pack(b"f", self._number(source), source.offset, key, 0)[:-8]
         return self._story(Story(source.offset, key), pairs_under(self._store, prefix, 64))
 
+    def ran_in(self, story: Story, lane: bytes, home: int) -> bool:
+        """Whether it ran where this lane was, whose ledger partition is now `home`. Only then do its places compare."""
+        if story.partition is not None and story.repartitions_ago:
+            return self.timeline.was_in(lane, story.partition, story.repartitions_ago)
+        return story.partition == home % len(self.ends)
+
     def add_pass(self, source: Source, key: bytes, step: str, at: int, partition: int) -> None:
         """One that the audit does not have."""
         self._add(source, key, at, _MEANING.pack(_PASSED, _UNTIMED, self._indexes[step], partition))
@@ -153,7 +162,7 @@ class Trail:
         self, lines: Iterator[tuple[int, audit.Line]], place: TopicPartition, bounds: tuple[str, str]
     ) -> Iterator[tuple[bytes, bytes]]:
         numbers, (since, until) = self._numbers, bounds
-        for at, line in lines:
+        for offset, line in lines:
             kind, index = _KINDS.get(line.outcome, _OTHER), self._indexes.get(line.step or "")
             self.replayed |= line.outcome == "replay"
             kind = _OTHER if kind == _REFUSED and line.step else kind  # a guard's verdict
@@ -164,11 +173,12 @@ class Trail:
             source = line.position
             number = numbers.setdefault((source.topic, source.partition), len(numbers))
             if source.offset >= 0:
+                at = self.timeline.place(place.partition, offset)
                 meaning = _MEANING.pack(kind, when, self._end if kind == _COMPLETED else index or 0, place.partition)
-                yield _FACT.pack(b"f", number, source.offset, tag(line.key), at * SPACING), meaning
+                yield _FACT.pack(b"f", number, source.offset, tag(line.key), at), meaning
                 if kind == _COMPLETED and not line.reason and (last := self._lasts.get(line.run)) is not None:
                     meaning = _MEANING.pack(_PASSED, when, last, place.partition)
-                    yield _FACT.pack(b"f", number, source.offset, tag(line.key), at * SPACING + 1), meaning
+                    yield _FACT.pack(b"f", number, source.offset, tag(line.key), at + 1), meaning
 
     def _story(self, story: Story, facts: Iterator[tuple[bytes, bytes]]) -> Story:
         adopted, times = None, dict[int, int]()
@@ -177,13 +187,14 @@ class Trail:
             if kind in (_PASSED, _SKIPPED, _COMPLETED) and when != _UNTIMED:
                 times[index] = _INSIDE if times.get(index) == _INSIDE else when
                 story.recent |= when != _BEFORE
-            if kind in (_PASSED, _COMPLETED) and story.partition not in (None, partition):
-                story.late = True  # it was open during a repartition, so its places in the audit do not compare
+            if kind == _COMPLETED or (kind == _PASSED and index in self._wanted):
+                ago = 0 if when == _UNTIMED else self.timeline.repartitions_since(at)
+                story.late |= story.partition not in (None, partition) and story.repartitions_ago == ago
+                story.partition, story.repartitions_ago = partition, ago
             if kind == _PASSED and index in self._wanted:
-                story.passed[self._wanted[index]], story.partition = at, partition
+                story.passed[self._wanted[index]] = at
             elif kind == _COMPLETED:
                 story.completed, story.late = at, story.late or story.completed is not None
-                story.partition = partition
             elif kind == _SKIPPED and index in self._wanted:
                 story.skipped.append(self._wanted[index])
             elif kind == _STUCK:

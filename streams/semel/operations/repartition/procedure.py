@@ -276,12 +276,15 @@ class Repartition:
             for n, mark in marks.items()
         }
         if plan is not None:
+            ends = await self.log.offsets(await places_of(self.log, self._audit.topic), WRITTEN)
             line = audit.record(
                 *(self.now(), self.pipeline.name, self._run, "repartition"),
                 by=self.by or operator(),
                 reason=self.reason,
                 partitions=self.partitions,
                 partitions_before=plan.summary.before,
+                partitioned_before=plan.former.partitioned,
+                audit_ends=[end for _, end in sorted(ends.items())],
             )
             records[self._audit] = [(None, line, ())]
         await sender.commit(records)
