@@ -81,8 +81,8 @@ async def test_killing_one_of_three_brokers_under_load_loses_and_doubles_nothing
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("replicas", [None, 3])
-def test_topics_that_are_made_while_a_broker_is_down_are_not_left_short(brokers, name, tmp_path, workers, replicas):
+@pytest.mark.parametrize(("replicas", "up"), [(None, 3), (None, 2), (3, 2)])
+def test_topics_are_not_left_short_by_a_broker_that_is_down(brokers, name, tmp_path, workers, replicas, up):
     victim, *others = brokers.values()
     shop = Shop(kafka := Kafka(",".join(broker.address for broker in others)), name, tmp_path, workers)
     until(lambda: len(kafka.admin.list_topics(timeout=60).brokers) == 3)
@@ -91,8 +91,9 @@ def test_topics_that_are_made_while_a_broker_is_down_are_not_left_short(brokers,
     until(lambda: shop.owners() == [] and "__consumer_offsets" in kafka.topics())
     before = kafka.topics()
     kafka.reconnect()  # librdkafka can abort when it loses a coordinator that its admin client has asked.
-    victim.kill()
-    until(lambda: len(kafka.admin.list_topics(timeout=60).brokers) == 2)
+    if up == 2:
+        victim.kill()
+    until(lambda: len(kafka.admin.list_topics(timeout=60).brokers) == up)
 
     shop.spawn(plain=True, partitions=3, replicas=replicas)
     shop.wait_for([1])

@@ -22,7 +22,7 @@ from semel.log.configs import TopicConfig
 logger = logging.getLogger("semel")
 
 _TIMEOUT_MS = 8000
-_BAD_PARTITIONS, _BAD_REPLICAS = 37, 38
+_BAD_PARTITIONS, _BAD_REPLICAS, _BAD_PLACES = 37, 38, 39
 _REFUSALS = _BAD_PARTITIONS, _BAD_REPLICAS, refusals.BAD_CONFIG, refusals.BAD_REQUEST, refusals.POLICY
 _LEADER_AND_ISR = 4  # a request that only brokers with ZooKeeper take
 
@@ -68,15 +68,23 @@ class Creator:
         if topic not in await cluster.topics([topic]):
             code, detail = await self._send(topic, partitions, replicas, [], [*settings.items()])
             if code == _BAD_REPLICAS and len(brokers := (await self._known_brokers())[:replicas]) == replicas:
-                # The first of a partition's replicas is its preferred leader.
-                placed = [(n, brokers[n % replicas :] + brokers[: n % replicas]) for n in range(partitions)]
-                code, detail = await self._send(topic, -1, -1, placed, [*settings.items()])
+                code, detail = await self._place(topic, partitions, brokers, settings)
             if code in _REFUSALS:
                 return code, f"{(detail or f'error {code}').rstrip('. ')}."
             check(0 if code == refusals.TOPIC_EXISTS else code, "Create", f'topic "{topic}"', detail)
             if topic not in await cluster.topics([topic]):
                 raise Passing(f'the topic "{topic}" has not appeared', refusals.UNKNOWN_TOPIC)
         return 0, ""
+
+    async def _place(
+        self, topic: str, partitions: int, brokers: list[int], settings: dict[str, str]
+    ) -> tuple[int, str | None]:
+        """Each partition on all of these brokers, which take turns at being its preferred leader."""
+        placed = [(n, brokers[n % len(brokers) :] + brokers[: n % len(brokers)]) for n in range(partitions)]
+        code, detail = await self._send(topic, -1, -1, placed, [*settings.items()])
+        if not code and (down := sorted({*brokers} - self._cluster.brokers.keys())):
+            logger.warning('The topic "%s" was given replicas on the brokers %s, which are down.', topic, down)
+        return _BAD_REPLICAS if code == _BAD_PLACES else code, detail
 
     async def _send(self, topic: str, *fields: object) -> tuple[int, str | None]:
         request = CreateTopicsRequest([(topic, *fields)], _TIMEOUT_MS, False)

@@ -242,15 +242,15 @@ class Transport(driver.Transport):
     async def _create_topic(
         self, owner: Any, client: Any, topic: str, partitions: int, replication: int, **kwargs: Any
     ) -> None:
-        """With too few brokers in sight, the cluster may be small or have one down. `Creator` tells which."""
-        if replication <= len(client.cluster.brokers()) or topic in client.cluster.topics():
-            await super()._create_topic(owner, client, topic, partitions, replication, **kwargs)
+        """As semel's own are made, so that it fits a small cluster and is not left short by a broker that is down."""
+        if topic in client.cluster.topics():
             return
         settings = self.app.settings
         config = self._topic_config(*map(kwargs.get, ["retention", "compacting", "deleting"]))
         wanted = {name: str(value) for name, value in {**config, **(kwargs.get("config") or {})}.items()}
+        exactly = replication if settings.replicas or replication < 0 else None  # -1 is the broker's default
         with closing(Cluster(address(settings), settings.kafka)) as cluster:
-            await Creator(cluster, replication).create(topic, partitions, settings.replicas and replication, wanted)
+            await Creator(cluster, replication).create(topic, partitions, exactly, wanted)
 
 
 _contains_abort_marker = PartitionRecords._contains_abort_marker
