@@ -105,7 +105,7 @@ class Lookup:
     ) -> Trail:
         """`name` is as the event has it, whether or not the audit hashes it; or if `hashed`, as the audit has it.
 
-        With `around`, the records are of that partition: half of them up to that offset, and half after it.
+        With `around`, half of the records are up to the one at that position, and half after it.
         """
         names = [name if hashed else self._settings.audited(name)]
         if name not in names and not is_hash_like(name):
@@ -135,7 +135,7 @@ class Lookup:
         kinds = (KEY, BARE) if of == "key" else (LANE,)
         digests = [digest(kind, pipeline, name) for name in names for kind in kinds]
         laneless = extent.laneless(pipeline) if of == "lane" else {}
-        sides = (most - most // 2, around[1], most // 2) if around else (most, sys.maxsize, 0)
+        up_to, beyond = (most - most // 2, most // 2) if around else (most, 0)
         written = [[*name] for name in names]
         keys: set[Key] = set()  # of the lane
 
@@ -144,19 +144,22 @@ class Lookup:
                 return False
             return record.get(of) in written or ("lane" not in record and tuple(record["key"]) in keys)
 
-        hits, earlier, later = list[_Hit](), 0, 0
-        for partition in extent.spans if around is None else {around[0]} & {*extent.spans}:
-            place = TopicPartition(extent.topic, partition)
+        before, after, earlier, later = list[_Hit](), list[_Hit](), 0, 0
+        middles = await self._middles(extent, digests, around) if around else dict.fromkeys(extent.spans, sys.maxsize)
+        for partition, middle in middles.items():
+            place, sides = TopicPartition(extent.topic, partition), (up_to, middle, beyond)
             window = await self._window(place, extent.find(partition, digests), sides, fits)
             if window.hits and not window.earlier and any(slot.partition == partition for slot in laneless):
                 keys |= {tuple(hit.record["key"]) for hit in window.hits}
                 bare = extent.find(partition, [digest(BARE, pipeline, key) for key in keys], laneless)
                 if older := list(bare):
                     window = await self._window(place, heapq.merge(older, extent.find(partition, digests)), sides, fits)
-            # Merged and not sorted, so that a partition's order holds whatever its workers' clocks said.
-            hits = list(heapq.merge(hits, window.hits, key=lambda hit: hit.record["at"]))
-            earlier, later = earlier + window.earlier + max(0, len(hits) - most), later + window.later
-            del hits[: max(0, len(hits) - most)]
+            before = _merged(before, (hit for hit in window.hits if hit.position[1] <= middle))
+            after = _merged(after, (hit for hit in window.hits if hit.position[1] > middle))
+            earlier += window.earlier + max(0, len(before) - up_to)
+            later += window.later + max(0, len(after) - beyond)
+            before, after = before[max(0, len(before) - up_to) :], after[:beyond]
+        hits = before + after
         return Trail(
             records=[self._as_audited_now(hit.record, of, names) for hit in hits],
             omitted=earlier,
@@ -166,6 +169,21 @@ class Lookup:
             later=later,
             lanes_since=max(filter(None, map(_seconds, laneless.values())), default=None),
         )
+
+    async def _middles(self, extent: Extent, digests: list[bytes], around: Position) -> dict[int, int]:
+        """By partition, the last offset that is not after `around`. A repartition moves a lane to another one."""
+        own, offset = around
+        middles = {own: offset} if own in extent.spans else {}
+        others = [
+            TopicPartition(extent.topic, partition)
+            for partition in extent.spans
+            if partition != own and any(True for _ in extent.find(partition, digests))
+        ]
+        if middles and others:
+            for anchor in await self._read(TopicPartition(extent.topic, own), [offset]):
+                nexts = await self._log.offsets(others, int(1000 * (_seconds(anchor.record["at"]) or 0)))
+                middles |= {place.partition: first - 1 for place, first in nexts.items()}
+        return middles
 
     def _as_audited_now(self, record: AuditRecord, of: str, names: list[Key]) -> AuditRecord:
         """So that an event has one key in a trail, though `hash_keys` was set while it was open."""
@@ -230,6 +248,11 @@ class Lookup:
                 if (record := parse_record(each.value)) and (time := _seconds(record["at"])) is not None:
                     return time
         return None
+
+
+def _merged(*partitions: Iterable[_Hit]) -> list[_Hit]:
+    """Not sorted, so that a partition's order holds whatever its workers' clocks said."""
+    return list(heapq.merge(*partitions, key=lambda hit: hit.record["at"]))
 
 
 def _seconds(at: str) -> float | None:

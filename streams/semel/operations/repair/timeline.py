@@ -9,6 +9,7 @@ import msgspec
 
 from semel.core import keys
 from semel.log import Record
+from semel.pipeline.pipeline import Pipeline
 
 #: Places are this far apart, which leaves room for passes that have no record.
 _SPACING = 1 << 24
@@ -19,6 +20,7 @@ class _Repartition(msgspec.Struct):
 
     pipeline: str
     outcome: Literal["repartition"]
+    key_version: int
     audit_ends: list[int]
     partitions_before: int = 1
     partitioned_before: bool = False
@@ -27,7 +29,7 @@ class _Repartition(msgspec.Struct):
 class Timeline:
     """Without a repartition, places follow offsets. After one, every partition goes on from past the furthest."""
 
-    def __init__(self, pipeline: str) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._repartitions: list[_Repartition] = []
         self._borders: list[int] = []  # the place of each
@@ -36,7 +38,7 @@ class Timeline:
         """Of the audit's first partition, before any of them or of another partition is given a place."""
         for data in (record.value for record in records if record.value and b'"audit_ends"' in record.value):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):  # it is only in an event's key, say
-                if (found := msgspec.json.decode(data, type=_Repartition)).pipeline == self._pipeline:
+                if (found := msgspec.json.decode(data, type=_Repartition)).pipeline == self._pipeline.name:
                     self._borders.append(max(self.place(*end) for end in enumerate(found.audit_ends)))
                     self._repartitions.append(found)
 
@@ -51,7 +53,8 @@ class Timeline:
         return len(self._borders) - bisect_right(self._borders, place)
 
     def was_in(self, lane: bytes, partition: int, repartitions_ago: int) -> bool:
-        """Whether the lane with this digest was then audited in that partition. A source's own lanes always were."""
+        """Whether the lane with this digest was then audited in that partition."""
         ending = self._repartitions[-repartitions_ago]
-        home = keys.partition_of(lane, ending.partitions_before)
-        return ending.partitioned_before or partition == home % len(ending.audit_ends)
+        if ending.partitioned_before:  # the producers kept each lane in one, unless lanes have been redefined since
+            return ending.key_version == self._pipeline.key_version
+        return partition == keys.partition_of(lane, ending.partitions_before) % len(ending.audit_ends)

@@ -5,7 +5,7 @@ import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from semel.core.event import Source
 from semel.core.settings import Settings
 from semel.ledger.owners import Owners
 from semel.ledger.store import Store
-from semel.log import EARLIEST, LATEST, Log, TopicPartition, read_until
+from semel.log import CHUNK, EARLIEST, LATEST, Log, TopicPartition, read_until
 from semel.operations.copies import OnProgress, pairs_under
 from semel.operations.ledgers import places_of
 from semel.operations.repair.timeline import Timeline
@@ -86,7 +86,7 @@ class Trail:
         self._numbers: dict[tuple[str, int], int] = {}
         #: For each partition of the audit, the offset that it was read up to.
         self.ends: list[int] = []
-        self.timeline = Timeline(pipeline.name)
+        self.timeline = Timeline(pipeline)
         self.replayed = False
         self.counts: Counter[str] = Counter()  # of the records in the window, by outcome
 
@@ -103,7 +103,8 @@ class Trail:
         self._lasts = {run: self._indexes[step] for run, step in owners.last_steps.items() if step in self._indexes}
 
     async def read(self, log: Log, window: Window, on_progress: OnProgress, *, whole: bool) -> None:
-        """From the window's start, or with `whole` from the audit's, up to now."""
+        """From the window's start, or with `whole` from the audit's, up to now. It replaces an earlier reading."""
+        self._forget()
         places = await places_of(log, self._settings.audit_topic)
         starts = await log.offsets(places, EARLIEST if whole else max(0, int((window.since - _MARGIN) * 1000)))
         ends = await log.offsets(places, LATEST)
@@ -151,6 +152,13 @@ class Trail:
 
     def add_open(self, source: Source, key: bytes) -> None:
         self._add(source, key, (1 << 64) - 1, _MEANING.pack(_OPEN, _UNTIMED, 0, 0))
+
+    def _forget(self) -> None:
+        """A reading from further back may meet more repartitions, and so give the same records other places."""
+        self.timeline, self.counts = Timeline(self._pipeline), Counter()
+        facts = pairs_under(self._store, b"f") if self._numbers else iter(())
+        while some := list(islice(facts, CHUNK)):
+            self._store.write([(key, None) for key, _ in some])
 
     def _add(self, source: Source, key: bytes, at: int, meaning: bytes) -> None:
         self._store.write([(_FACT.pack(b"f", self._number(source), source.offset, key, at), meaning)])

@@ -284,6 +284,7 @@ class Repartition:
                 partitions=self.partitions,
                 partitions_before=plan.summary.before,
                 partitioned_before=plan.former.partitioned,
+                key_version=self.pipeline.key_version,
                 audit_ends=[end for _, end in sorted(ends.items())],
             )
             records[self._audit] = [(None, line, ())]

@@ -90,11 +90,13 @@ class Tally:
     async def read(self, log: Log, scope: Scope) -> bool:
         """Some more of what is committed. Returns whether that was all."""
         ends = await log.offsets(self._read, LATEST)
+        audits = sum(place.topic == self._settings.audit_topic for place in ends)
         for place, end in ends.items():
             cursor = log.cursor(place, self._read[place])
             async for records in read_until(cursor, min(end, cursor.position + _AT_ONCE // len(ends))):
                 if place.topic == self._settings.audit_topic:
-                    self._audited(place.partition, records, scope)
+                    # After a repartition, several of the ledger's partitions may share one of the audit.
+                    self._audited(range(place.partition, len(ends) - audits, audits), records, scope)
                 else:
                     self._stored(place.partition, records)
                 self._read[place] = cursor.position
@@ -107,7 +109,7 @@ class Tally:
             halted: bytes | None = None
             for key, each in sorted(entries.items()):
                 halted = key[_LANE] if each.stuck or each.due > now else halted
-                if self._owns(number, each.name, each.source, scope):
+                if self._owns([number], each.name, each.source, scope):
                     verdicts["run"] += each.name not in self._earlier
                     waiting += not each.stuck
                     moving += key[_LANE] != halted
@@ -140,13 +142,13 @@ class Tally:
                 else:
                     self._open[number].pop(key, None)
 
-    def _audited(self, number: int, records: Sequence[Record], scope: Scope) -> None:
+    def _audited(self, numbers: Sequence[int], records: Sequence[Record], scope: Scope) -> None:
         for record in records:
             line = parse_record(record.value)
             if line and line.get("pipeline") == self._pipeline.name and line.get("source") and "rerun" not in line:
-                self._note(number, line, scope)
+                self._note(numbers, line, scope)
 
-    def _note(self, number: int, line: AuditRecord, scope: Scope) -> None:
+    def _note(self, numbers: Sequence[int], line: AuditRecord, scope: Scope) -> None:
         outcome, step, name, source = (
             line["outcome"],
             line.get("step", ""),
@@ -162,7 +164,7 @@ class Tally:
                 if outcome == "resumed" and (key := self._earlier.get(name)):
                     self._released[key[_LANE]] = min(key, self._released.get(key[_LANE], key))
             return
-        if self._owns(number, name, source, scope):
+        if self._owns(numbers, name, source, scope):
             self._count(line, self._names.get(step) or step, name)
         if outcome in _ENDS:
             self._earlier.pop(name, None)
@@ -182,8 +184,10 @@ class Tally:
         elif outcome == "completed" and name not in self._spared and "reason" not in line:
             self._steps[last.name]["step_done"] += 1  # which has no record of its own
 
-    def _owns(self, number: int, name: Key, source: Source, scope: Scope) -> bool:
+    def _owns(self, numbers: Sequence[int], name: Key, source: Source, scope: Scope) -> bool:
+        """`numbers` are the ledger partitions that the event may be of."""
         if key := self._earlier.get(name):
             return key[_LANE] in self._released and key >= self._released[key[_LANE]]
         place = TopicPartition(*source[:2])
-        return source.offset in scope.read.get(place, ()) and source.offset < scope.live_from(number, place)
+        is_read = source.offset in scope.read.get(place, ())
+        return is_read and all(source.offset < scope.live_from(number, place) for number in numbers)
