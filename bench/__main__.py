@@ -81,7 +81,7 @@ def _options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS), help="default: all but chart")
-    add("--runs", type=int, help="default: 1, 3 or 5, by the scenario")
+    add("--runs", type=int, help="default: 3, and 5 for growth")
     add("--scale", type=float, default=1, help="multiplies every size; unless it is 1, output goes to bench/.cache")
     add("--only", action="append", default=[], metavar="CONTENDER", help="may be given several times")
     options = parser.parse_args()

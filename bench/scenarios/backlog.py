@@ -11,7 +11,7 @@ from bench.tables import Table
 from semel.broker.ports import HOST
 from tests.support.waiting import until
 
-RUNS = 1
+RUNS = 3
 OUTAGE = 90
 CONTENDERS = {"small": 250_000, "large": 5_000_000, "receiver-down": 5_000_000}
 RATIOS = [("peak_mb", "large", "small"), ("peak_mb", "receiver-down", "small")]

@@ -4,7 +4,7 @@ from bench.app import App, upsert
 from bench.lab import Lab
 from bench.tables import Table
 
-RUNS = 1
+RUNS = 3
 SECONDS = 30
 CONTENDERS = ["idle"]
 RATIOS = []

@@ -23,7 +23,7 @@ from semel.operations.finding.search import PAGE
 from semel.operations.ledgers import places_of, read_all
 from tests.support.waiting import until
 
-RUNS = 1
+RUNS = 3
 SIZES = {"tenth": 500_000, "whole": 5_000_000}
 #: With no `order_by` a lane is neither read nor audited, so auditing it costs less than the gap.
 ORDER_BY = {"with-lanes": "order.id", "without-lanes": None}

@@ -13,7 +13,7 @@ from bench.results import Figures
 from semel.core.settings import Settings
 from tests.support.waiting import until
 
-RUNS = 1
+RUNS = 3
 CONTENDERS = ["no-disk", "with-disk", "standby"]
 RATIOS = [("seconds", "no-disk", "with-disk"), ("seconds", "no-disk", "standby")]
 

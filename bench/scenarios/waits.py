@@ -20,7 +20,7 @@ class Case(NamedTuple):
     finished: int = 0  # before those, which fills RocksDB's buffers and cache as they do
 
 
-RUNS = 1
+RUNS = 3
 CONTENDERS = {
     "thousand": Case("delay", 1000),
     "thousand-after-million": Case("delay", 1000, 999_000),

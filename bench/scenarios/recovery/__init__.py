@@ -5,7 +5,7 @@ from functools import partial
 from bench.lab import Lab
 from bench.scenarios.recovery import aftermath, behind, hung, lane, stored
 
-RUNS = 1
+RUNS = 3
 #: Each takes the lab and a trial, and returns its figures.
 CONTENDERS = {
     "busy-lane-healthy": lane.healthy,
