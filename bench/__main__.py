@@ -18,12 +18,14 @@ from bench.scenarios import (
     pipelines,
     rebalance,
     recovery,
+    repartition,
     replicas,
     rerun,
     search,
     slow,
     takeover,
     throughput,
+    tracing,
     waits,
     workers,
 )
@@ -31,9 +33,9 @@ from bench.scenarios import (
 SCENARIOS = {
     module.__name__.rpartition(".")[2]: module
     for module in (
-        *(throughput, pipelines, formats, slow, latency, idle),
+        *(throughput, pipelines, formats, tracing, slow, latency, idle),
         *(takeover, growth, backlog, partitions, recovery, waits, rerun, search),
-        *(workers, rebalance, replicas),
+        *(workers, rebalance, repartition, replicas),
     )
 }
 

@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -69,6 +70,16 @@ class Worker:
             status = Path(f"/proc/{self.process.pid}/status").read_text()
             return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / MB
         return self._peak / MB
+
+    def peak_mb_at_end(self) -> float:
+        """Wait as `finish` does. Returns the last peak that could be read."""
+        peak = 0.0
+        while self.running:
+            with suppress(Failed, psutil.Error, OSError, IndexError):  # it has just ended
+                peak = self.peak_mb()
+            time.sleep(0.1)
+        self.finish()
+        return peak
 
     def watch(self, seconds: float) -> float:
         """Let it run. Returns the percentage of a core that it used."""

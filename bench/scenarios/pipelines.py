@@ -56,7 +56,7 @@ def run(lab: Lab) -> None:
                     peer = launch.PEERS[name]()
                     lab.record(name, _peer(trial, peer, orders), version=peer.version)
                 else:
-                    lab.record(name, _semel(trial, name, orders))
+                    lab.record(name, measure(trial, name, orders))
         except launch.Missing as missing:
             print(f"  {name} is skipped: {missing}")
 
@@ -81,7 +81,7 @@ def _app(trial: Trial, name: str) -> tuple[App, list[Table | Output | Calls]]:
     return App(trial, upsert(table), partitioned=name != "routed"), [table]
 
 
-def _semel(trial: Trial, name: str, orders: Orders) -> Figures:
+def measure(trial: Trial, name: str, orders: Orders) -> Figures:
     app, receivers = _app(trial, name)
     changelog = Settings(trial.name).open_topic(PIPELINE)
     with app.start() as worker:

@@ -2,10 +2,7 @@
 
 import json
 import time
-from contextlib import suppress
 from statistics import quantiles
-
-import psutil
 
 from bench.app import PIPELINE, App, fresh_orders, http, upsert
 from bench.commands import command
@@ -43,13 +40,9 @@ def _upsert(lab: Lab, size: int) -> Figures:
         with app.start() as worker:
             first = app.feed(worker, orders).figures()
             worker.stop()
-        began, peak = time.time(), 0.0
+        began = time.time()
         with Worker(app.command(*_RERUN), trial.directory) as planner:
-            while planner.running:
-                with suppress(Failed, psutil.Error, OSError, IndexError):  # it has just ended
-                    peak = planner.peak_mb()
-                time.sleep(0.1)
-            planner.finish()
+            peak = planner.peak_mb_at_end()
         planning = time.time() - began
         app.step = upsert(table := Table(trial.directory / "again.db"))
         with app.start() as worker:
