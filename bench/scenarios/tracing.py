@@ -3,10 +3,12 @@
 import os
 from unittest.mock import patch
 
-from bench.collector import collecting
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from bench.lab import Lab, expect
 from bench.orders import Kept
 from bench.scenarios.pipelines import measure
+from tests.support.receiver import Receiver
 
 RUNS = 3
 EVENTS = 100_000
@@ -20,7 +22,7 @@ def run(lab: Lab) -> None:
     orders = Kept(lab.scaled(EVENTS))
     for name in lab.turns(CONTENDERS):
         pipeline, share = CONTENDERS[name]
-        with lab.trial() as trial, collecting() as collector:
+        with lab.trial() as trial, Receiver() as collector:
             variables = {
                 "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
                 "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
@@ -28,6 +30,12 @@ def run(lab: Lab) -> None:
             }
             with patch.dict(os.environ, variables if share else {}):
                 figures = measure(trial, pipeline, orders)
+        spans = sum(_count_spans(each.body) for each in collector.requests)
         if share == 1:  # a hundredth of a few batches may be none
-            expect("whether spans arrived", collector.spans > 0, True)
-        lab.record(name, figures | {"spans": collector.spans})
+            expect("whether spans arrived", spans > 0, True)
+        lab.record(name, figures | {"spans": spans})
+
+
+def _count_spans(body: bytes) -> int:
+    groups = ExportTraceServiceRequest.FromString(body).resource_spans
+    return sum(len(scope.spans) for group in groups for scope in group.scope_spans)
