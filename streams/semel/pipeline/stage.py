@@ -15,6 +15,7 @@ from semel.core.options import checked, unknown
 from semel.core.settings import check_at_least, check_name
 from semel.core.waits import LONGEST_WAIT
 from semel.pipeline.functions import Function, resolve
+from semel.pipeline.inspection import asked_by, functions_of
 from semel.pipeline.step import LARGEST_SIZE, BatchStep, Kind, Step, batching_of
 
 Verify = Callable[[Event], Any]
@@ -88,6 +89,9 @@ class Stage:
         self.tags = frozenset(tags or ())
         self.verify = None if verify is None else Function(resolve(verify, "verify"), "idempotent")
         self.former_names = [was] if isinstance(was, str) else was or []
+        # Read now, so that it outlasts a stand-in for the step, as in a test or a dry run.
+        asked = asked_by(functions_of(step), many=self.takes_lists)
+        self._calls_publish = any("publish" in each.attributes for each in asked)
 
     @property
     def first_name(self) -> str:
@@ -114,9 +118,13 @@ class Stage:
         return [*self.former_names, self.name]
 
     @property
+    def publishes(self) -> bool:
+        return bool(self.step.topics) or self._calls_publish
+
+    @property
     def repeatable(self) -> bool:
         """Whether a second run for an event would go unnoticed, also under another name."""
-        return self.kind == "idempotent" and not self.step.topics and not self.step.has_inbox
+        return self.kind == "idempotent" and not self.publishes and not self.step.has_inbox
 
     @property
     def stateful(self) -> bool:
@@ -132,6 +140,10 @@ class Stage:
     def batched(self) -> bool:
         """A claim is for one event, so a batch step of another kind is called with one at a time."""
         return isinstance(self.step, BatchStep) and self.step.kind == "idempotent" and self.step.takes_batches
+
+    @property
+    def takes_lists(self) -> bool:
+        return self.batched or batching_of(self.step) is not None
 
 
 def _check_kind(step: Step) -> None:

@@ -44,7 +44,7 @@ def last_call_ends(entry: Entry, stages: Sequence[Stage]) -> float | None:
 
 
 def _to_forgetting(command: Command, begun: Sequence[Stage]) -> str | None:
-    once = [f'"{stage.name}"' for stage in begun if stage.kind != "idempotent" or stage.step.topics]
+    once = [f'"{stage.name}"' for stage in begun if stage.kind != "idempotent" or stage.publishes]
     if once and not command.allow_repeat:
         return f"its next delivery could repeat the effect of {', '.join(once)}. Add --allow-repeat if that is meant"
     return None

@@ -150,7 +150,7 @@ async def _gather(
     # What an event did before the window matters if it gave way at a step, was overtaken, or must not repeat one.
     stages = describe.stages
     whole = not describe.pipeline.blocks or any(
-        steps.repeats(describe.pipeline, stage) or stage.once_per or stage.debounce for stage in stages
+        steps.repeats(stage) or stage.once_per or stage.debounce for stage in stages
     )
     await trail.read(log, window, on_progress, whole=whole)
     redriven = bool(follow and (trail.counts["redriven"] or trail.replayed))  # whose later events ran before them
@@ -191,7 +191,7 @@ def _stages(pipeline: Pipeline, names: Sequence[str]) -> list[Stage]:
 
 def _unallowed(pipeline: Pipeline, stages: list[Stage], risks: list[str], asked: Rerun) -> str | None:
     said = []
-    causes = [f'"{stage.name}" {why}' for stage in stages if (why := steps.repeats(pipeline, stage))]
+    causes = [f'"{stage.name}" {why}' for stage in stages if (why := steps.repeats(stage))]
     if causes and not asked.allow_repeat:
         said.append(f"{', and '.join(causes)}, so a rerun has its effect again. Add --allow-repeat if that is meant.")
     if risks and not asked.allow_overwrite:
@@ -201,7 +201,7 @@ def _unallowed(pipeline: Pipeline, stages: list[Stage], risks: list[str], asked:
 
 async def _overlap(log: Log, settings: Settings, pipeline: Pipeline, stages: list[Stage], now: float) -> str | None:
     """A command that is typed twice must not have its effects twice."""
-    once = {stage.first_name: stage.name for stage in stages if steps.repeats(pipeline, stage)}
+    once = {stage.first_name: stage.name for stage in stages if steps.repeats(stage)}
     for other in await RepairWatch(settings, pipeline).read(log, now) if once else ():
         if other.ended is None and not other.cancelled_by and (shared := once.keys() & other.steps):
             return (

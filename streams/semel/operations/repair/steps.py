@@ -1,22 +1,16 @@
 """What running a step again takes: whether it overwrites, may repeat, or reads what is gone."""
 
-import dis
-import inspect
-from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
-from itertools import pairwise
-from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from semel.core.errors import ConfigError
 from semel.core.expressions import Expression
 from semel.log import Log
 from semel.pipeline.definitions import held_in
+from semel.pipeline.inspection import asked_by, functions_of
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
-from semel.pipeline.step import batching_of
-
-_BUILT_IN = "semel.", "semel_processors."
 
 
 class Uses(NamedTuple):
@@ -24,7 +18,6 @@ class Uses(NamedTuple):
 
     results: list[Stage]
     state: bool
-    publishes: bool
 
 
 def uses(pipeline: Pipeline, stage: Stage) -> Uses:
@@ -36,28 +29,27 @@ def _uses(stage: Stage, _step: int, earlier: tuple[Stage, ...]) -> Uses:
     expressions = list(held_in([stage], Expression))
     read = {name for expression in expressions for name in expression.result_steps}
     asked: set[str] = set()
-    for code, many in _users_code(stage, expressions):
-        asked |= (own := set(_asked_of_event(code, many=many)))
-        if "results" in own:
-            texts = {text for each in _nested(code) for text in each.co_consts if isinstance(text, str)}
+    functions = [*functions_of(stage.step), *(each.function for each in expressions)]
+    for attributes, texts in asked_by(functions, many=stage.takes_lists):
+        asked |= attributes
+        if "results" in attributes:
             names = {each.name for each in earlier}
             read |= texts & names or names
-    state, publishes = stage.step.needs_lane or "state" in asked, bool(stage.step.topics) or "publish" in asked
-    return Uses([each for each in earlier if each.name in read], state, publishes)
+    return Uses([each for each in earlier if each.name in read], stage.step.needs_lane or "state" in asked)
 
 
 def reads_results(expression: Expression) -> bool:
     """Whether it is a function that does."""
-    return any("results" in _asked_of_event(code, many=False) for code in _codes([expression.function]))
+    return any("results" in each.attributes for each in asked_by([expression.function]))
 
 
-def repeats(pipeline: Pipeline, stage: Stage) -> str | None:
+def repeats(stage: Stage) -> str | None:
     """Why a second call has a second effect, if it has."""
     if stage.kind != "idempotent":
         return "is keyed" if stage.kind == "keyed" else "is unsafe to repeat"
     if stage.step.has_inbox:
         return "runs its statements once for each event"
-    return "publishes" if uses(pipeline, stage).publishes else None
+    return "publishes" if stage.publishes else None
 
 
 async def overwrites(log: Log, pipeline: Pipeline, stage: Stage) -> bool:
@@ -67,14 +59,14 @@ async def overwrites(log: Log, pipeline: Pipeline, stage: Stage) -> bool:
     for topic in await log.topics(stage.step.topics):
         if "compact" in (await log.config(topic))["cleanup.policy"]:
             return True
-    return stage.step.overwrites is not None or repeats(pipeline, stage) is None
+    return stage.step.overwrites is not None or repeats(stage) is None
 
 
 def unfollowable(pipeline: Pipeline, stage: Stage) -> str | None:
     """Says so if it may overwrite, as any statement or function may, though later events must not repeat it."""
     if not pipeline.order_by or stage.kind != "idempotent" or stage.step.versioned or stage.step.topics:
         return None
-    why = repeats(pipeline, stage)
+    why = repeats(stage)
     return f'"{stage.name}" may overwrite, and cannot run again for later events because it {why}' if why else None
 
 
@@ -101,7 +93,7 @@ async def follow(log: Log, pipeline: Pipeline, stages: Sequence[Stage]) -> dict[
         if await overwrites(log, pipeline, stage):
             found[stage.first_name] = [each.first_name for each in needed(pipeline, stage)]
             for each in needed(pipeline, stage):
-                why = repeats(pipeline, each) if each is not stage else None
+                why = repeats(each) if each is not stage else None
                 if why or uses(pipeline, each).state:
                     which = "it" if each is stage else f'it reads the result of "{each.name}", which'
                     raise ConfigError(
@@ -113,39 +105,3 @@ async def follow(log: Log, pipeline: Pipeline, stages: Sequence[Stage]) -> dict[
 
 def _may_share_target(one: Stage, other: Stage) -> bool:
     return None in (targets := {one.step.target, other.step.target}) or len(targets) == 1
-
-
-def _users_code(stage: Stage, expressions: Sequence[Expression]) -> Iterator[tuple[CodeType, bool]]:
-    """Each with whether it takes a list of events."""
-    step = stage.step
-    functions = [getattr(step, name, None) for name in ("function", "run", "run_batch", "run_many", "prepare")]
-    for code in _codes([*functions, *(each.function for each in expressions)]):
-        yield code, batching_of(step) is not None or stage.batched
-
-
-def _codes(functions: Sequence[Any]) -> Iterator[CodeType]:
-    for function in functions:
-        while isinstance(function, partial):
-            function = function.func
-        function = inspect.unwrap(getattr(function, "__func__", function)) if function else None
-        if isinstance(function, FunctionType) and not f"{function.__module__}.".startswith(_BUILT_IN):
-            yield function.__code__
-
-
-def _asked_of_event(code: CodeType, *, many: bool) -> Iterator[str]:
-    """The attributes that it reads of its event: its first argument, or in a list's loop a name such as `e`."""
-    arguments = [name for name in code.co_varnames[: code.co_argcount] if name != "self"]
-    names = {"event", *arguments[:1], *(("e", "each", "ev") if many else ())}
-    for each in _nested(code):
-        for loaded, read in pairwise(dis.get_instructions(each)):
-            name = loaded.argval[-1] if "FAST" in loaded.opname and isinstance(loaded.argval, tuple) else loaded.argval
-            is_variable = "FAST" in loaded.opname or "DEREF" in loaded.opname
-            if is_variable and name in names and read.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                yield read.argval
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)

@@ -60,5 +60,5 @@ class ProposedRerun:
             "since": self._rerun.window.since,
             "until": self._until,
             "calls": [each._asdict() for each in plan.calls],
-            "repeats": [f'"{stage.name}" {why}' for stage in chosen if (why := steps.repeats(self._pipeline, stage))],
+            "repeats": [f'"{stage.name}" {why}' for stage in chosen if (why := steps.repeats(stage))],
         }
