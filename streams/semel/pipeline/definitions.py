@@ -10,6 +10,7 @@ from typing import TypeVar
 from semel.core import keys
 from semel.core.expressions import Expression
 from semel.pipeline.functions import BatchFunction, Function
+from semel.pipeline.inspection import nested
 from semel.pipeline.pipeline import Pipeline
 from semel.pipeline.stage import Stage
 
@@ -74,15 +75,8 @@ def _held_by(thing: object) -> list[object]:
     if isinstance(thing, ModuleType | Pipeline):  # these lead to everything, other pipelines' steps too
         return []
     if isinstance(thing, FunctionType):
-        named = [thing.__globals__.get(name) for name in _names(thing.__code__)]
+        named = [thing.__globals__.get(name) for code in nested(thing.__code__) for name in code.co_names]
         return [*named, thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
     if isinstance(thing, type):
         return [*vars(thing).values(), *thing.__bases__]
     return gc.get_referents(thing)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)

@@ -30,7 +30,7 @@ def asked_by(functions: Iterable[Any], *, many: bool = False) -> Iterator[Asked]
         function = inspect.unwrap(getattr(function, "__func__", function))
         if isinstance(function, FunctionType) and not f"{function.__module__}.".startswith(_BUILT_IN):
             code = function.__code__
-            texts = {text for each in _nested(code) for text in each.co_consts if isinstance(text, str)}
+            texts = {text for each in nested(code) for text in each.co_consts if isinstance(text, str)}
             yield Asked(set(_attributes(code, many=many)), texts)
 
 
@@ -38,7 +38,7 @@ def _attributes(code: CodeType, *, many: bool) -> Iterator[str]:
     """Those that it reads of its event: its first argument, or in a list's loop a name such as `e`."""
     arguments = [name for name in code.co_varnames[: code.co_argcount] if name != "self"]
     names = {"event", *arguments[:1], *(("e", "each", "ev") if many else ())}
-    for each in _nested(code):
+    for each in nested(code):
         for loaded, read in pairwise(dis.get_instructions(each)):
             name = loaded.argval[-1] if "FAST" in loaded.opname and isinstance(loaded.argval, tuple) else loaded.argval
             is_variable = "FAST" in loaded.opname or "DEREF" in loaded.opname
@@ -46,8 +46,9 @@ def _attributes(code: CodeType, *, many: bool) -> Iterator[str]:
                 yield read.argval
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """It, and the code of the functions and comprehensions inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested(constant)
